@@ -1,0 +1,81 @@
+package api
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// State says whether a daemon is issuing IDs.
+type State string
+
+// The states of a daemon.
+const (
+	Serving  State = "serving"  // issuing, and all is well
+	Degraded State = "degraded" // issuing, but not for ever or not at full capacity
+	Refusing State = "refusing" // not issuing
+)
+
+// Status is a daemon's report on itself.
+type Status struct {
+	State         State       `json:"state"`
+	Reason        string      `json:"reason"` // cause and remedy; empty while serving
+	Slots         []Slot      `json:"slots"`
+	ReservedUntil *time.Time  `json:"reserved_until"`
+	LastIssued    *time.Time  `json:"last_issued"`
+	Layout        Layout      `json:"layout"`
+	Warnings      []string    `json:"warnings"`
+	Version       string      `json:"version"`
+	ClusterID     string      `json:"cluster_id"`
+	StateDir      string      `json:"state_dir"`
+	ReserveMs     int64       `json:"reserve_ms"` // the longest reservation that the daemon takes
+	Etcd          *EtcdStatus `json:"etcd"`       // nil until etcd has been asked
+}
+
+// SlotList returns the slots as text, such as "0/3 0/7".
+func (s Status) SlotList() string { return strings.Trim(fmt.Sprint(s.Slots), "[]") }
+
+// Verdict is the status in one line: the state, and its cause and remedy unless all is well.
+func (s Status) Verdict() string {
+	switch s.State {
+	case Serving:
+		return "serving: issuing IDs in slot " + s.SlotList()
+	case Degraded:
+		return "degraded: still issuing IDs, but " + Printable(s.Reason)
+	default:
+		return Printable(string(s.State) + ": " + s.Reason)
+	}
+}
+
+// EtcdStatus is what a daemon last learned of its etcd.
+type EtcdStatus struct {
+	Embedded   bool   `json:"embedded"`
+	Error      string `json:"error,omitempty"` // why the other fields are missing or old
+	Version    string `json:"version"`
+	UsedBytes  int64  `json:"used_bytes"`
+	FileBytes  int64  `json:"file_bytes"`
+	QuotaBytes int64  `json:"quota_bytes"`
+	Compacted  bool   `json:"compacted"` // whether its history has ever been compacted
+}
+
+// SlotInfo describes a slot that is in use: live, held by an operator, or only reserved.
+type SlotInfo struct {
+	Slot
+	Host    string     `json:"host"`
+	Live    bool       `json:"live"` // a daemon holds its lease
+	Held    bool       `json:"held"` // fenced off with the hold command
+	Until   *time.Time `json:"until"`
+	Since   *time.Time `json:"since,omitempty"`
+	PID     int        `json:"pid,omitempty"`
+	Version string     `json:"version,omitempty"`
+	Note    string     `json:"note,omitempty"`
+}
+
+// Fleet is a cluster's slot allocation.
+type Fleet struct {
+	Layout Layout     `json:"layout"`
+	Slots  []SlotInfo `json:"slots"`
+}
+
+// Free is the number of slots that a daemon could take now.
+func (f Fleet) Free() int { return f.Layout.Datacenters()*f.Layout.Workers() - len(f.Slots) }

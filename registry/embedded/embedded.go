@@ -1,0 +1,116 @@
+// Package embedded runs a one-member etcd inside the daemon, with no network port.
+package embedded
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
+	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+
+	"snowflaked/registry"
+	"snowflaked/registry/internal/zaplog"
+)
+
+// etcd sets aside two log files at start, which at its own size would take 128 MB.
+func init() { wal.SegmentSizeBytes = 16 << 20 }
+
+// Server is an embedded etcd. The caller must hold a lock on its directory:
+// a second etcd on the same data hangs.
+type Server struct {
+	config *embed.Config
+	log    hclog.Logger
+	ready  chan struct{}
+	conn   *registry.Conn
+}
+
+// New prepares a server. Nothing happens until Run.
+func New(dir string, quotaBytes int64, log hclog.Logger) *Server {
+	config := embed.NewConfig()
+	config.Dir, config.QuotaBackendBytes = dir, quotaBytes
+	config.ListenClientUrls, config.ListenPeerUrls, config.AdvertiseClientUrls = nil, nil, nil
+	// A member must have a peer URL, though nothing listens on it or dials it.
+	config.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
+	config.InitialCluster = config.InitialClusterFromName(config.Name)
+	config.TickMs, config.ElectionMs = 10, 50 // a lone member waits out one election at start
+	config.SnapshotCount, config.SnapshotCatchUpEntries = 2000, 10
+	config.MaxSnapFiles, config.MaxWalFiles = 2, 2
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zaplog.New(log))
+	return &Server{config: config, log: log, ready: make(chan struct{})}
+}
+
+// Backend connects to the server once it is ready.
+func (s *Server) Backend() registry.Backend {
+	connect := func(ctx context.Context) (*registry.Conn, error) {
+		select {
+		case <-s.ready:
+			return s.conn, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return registry.Backend{Name: "the embedded etcd", Embedded: true, QuotaBytes: s.config.QuotaBackendBytes, Connect: connect}
+}
+
+// Run serves and compacts until ctx ends.
+func (s *Server) Run(ctx context.Context) error {
+	etcd, err := s.start()
+	if err != nil {
+		return fmt.Errorf("cannot start the embedded etcd in %s: %w; free its disk or restore that directory, which holds the counters", s.config.Dir, err)
+	}
+	defer etcd.Close()
+	server := etcd.Server
+	select {
+	case <-server.ReadyNotify():
+	case <-ctx.Done():
+		server.HardStop() // Close waits for a server that never became ready
+		return nil
+	}
+	s.conn = &registry.Conn{
+		Client:  v3client.New(server),
+		Leases:  adapter.LeaseServerToLeaseClient(v3rpc.NewQuotaLeaseServer(server)),
+		Members: adapter.MaintenanceServerToMaintenanceClient(v3rpc.NewMaintenanceServer(server, nil)),
+	}
+	close(s.ready)
+	return s.keepCompact(ctx, server)
+}
+
+func (s *Server) start() (etcd *embed.Etcd, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // etcd panics on damaged data
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	return embed.StartEtcd(s.config)
+}
+
+// keepCompact drops history by volume, which etcd's own compactors cannot: nothing here reads it.
+func (s *Server) keepCompact(ctx context.Context, server *etcdserver.EtcdServer) error {
+	const maxRevisions, maxGrowthBytes = 1000, 4 << 20
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	for smallest := server.Backend().SizeInUse(); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-server.StopNotify():
+			return fmt.Errorf("the embedded etcd in %s stopped; see the log above", s.config.Dir)
+		case <-ticker.C:
+		}
+		revision, size := server.KV().Rev(), server.Backend().SizeInUse()
+		smallest = min(smallest, size)
+		if history := revision - server.KV().FirstRev(); history >= maxRevisions || history > 0 && size-smallest >= maxGrowthBytes {
+			if _, err := s.conn.Compact(ctx, revision); err != nil && ctx.Err() == nil {
+				s.log.Debug("compaction failed and will be tried again", "error", err)
+			}
+			smallest = size
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package etcdtest
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Link is a loopback relay to a member that can be slowed or cut.
+// While it is cut it holds bytes back, and delivers them late once it is healed.
+type Link struct {
+	listener net.Listener
+	scheme   string
+	target   string
+
+	mu                sync.Mutex
+	changed           *sync.Cond
+	requests, replies bool // whether each direction is cut
+	delay             time.Duration
+}
+
+// Link starts a relay to the member, which ends with the test.
+func (m *Member) Link() *Link {
+	return newLink(m.t, m.Config.ListenClientUrls[0].Scheme, m.Config.ListenClientUrls[0].Host)
+}
+
+func newLink(t testing.TB, scheme, target string) *Link {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := &Link{listener: listener, scheme: scheme, target: target}
+	l.changed = sync.NewCond(&l.mu)
+	ctx, cancel := context.WithCancel(context.Background())
+	t.Cleanup(func() {
+		cancel()
+		_ = listener.Close()
+		l.Heal()
+	})
+	go l.accept(ctx)
+	return l
+}
+
+// URL is where clients connect.
+func (l *Link) URL() string { return l.scheme + "://" + l.listener.Addr().String() }
+
+// Cut stops both directions.
+func (l *Link) Cut() { l.set(true, true) }
+
+// CutReplies lets requests through and holds their replies back.
+func (l *Link) CutReplies() { l.set(false, true) }
+
+// Heal opens both directions.
+func (l *Link) Heal() { l.set(false, false) }
+
+// SetRoundTrip delays each direction by half of d.
+func (l *Link) SetRoundTrip(d time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.delay = d / 2
+}
+
+func (l *Link) set(requests, replies bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.requests, l.replies = requests, replies
+	l.changed.Broadcast()
+}
+
+func (l *Link) accept(ctx context.Context) {
+	for {
+		near, err := l.listener.Accept()
+		if err != nil {
+			return
+		}
+		far, err := net.Dial("tcp", l.target)
+		if err != nil {
+			_ = near.Close()
+			continue
+		}
+		context.AfterFunc(ctx, func() { _, _ = near.Close(), far.Close() })
+		go l.pump(near, far, &l.requests)
+		go l.pump(far, near, &l.replies)
+	}
+}
+
+type packet struct {
+	data   []byte
+	readAt time.Time
+}
+
+func (l *Link) pump(from, to net.Conn, cut *bool) {
+	packets := make(chan packet, 1024)
+	go func() {
+		defer close(packets)
+		buffer := make([]byte, 32<<10)
+		for {
+			n, err := from.Read(buffer)
+			if err != nil {
+				return
+			}
+			packets <- packet{bytes.Clone(buffer[:n]), time.Now()}
+		}
+	}()
+	defer to.Close()
+	for next := range packets {
+		l.mu.Lock()
+		for *cut {
+			l.changed.Wait()
+		}
+		delay := l.delay
+		l.mu.Unlock()
+		time.Sleep(time.Until(next.readAt.Add(delay)))
+		_, _ = to.Write(next.data) // a closed end shows in the other pump
+	}
+}

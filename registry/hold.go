@@ -1,0 +1,85 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"snowflaked/api"
+)
+
+const (
+	// handoverMargin covers the clock of the generator that has just left a held slot.
+	handoverMargin = time.Minute
+	maxHolds       = 1 << 16
+)
+
+// Select returns a view of every slot in the ranges, whether it has keys or not.
+func (s Snapshot) Select(datacenters, workers Ranges) ([]SlotView, error) {
+	pool, err := NewPool(s.Cluster.Layout, datacenters, workers)
+	if err != nil {
+		return nil, err
+	}
+	if pool.Size() > maxHolds {
+		return nil, fmt.Errorf("%s is %d slots; name %d at most at a time", pool, pool.Size(), maxHolds)
+	}
+	views := make([]SlotView, pool.Size())
+	for n := range views {
+		views[n] = s.View(pool.At(n))
+	}
+	return views, nil
+}
+
+// Hold fences off slots for generators that etcd cannot see. If any is in use, it holds none.
+func (r *Registry) Hold(ctx context.Context, cluster ClusterView, views []SlotView, holder Holder) error {
+	views = slices.DeleteFunc(slices.Clone(views), SlotView.Held)
+	for _, view := range views {
+		if view.Live() {
+			return fmt.Errorf("slot %s is in use by %q; stop that daemon or move it with --worker first", view.Slot, view.Holder.Host)
+		} else if !view.Free(holder.Since.UnixMilli()) {
+			return fmt.Errorf("slot %s is reserved by %q until %s; hold it after that", view.Slot, view.Mark.Host, api.FormatTime(view.Mark.Until))
+		}
+	}
+	for _, view := range views {
+		key, _ := r.slotKeys(cluster.Layout, view.Slot)
+		if err := r.operate(ctx, cluster, view, clientv3.OpPut(key, encode(holder))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Unhold removes the holds among the slots. It returns how many, and when daemons can have them.
+func (r *Registry) Unhold(ctx context.Context, cluster ClusterView, views []SlotView, now time.Time) (count int, freeAt time.Time, err error) {
+	for _, view := range views {
+		if !view.Held() || view.Unreadable {
+			continue
+		}
+		holder, mark := r.slotKeys(cluster.Layout, view.Slot)
+		until := time.UnixMilli(max(view.UntilMs(), now.Add(handoverMargin).UnixMilli())).UTC()
+		raised := Mark{Until: until, Host: cmp.Or(view.Holder.Host, view.Mark.Host), Clock: now.UTC().Truncate(time.Millisecond)}
+		if err := r.operate(ctx, cluster, view, clientv3.OpPut(mark, encode(raised)), clientv3.OpDelete(holder)); err != nil {
+			return count, freeAt, err
+		}
+		if count++; until.After(freeAt) {
+			freeAt = until
+		}
+	}
+	if count == 0 {
+		return 0, freeAt, errors.New("none of these slots is held; see: snowflaked slots")
+	}
+	return count, freeAt, nil
+}
+
+func (r *Registry) operate(ctx context.Context, cluster ClusterView, view SlotView, changes ...clientv3.Op) error {
+	applied, err := r.changeSlot(ctx, cluster, view, changes...)
+	if err == nil && !applied {
+		return fmt.Errorf("slot %s changed meanwhile; run the command again", view.Slot)
+	}
+	return err
+}

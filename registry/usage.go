@@ -1,0 +1,40 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"snowflaked/api"
+)
+
+// Usage asks a member for its version and how full it is.
+func (r *Registry) Usage(ctx context.Context) (api.EtcdStatus, error) {
+	usage := api.EtcdStatus{Embedded: r.backend.Embedded}
+	status, err := call(ctx, r, func(ctx context.Context, conn *Conn) (*pb.StatusResponse, error) {
+		return conn.Members.Status(ctx, &pb.StatusRequest{})
+	})
+	if err != nil {
+		return usage, err
+	}
+	usage.Version, usage.QuotaBytes = status.Version, cmp.Or(max(status.DbSizeQuota, 0), r.backend.QuotaBytes)
+	// Pages freed by compaction are reused, so it is the part in use that leads to the quota.
+	usage.UsedBytes, usage.FileBytes = cmp.Or(status.DbSizeInUse, status.DbSize), status.DbSize
+	usage.Compacted, err = r.compacted(ctx)
+	return usage, err
+}
+
+// compacted reports whether etcd's history has ever been compacted.
+func (r *Registry) compacted(ctx context.Context) (bool, error) {
+	return call(ctx, r, func(ctx context.Context, conn *Conn) (bool, error) {
+		_, err := conn.Get(ctx, r.clusterKey(), clientv3.WithRev(1), clientv3.WithCountOnly())
+		if errors.Is(err, rpctypes.ErrCompacted) {
+			return true, nil
+		}
+		return false, err
+	})
+}

@@ -1,0 +1,51 @@
+package issuer
+
+import "snowflaked/api"
+
+// maxShards is the largest n for which id % n is kept even.
+const maxShards = 1024
+
+// cursor is how far the open tick has been used. It only moves up.
+type cursor struct {
+	tick     int64
+	bits     api.ID // of the slot being drawn from
+	sequence int    // the next one free in that slot
+	used     int
+	full     bool // an order had to wait for the next tick
+}
+
+// open moves to a later tick, once the state file has it.
+func (i *Issuer) open(tick int64, firstOrder int) *api.Refusal {
+	layout := i.supply.Layout
+	if err := i.config.State.Advance(layout.StartOf(tick)); err != nil {
+		return storageRefusal(err)
+	}
+	busy := i.cursor.full || i.cursor.used >= layout.PerTick()/2
+	i.lastMs, i.cursor = layout.StartOf(tick), cursor{tick: tick}
+	// Were quiet ticks to start at 0, most IDs would end in zeros and land in one shard.
+	// A random start, unlike a running one, cannot fall into step with a periodic caller.
+	if room := layout.PerTick() - firstOrder; !busy && layout.Step() == 1 && room > 0 {
+		i.cursor.sequence = i.config.Rand.IntN(min(room+1, maxShards))
+	}
+	return nil
+}
+
+// draw gives an order up to limit IDs of the open tick, and returns how many.
+func (i *Issuer) draw(order *Order, limit int) (drawn int) {
+	layout, at := &i.supply.Layout, &i.cursor
+	for n := 0; n < len(i.lanes) && drawn < limit; n++ {
+		lane := &i.lanes[n]
+		if lane.bits < at.bits || !lane.covers(at.tick) {
+			continue
+		}
+		if lane.bits > at.bits && at.used > 0 {
+			at.sequence = 0
+		}
+		at.bits = lane.bits
+		if count := min(limit-drawn, layout.PerTick()-at.sequence); count > 0 {
+			order.add(api.Run{First: layout.Compose(at.tick, lane.Slot, at.sequence), Step: layout.Step(), Count: count})
+			at.sequence, at.used, drawn = at.sequence+count, at.used+count, drawn+count
+		}
+	}
+	return drawn
+}

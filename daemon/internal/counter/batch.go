@@ -1,0 +1,133 @@
+package counter
+
+import (
+	"snowflaked/api"
+	"snowflaked/registry"
+)
+
+// Limits on a Job.
+const (
+	MaxNameBytes = 512
+	MaxKeys      = registry.MaxUpdateKeys
+)
+
+// CheckName refuses a name that is too long.
+func CheckName(name []byte) *api.Refusal {
+	if len(name) > MaxNameBytes {
+		return api.Refuse(api.BadRequest, "a name is limited to %d bytes, and this one has %d", MaxNameBytes, len(name))
+	}
+	return nil
+}
+
+// Job is operations that take effect in one step. They may name MaxKeys counters between them.
+type Job struct {
+	Ops []Op
+	// Watches holds the versions that counters must still have, or the job is aborted.
+	Watches map[string]int64
+	// AllOrNothing refuses the whole job if the clock or the quota rules out any of it.
+	AllOrNothing bool
+	// Done is called once the outcome is set. It must not block.
+	Done func()
+
+	Aborted bool
+	Refusal *api.Refusal // if set, the results mean nothing
+}
+
+var errTooManyKeys = api.Refuse(api.BadRequest, "a command or transaction is limited to %d different names; split it", MaxKeys)
+
+// batch is the jobs that share one etcd transaction.
+type batch struct {
+	jobs  []*Job
+	keys  []registry.CounterKey
+	index map[registry.CounterKey]int
+}
+
+func (b *batch) reset() {
+	clear(b.jobs)
+	clear(b.index)
+	b.jobs, b.keys = b.jobs[:0], b.keys[:0]
+}
+
+func (b *batch) place(key registry.CounterKey) int {
+	if last := len(b.keys) - 1; last >= 0 && b.keys[last] == key {
+		return last
+	}
+	at, known := b.index[key]
+	if !known {
+		at = len(b.keys)
+		b.index[key], b.keys = at, append(b.keys, key)
+	}
+	return at
+}
+
+// admit adds a job unless that would make the transaction too large.
+func (b *batch) admit(job *Job) bool {
+	before := len(b.keys)
+	for name := range job.Watches {
+		b.place(registry.CounterKey{Name: name})
+	}
+	for i := 0; i < len(job.Ops) && len(b.keys) <= MaxKeys; i++ {
+		op := &job.Ops[i]
+		if op.at = b.place(op.Key); op.Kind == Rename {
+			op.to = b.place(registry.CounterKey{Name: op.To})
+		}
+	}
+	if len(b.keys) > MaxKeys {
+		for _, key := range b.keys[before:] {
+			delete(b.index, key)
+		}
+		b.keys = b.keys[:before]
+		return false
+	}
+	b.jobs = append(b.jobs, job)
+	return true
+}
+
+// decide runs every job in order. It may be run again on other counters.
+func (b *batch) decide(at conditions, counters []registry.Counter) {
+	for _, job := range b.jobs {
+		job.Aborted, job.Refusal = false, nil
+		for name, version := range job.Watches {
+			c := &counters[b.index[registry.CounterKey{Name: name}]]
+			at.expire(c, 0)
+			job.Aborted = job.Aborted || c.Writes > 0 || c.Revision != version
+		}
+		for i := 0; job.AllOrNothing && job.Refusal == nil && i < len(job.Ops); i++ {
+			job.Refusal = at.forbids(&job.Ops[i], &counters[job.Ops[i].at])
+		}
+		if job.Aborted || job.Refusal != nil {
+			continue
+		}
+		for i := range job.Ops {
+			job.Ops[i].Result = at.apply(&job.Ops[i], counters)
+		}
+	}
+}
+
+// settle gives each Watch its version, which is known only after the commit.
+func (b *batch) settle(counters []registry.Counter) {
+	for _, job := range b.jobs {
+		for i := range job.Ops {
+			if op := &job.Ops[i]; op.Kind == Watch {
+				if op.Result.Value = BrokenWatch; op.writes == counters[op.at].Writes {
+					op.Result.Value = counters[op.at].Revision
+				}
+			}
+		}
+	}
+}
+
+var errReadFailed = api.Refuse(api.Unavailable, "nothing was applied: etcd did not answer; try again")
+
+// RefusalFor spares reads the doubt about a write that shared their transaction.
+func RefusalFor(ops []Op, shared *api.Refusal) *api.Refusal {
+	if shared == nil || shared.Code != api.Uncertain {
+		return shared
+	}
+	for i := range ops {
+		if kind := ops[i].Kind; kind != Get && kind != TTL && kind != Watch {
+			return shared
+		}
+	}
+	return errReadFailed
+}

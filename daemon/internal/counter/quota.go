@@ -1,0 +1,100 @@
+package counter
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"snowflaked/api"
+	"snowflaked/registry"
+)
+
+// Shares of etcd's quota, in percent. The rest is kept for the slots' marks.
+const (
+	WarnPercent   = 50
+	RefusePercent = 70
+)
+
+// bytesPerWrite is what a small write costs etcd until it is compacted, besides its name.
+const bytesPerWrite = 230
+
+// Quota follows how full etcd is, so that counters can never fill it and take IDs down.
+type Quota struct {
+	registry *registry.Registry
+
+	mu      sync.Mutex
+	usage   *api.EtcdStatus
+	askedAt time.Time
+	spent   int64 // since then
+}
+
+// NewQuota returns a Quota that has not asked yet.
+func NewQuota(registry *registry.Registry) *Quota { return &Quota{registry: registry} }
+
+// Usage returns what etcd last said, or nil.
+func (q *Quota) Usage() *api.EtcdStatus {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.usage
+}
+
+// Refresh asks etcd. On failure the earlier figures stay.
+func (q *Quota) Refresh(ctx context.Context) {
+	usage, err := q.registry.Usage(ctx)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err != nil {
+		if q.usage != nil {
+			usage = *q.usage
+		}
+		usage.Error = err.Error()
+	}
+	q.usage, q.askedAt, q.spent = &usage, time.Now(), 0
+}
+
+// Warning says what to do about a filling etcd, or "" if it has room.
+func Warning(usage *api.EtcdStatus) string {
+	if !over(usage, WarnPercent) {
+		return ""
+	}
+	remedy := "set etcd's --auto-compaction-retention and compact it now, or raise its --quota-backend-bytes (and --etcd-quota here, for etcd before 3.6)"
+	if usage.Embedded {
+		remedy = "delete counters, or raise --etcd-quota"
+	}
+	return fmt.Sprintf("etcd uses %d%% of its quota of %d MiB, and counter writes stop at %d%%; %s",
+		usage.UsedBytes*100/usage.QuotaBytes, usage.QuotaBytes>>20, RefusePercent, remedy)
+}
+
+func over(usage *api.EtcdStatus, percent int64) bool {
+	return usage != nil && usage.QuotaBytes > 0 && usage.UsedBytes >= usage.QuotaBytes/100*percent
+}
+
+// check returns the refusal for writes if etcd is too full. It asks again
+// every second, and sooner if this host alone has written a hundredth of the quota.
+func (q *Quota) check(ctx context.Context) *api.Refusal {
+	q.mu.Lock()
+	stale := q.usage == nil || time.Since(q.askedAt) > time.Second || q.usage.QuotaBytes > 0 && q.spent > q.usage.QuotaBytes/100
+	q.mu.Unlock()
+	if stale {
+		ctx, cancel := context.WithTimeout(ctx, registry.CallTimeout/4)
+		defer cancel()
+		q.Refresh(ctx)
+	}
+	if usage := q.Usage(); over(usage, RefusePercent) {
+		return api.Refuse(api.Unavailable, "nothing was applied: %s", Warning(usage))
+	}
+	return nil
+}
+
+// spend notes a commit's writes and reports whether there were any.
+func (q *Quota) spend(counters []registry.Counter) (wrote bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, counter := range counters {
+		if counter.Writes > 0 {
+			q.spent, wrote = q.spent+bytesPerWrite+int64(len(counter.Name)), true
+		}
+	}
+	return wrote
+}

@@ -1,0 +1,107 @@
+package client
+
+import (
+	"context"
+	"sync"
+
+	"snowflaked/api"
+)
+
+// maxSharedCount keeps a large draw, which waits for ticks, from delaying single IDs.
+const maxSharedCount = 256
+
+// sharedDraws lets concurrent calls share round trips. A call joins a request
+// that has not been sent yet, so its IDs are always drawn after it began.
+type sharedDraws struct {
+	pool *pool
+
+	mu      sync.Mutex
+	busy    bool
+	waiting []*draw
+}
+
+// draw is one request and its outcome.
+type draw struct {
+	count int
+	done  chan struct{}
+	runs  []api.Run
+	err   error
+}
+
+func (d *draw) wait(ctx context.Context) error {
+	if ctx.Done() == nil { // a plain receive is half the cost of a select
+		<-d.done
+		return d.err
+	}
+	select {
+	case <-d.done:
+		return d.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *sharedDraws) next(ctx context.Context) (api.ID, error) {
+	runs, skip, err := s.join(ctx, 1)
+	if err != nil {
+		return 0, err
+	}
+	for ; skip >= runs[0].Count; runs = runs[1:] {
+		skip -= runs[0].Count
+	}
+	return runs[0].First + api.ID(int64(skip)*runs[0].Step), nil
+}
+
+func (s *sharedDraws) nextRuns(ctx context.Context, count int) ([]api.Run, error) {
+	runs, skip, err := s.join(ctx, count)
+	if err != nil {
+		return nil, err
+	}
+	_, runs = split(runs, skip)
+	runs, _ = split(runs, count)
+	return runs, nil
+}
+
+// join returns runs in which the count IDs after the first skip are the caller's.
+func (s *sharedDraws) join(ctx context.Context, count int) (runs []api.Run, skip int, err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, 0, err
+	}
+	s.mu.Lock()
+	if !s.busy {
+		// A lone caller makes the trip itself, which saves two goroutine switches.
+		s.busy = true
+		s.mu.Unlock()
+		runs, err = s.pool.drawRuns(ctx, count)
+		if next := s.takeNext(); next != nil {
+			go s.serve(next)
+		}
+		return runs, 0, err
+	}
+	if n := len(s.waiting); n == 0 || s.waiting[n-1].count+count > api.MaxBatch {
+		s.waiting = append(s.waiting, &draw{done: make(chan struct{})})
+	}
+	joined := s.waiting[len(s.waiting)-1]
+	skip, joined.count = joined.count, joined.count+count
+	s.mu.Unlock()
+	if err := joined.wait(ctx); err != nil {
+		return nil, 0, err
+	}
+	return joined.runs, skip, nil
+}
+
+func (s *sharedDraws) takeNext() (next *draw) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.busy = len(s.waiting) > 0; s.busy {
+		next, s.waiting = s.waiting[0], s.waiting[1:]
+	}
+	return next
+}
+
+func (s *sharedDraws) serve(next *draw) {
+	for ; next != nil; next = s.takeNext() {
+		next.runs, next.err = s.pool.drawRuns(context.Background(), next.count)
+		close(next.done)
+	}
+}

@@ -1,0 +1,176 @@
+// Package daemon is snowflaked's server: the issuer, the life of its claims, the counters,
+// and the sockets that they are served on.
+package daemon
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"snowflaked/api"
+	"snowflaked/clockguard"
+	"snowflaked/daemon/internal/core"
+	"snowflaked/daemon/internal/httpd"
+	"snowflaked/daemon/internal/respd"
+	"snowflaked/registry"
+	"snowflaked/registry/embedded"
+)
+
+const (
+	maxConnections        = 12_000
+	maxHTTPConnections    = 1000
+	maxMetricsConnections = 32
+	maxHeldBytes          = 40 << 20
+	// spareDescriptors are kept from clients, for the state files and etcd.
+	spareDescriptors = 48
+)
+
+// Daemon is a server that holds its state directory and its sockets.
+type Daemon struct {
+	log       hclog.Logger
+	inherited bool
+	dir       *clockguard.Dir
+	etcd      *embedded.Server
+	registry  *registry.Registry
+	core      *core.Core
+	sockets   *sockets
+	front     *respd.Server
+	httpLimit int
+}
+
+// Open takes the state directory and the sockets. The caller must then call Run, which gives them back.
+func Open(config Config) (_ *Daemon, err error) {
+	if err := config.Check(); err != nil {
+		return nil, err
+	}
+	d := &Daemon{log: config.Log, inherited: len(config.Sockets.Inherited) > 0}
+	defer func() {
+		if err != nil {
+			d.close()
+		}
+	}()
+	if config.StateDir, err = filepath.Abs(config.StateDir); err != nil {
+		return nil, err
+	}
+	if d.dir, err = clockguard.OpenDir(config.StateDir); err != nil {
+		return nil, err
+	}
+	if config.Etcd == nil {
+		d.etcd = embedded.New(filepath.Join(config.StateDir, "etcd"), config.QuotaBytes, config.Log)
+		config.Etcd = new(d.etcd.Backend())
+	}
+	d.registry = registry.New(*config.Etcd, config.EtcdPrefix)
+	parts := core.Config{
+		Settings: config.Settings, Registry: d.registry, Disk: d.dir, Clock: config.Clock,
+		MaxClockWait: config.MaxClockWait, Version: config.Version, Log: config.Log,
+	}
+	if parts.Clock == nil {
+		parts.Clock = clockguard.SystemClock()
+	}
+	if config.WrapDisk != nil {
+		parts.Disk = config.WrapDisk(d.dir)
+	}
+	if d.core, err = core.New(parts); err != nil {
+		return nil, err
+	}
+	return d, d.listen(config.Sockets)
+}
+
+// OpenFaulty returns a daemon that issues nothing and gives every client the reason.
+// A service manager's sockets accept connections regardless, and somebody has to answer them.
+func OpenFaulty(cause error, config Config) (*Daemon, error) {
+	d := &Daemon{log: config.Log, core: core.Faulty(cause, config.Version)}
+	if err := d.listen(SocketConfig{Inherited: config.Sockets.Inherited, HTTP: config.Sockets.HTTP}); err != nil {
+		d.close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Daemon) listen(config SocketConfig) (err error) {
+	if d.sockets, err = openSockets(config, d.log); err != nil {
+		return err
+	}
+	var files unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
+		return err
+	}
+	descriptors := int(min(files.Cur, 1<<20)) - spareDescriptors
+	if config.Metrics != "" {
+		descriptors -= maxMetricsConnections
+	}
+	d.httpLimit = max(min(maxHTTPConnections, descriptors/12), 1)
+	limits := respd.Limits{Connections: max(min(maxConnections, descriptors-d.httpLimit), 1), HeldBytes: maxHeldBytes}
+	d.front, err = respd.New(int(d.sockets.ids.Fd()), d.core, limits, d.log)
+	return err
+}
+
+func (d *Daemon) close() {
+	if d.sockets != nil {
+		d.sockets.close()
+	}
+	if d.dir != nil {
+		_ = d.dir.Close()
+	}
+}
+
+// Status reports on the daemon.
+func (d *Daemon) Status() api.Status { return d.core.Status() }
+
+// Ping returns nil once the loop that serves IDs has come round. It does not depend on etcd.
+func (d *Daemon) Ping(ctx context.Context) error { return d.front.Ping(ctx) }
+
+// Run serves until ctx ends or the daemon finds that it must not go on. It stops from the outside
+// in: requests are answered, then the slots are released, then the embedded etcd stops.
+func (d *Daemon) Run(ctx context.Context) error {
+	defer d.close()
+	if d.core.Fault != nil {
+		return d.serveClients(ctx)
+	}
+	d.log.Info("listening", "socket", d.sockets.idsPath, "state_dir", d.dir.Path(), "version", d.core.Version)
+	serve := func(ctx context.Context) error {
+		if d.inherited { // clients have been queueing since the last daemon stopped; a moment more beats a refusal
+			d.core.AwaitFirstAttempt(ctx)
+		}
+		return d.serveClients(ctx)
+	}
+	work := func(ctx context.Context) error {
+		defer d.registry.Close()
+		return runUnder(ctx, d.core.Run, serve)
+	}
+	if d.etcd == nil {
+		return work(ctx)
+	}
+	return runUnder(ctx, d.etcd.Run, work)
+}
+
+// runUnder keeps base running until top has returned. If base fails, top is stopped.
+func runUnder(ctx context.Context, base, top func(context.Context) error) error {
+	baseCtx, stopBase := context.WithCancel(context.WithoutCancel(ctx))
+	group, topCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return base(baseCtx) })
+	group.Go(func() error {
+		defer stopBase()
+		return top(topCtx)
+	})
+	return group.Wait()
+}
+
+func (d *Daemon) serveClients(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return d.front.Serve(ctx) })
+	if d.sockets.http != nil {
+		group.Go(func() error {
+			return httpd.Serve(ctx, d.sockets.http, httpd.API(d.core), d.httpLimit, respd.DrainLimit, d.log)
+		})
+	}
+	if d.sockets.metrics != nil {
+		group.Go(func() error {
+			return httpd.Serve(ctx, d.sockets.metrics, httpd.Monitoring(d.core), maxMetricsConnections, respd.DrainLimit, d.log)
+		})
+	}
+	return group.Wait()
+}

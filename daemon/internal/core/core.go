@@ -1,0 +1,206 @@
+// Package core puts the daemon's parts together, and is all that a front end sees of them.
+package core
+
+import (
+	"context"
+	cryptorand "crypto/rand"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"snowflaked/api"
+	"snowflaked/clockguard"
+	"snowflaked/daemon/internal/counter"
+	"snowflaked/daemon/internal/issuer"
+	"snowflaked/daemon/internal/keeper"
+	"snowflaked/daemon/internal/sequence"
+	"snowflaked/registry"
+)
+
+const (
+	diskPatience = time.Second
+	// joinPatience lets a request that arrives with the daemon wait for etcd's first answer.
+	joinPatience = time.Second
+	// maxListings bounds the memory of concurrent large reads from etcd.
+	maxListings = 4
+)
+
+// Config is what a Core needs.
+type Config struct {
+	keeper.Settings
+	Registry     *registry.Registry
+	Disk         clockguard.Disk
+	Clock        clockguard.Clock
+	MaxClockWait time.Duration
+	Version      string
+	Log          hclog.Logger
+}
+
+// Core is safe for concurrent use.
+type Core struct {
+	// Fault is set in a daemon that could not start. Only Status, Metrics and Version work then.
+	Fault     *api.Refusal
+	Version   string
+	Metrics   *Metrics
+	Issuer    *issuer.Issuer
+	Counters  *counter.Engine
+	Sequences *sequence.Set
+
+	config    Config
+	state     *clockguard.State
+	watch     *clockguard.Watch
+	keeper    *keeper.Keeper
+	quota     *counter.Quota
+	stepped   chan struct{}
+	attempted chan struct{}
+	listings  chan struct{}
+}
+
+// New loads the state. Nothing is sent to etcd until Run.
+func New(config Config) (*Core, error) {
+	state, err := clockguard.Open(clockguard.WithDeadline(config.Disk, diskPatience))
+	if err != nil {
+		return nil, err
+	}
+	if state.WasDamaged() {
+		config.Log.Warn("one copy of the state record was damaged; using the other, and acquiring a slot afresh")
+	}
+	c := &Core{
+		Version: config.Version, config: config, state: state, watch: clockguard.NewWatch(config.Clock), quota: counter.NewQuota(config.Registry),
+		stepped: make(chan struct{}, 1), attempted: make(chan struct{}), listings: make(chan struct{}, maxListings),
+	}
+	c.Issuer = issuer.New(issuer.Config{Watch: c.watch, State: state, MaxClockWait: config.MaxClockWait, Rand: newRand(), Stepped: c.noteStep})
+	host, _ := os.Hostname() // only for people to read
+	c.keeper, err = keeper.New(keeper.Config{
+		Settings: config.Settings, Store: config.Registry, State: state, Watch: c.watch, Issuer: c.Issuer, Rand: newRand(),
+		Log: config.Log, Self: registry.Holder{Host: host, PID: os.Getpid(), Version: config.Version},
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.Counters = counter.New(counter.Config{Registry: config.Registry, Clock: config.Clock, Quota: c.quota, Ready: c.ready, BadClock: c.badClock})
+	c.Sequences = sequence.NewSet(c.Counters.Submit)
+	c.Metrics = newMetrics(c)
+	config.Registry.Observe = c.Metrics.observeEtcd
+	return c, nil
+}
+
+// Faulty returns a Core that refuses everything with the reason why the daemon could not start.
+func Faulty(cause error, version string) *Core {
+	c := &Core{Fault: api.Refuse(api.NoSlot, "%v", cause), Version: version}
+	c.Metrics = newMetrics(c)
+	return c
+}
+
+func newRand() *rand.Rand {
+	var seed [32]byte
+	_, _ = cryptorand.Read(seed[:]) // never fails
+	return rand.New(rand.NewChaCha8(seed))
+}
+
+func (c *Core) noteStep() {
+	select {
+	case c.stepped <- struct{}{}:
+	default:
+	}
+}
+
+// Run works until ctx ends and then releases the slots. An error means that the daemon must exit.
+func (c *Core) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	var workers sync.WaitGroup
+	for _, work := range []func(context.Context){c.Issuer.Run, c.state.KeepFlushed, c.Counters.Run, c.keepHouse} {
+		workers.Go(func() { work(ctx) })
+	}
+	err := c.keepSlots(ctx)
+	stop()
+	if err == nil {
+		const releasePatience = 2 * registry.CallTimeout
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releasePatience)
+		defer cancel()
+		if err := c.keeper.Release(ctx); err != nil {
+			c.config.Log.Warn("could not release", "cause", err.Error())
+		}
+	}
+	workers.Wait()
+	if err := c.state.Flush(); err != nil {
+		c.config.Log.Warn("could not flush the state file", "cause", err.Error())
+	}
+	return err
+}
+
+func (c *Core) keepSlots(ctx context.Context) error {
+	attempted := sync.OnceFunc(func() { close(c.attempted) })
+	defer attempted()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for changes := (changeLog{log: c.config.Log}); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-timer.C:
+		case <-c.stepped:
+		}
+		wait, err := c.keeper.Step(ctx)
+		if err != nil || ctx.Err() != nil {
+			return err
+		}
+		attempted()
+		changes.note(c.Status())
+		timer.Reset(wait)
+	}
+}
+
+// keepHouse follows etcd's size and sweeps expired counters.
+func (c *Core) keepHouse(ctx context.Context) {
+	const usageInterval = 30 * time.Second
+	c.AwaitFirstAttempt(ctx)
+	var sweptAt time.Time
+	for {
+		c.quota.Refresh(ctx)
+		if now := time.UnixMilli(c.config.Clock.Read().WallMs()); now.Sub(sweptAt).Abs() >= counter.SweepInterval && c.ready(ctx) == nil {
+			if c.Counters.Sweep(ctx) == nil {
+				sweptAt = now
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(usageInterval):
+		}
+	}
+}
+
+// AwaitFirstAttempt waits, briefly, until the daemon has tried once to get its slots.
+func (c *Core) AwaitFirstAttempt(ctx context.Context) {
+	select {
+	case <-c.attempted:
+	case <-ctx.Done():
+	case <-time.After(joinPatience):
+	}
+}
+
+func (c *Core) ready(ctx context.Context) error {
+	if !c.keeper.Report().Joined {
+		c.AwaitFirstAttempt(ctx)
+	}
+	if report := c.keeper.Report(); !report.Joined {
+		return errors.New(report.Trouble)
+	}
+	return nil
+}
+
+func (c *Core) badClock() *api.Refusal {
+	refusal := c.Issuer.Verdict()
+	switch {
+	case refusal != nil && (refusal.Code == api.ClockBehind || refusal.Code == api.ClockAhead):
+		return refusal
+	case !c.keeper.Report().Vetted:
+		return api.Refuse(api.ClockAhead, "the clock has not been compared with the other hosts' yet; retry shortly")
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package core
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"snowflaked/api"
+)
+
+// Metrics costs an ID nothing: the issuer's totals are read when Prometheus asks.
+type Metrics struct {
+	*prometheus.Registry
+	Connections prometheus.Gauge
+
+	refusals    *prometheus.CounterVec
+	etcdSeconds prometheus.Histogram
+	etcdErrors  prometheus.Counter
+}
+
+func newMetrics(c *Core) *Metrics {
+	m := &Metrics{
+		Registry:    prometheus.NewRegistry(),
+		Connections: prometheus.NewGauge(prometheus.GaugeOpts{Name: "snowflaked_connections", Help: "Open connections to the ID socket."}),
+		refusals:    prometheus.NewCounterVec(prometheus.CounterOpts{Name: "snowflaked_refusals_total", Help: "Requests refused, by code."}, []string{"code"}),
+		etcdErrors:  prometheus.NewCounter(prometheus.CounterOpts{Name: "snowflaked_etcd_errors_total", Help: "Calls to etcd that failed."}),
+		etcdSeconds: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "snowflaked_etcd_request_duration_seconds", Help: "Duration of calls to etcd.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 8),
+		}),
+	}
+	for _, code := range api.Codes() {
+		m.refusals.WithLabelValues(string(code)) // so that the first refusal is an increase
+	}
+	m.MustRegister(m.Connections, m.refusals, m.etcdErrors, m.etcdSeconds, prometheus.CollectorFunc(c.collect),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// Refused counts requests that got a refusal.
+func (m *Metrics) Refused(code api.Code, requests int) {
+	m.refusals.WithLabelValues(string(code)).Add(float64(requests))
+}
+
+func (m *Metrics) observeEtcd(took time.Duration, err error) {
+	if m.etcdSeconds.Observe(took.Seconds()); err != nil {
+		m.etcdErrors.Inc()
+	}
+}
+
+func (c *Core) collect(out chan<- prometheus.Metric) {
+	emit := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("snowflaked_"+name, help, nil, labels), kind, value)
+	}
+	const gauge, total = prometheus.GaugeValue, prometheus.CounterValue
+	status := c.Status()
+	emit(gauge, "build_info", "The daemon's version.", 1, prometheus.Labels{"version": c.Version})
+	for _, state := range []api.State{api.Serving, api.Degraded, api.Refusing} {
+		var current float64
+		if state == status.State {
+			current = 1
+		}
+		emit(gauge, "state", "1 for the daemon's current state.", current, prometheus.Labels{"state": string(state)})
+	}
+	if c.Fault != nil {
+		return
+	}
+	now, issued := c.watch.Observe(), c.Issuer.Report().Totals
+	var reserved time.Duration
+	if status.ReservedUntil != nil {
+		reserved = max(now.Until(status.ReservedUntil.UnixMilli()), 0)
+	}
+	var usage api.EtcdStatus
+	if status.Etcd != nil {
+		usage = *status.Etcd
+	}
+	var layoutEnd int64
+	if !status.Layout.IsZero() {
+		layoutEnd = status.Layout.End().Unix()
+	}
+	emit(total, "ids_issued_total", "IDs handed out.", float64(issued.Issued), nil)
+	emit(total, "full_ticks_total", "Ticks whose IDs ran out while requests waited.", float64(issued.FullTicks), nil)
+	emit(total, "clock_steps_total", "Steps of the wall clock of 100 ms or more.", float64(now.Steps.Forward), prometheus.Labels{"direction": "forward"})
+	emit(total, "clock_steps_total", "Steps of the wall clock of 100 ms or more.", float64(now.Steps.Backward), prometheus.Labels{"direction": "backward"})
+	emit(total, "counter_commits_total", "etcd transactions that changed counters or sequences.", float64(c.Counters.Commits()), nil)
+	emit(gauge, "slots", "Slots that the daemon can issue in.", float64(len(status.Slots)), nil)
+	emit(gauge, "reservation_seconds", "How long the daemon can issue without etcd.", reserved.Seconds(), nil)
+	emit(gauge, "layout_end_timestamp_seconds", "When the layout's time runs out; 0 until the layout is known.", float64(layoutEnd), nil)
+	emit(gauge, "etcd_used_bytes", "Bytes in use in etcd's database.", float64(usage.UsedBytes), nil)
+	emit(gauge, "etcd_quota_bytes", "etcd's quota; 0 until etcd has answered.", float64(usage.QuotaBytes), nil)
+}

@@ -1,0 +1,233 @@
+package respd
+
+import (
+	"bytes"
+
+	"golang.org/x/sys/unix"
+
+	"snowflaked/api"
+	"snowflaked/api/resp"
+	"snowflaked/daemon/internal/issuer"
+	"snowflaked/daemon/internal/sequence"
+)
+
+// conn is a client. An idle one holds no buffers: it borrows the server's for its turn.
+type conn struct {
+	server  *Server
+	fd      int
+	id      int64
+	version resp.Version
+	name    string
+
+	input, unsent []byte
+	held          int
+	interest      interest
+	backlog       bool // it has work that needs no more input
+	runnable      bool
+	quitting      bool
+	closed        bool
+
+	// parked, if set, finishes the command that is waiting. wake makes the loop call it.
+	parked func(*conn)
+	wake   func()
+	woken  bool
+
+	ids     issuer.Order
+	numbers sequence.Order
+	stream  stream
+	script  *script
+	txn     transaction
+}
+
+func newConn(s *Server, fd int, id int64) *conn {
+	c := &conn{server: s, fd: fd, id: id, version: 2}
+	c.wake = func() { s.wake(c) }
+	c.ids.Done, c.numbers.Done = c.wake, c.wake
+	return c
+}
+
+func (c *conn) betweenReplies() bool {
+	return len(c.unsent) == 0 && len(c.stream.runs) == 0 && c.script == nil
+}
+
+func (c *conn) onEvent(hungUp bool) {
+	switch {
+	case len(c.unsent) > 0:
+		if c.transmit(c.unsent, false) {
+			c.settle()
+		}
+	case c.parked == nil && !c.backlog:
+		switch n, errno := receive(c.fd, c.server.in); {
+		case errno == unix.EAGAIN || errno == unix.EINTR:
+		case errno != 0 || n == 0:
+			c.close()
+		default:
+			c.takeTurn(c.server.in[:n])
+		}
+	case hungUp:
+		c.close()
+	default:
+		// Left listening until now, because most clients send nothing while they wait.
+		c.want(wantNothing)
+	}
+}
+
+func (c *conn) resume() {
+	if c.closed {
+		c.release()
+		return
+	}
+	c.woken = true
+	if len(c.unsent) == 0 {
+		c.takeTurn(nil)
+	}
+}
+
+// takeTurn runs commands until the input ends, one has to wait, or a chunk of output is ready.
+func (c *conn) takeTurn(fresh []byte) {
+	if c.closed || len(c.unsent) > 0 {
+		return
+	}
+	s := c.server
+	s.out = s.out[:0]
+	if finish := c.parked; finish != nil && c.woken {
+		c.parked, c.woken = nil, false
+		finish(c)
+	}
+	if len(c.input) == 0 {
+		c.input = bytes.Clone(c.process(fresh))
+	} else {
+		c.input = c.process(append(c.input, fresh...))
+	}
+	if len(c.input) == 0 {
+		c.input = nil
+	}
+	if c.transmit(s.out, true) {
+		c.settle()
+	}
+}
+
+func (c *conn) process(in []byte) (rest []byte) {
+	s := c.server
+	for c.backlog = true; c.parked == nil && !c.quitting && len(s.out) < chunkBytes; {
+		if len(c.stream.runs) > 0 {
+			c.emit()
+			continue
+		}
+		if c.script != nil && c.script.decided {
+			c.replay()
+			continue
+		}
+		args, size, err := resp.ParseRequest(in, s.args[:0])
+		s.args = args
+		switch {
+		case size > 0 && len(args) == 0:
+			in = in[size:]
+		case size > 0:
+			in = in[c.dispatch(args, in, size):]
+		case c.script != nil:
+			c.submit()
+		case err != nil:
+			c.refuse(api.Refuse(api.BadRequest, "Protocol error: %v", err))
+			c.quitting = true
+		default:
+			c.backlog = false
+			return in
+		}
+	}
+	return in
+}
+
+// transmit writes what the socket takes and keeps the rest. It reports whether c is still open.
+func (c *conn) transmit(data []byte, borrowed bool) bool {
+	if c.unsent = nil; len(data) == 0 {
+		return true
+	}
+	n, errno := send(c.fd, data)
+	switch {
+	case errno == unix.EAGAIN || errno == unix.EINTR || errno == unix.ENOBUFS:
+		n = 0
+	case errno != 0:
+		c.close()
+		return false
+	}
+	if n < len(data) {
+		if c.unsent = data[n:]; borrowed {
+			c.unsent = bytes.Clone(c.unsent)
+		}
+	}
+	return true
+}
+
+// settle decides what the connection waits for next.
+func (c *conn) settle() {
+	s := c.server
+	held := cap(c.input) + cap(c.unsent) + len(c.name) + c.stream.heldBytes() + c.script.heldBytes() + c.txn.bytes
+	s.held, c.held = s.held+held-c.held, held
+	switch {
+	case len(c.unsent) > 0:
+		c.want(wantWrite)
+	case c.quitting:
+		c.close()
+	case c.parked != nil && !c.woken || c.backlog && c.runnable:
+		if c.interest == wantWrite {
+			c.want(wantNothing)
+		}
+	case c.backlog:
+		c.runnable, s.runnable = true, append(s.runnable, c)
+	default:
+		c.want(wantRead)
+	}
+}
+
+func (c *conn) want(interest interest) {
+	if c.interest != interest {
+		if c.interest = interest; c.server.poller.change(c.fd, interest) != nil {
+			c.close()
+		}
+	}
+}
+
+func (c *conn) close() {
+	if c.closed {
+		return
+	}
+	s := c.server
+	s.poller.remove(c.fd)
+	_ = unix.Close(c.fd)
+	delete(s.conns, c.fd)
+	s.held -= c.held
+	s.core.Metrics.Connections.Dec()
+	c.closed, c.input, c.unsent = true, nil, nil
+	// Work that cannot be cancelled keeps its place, or clients that hang up could queue without end.
+	if c.parked == nil || c.woken || c.stream.fromIssuer && s.core.Issuer.Cancel(&c.ids) {
+		c.release()
+	}
+}
+
+func (c *conn) release() { c.server.open-- }
+
+func (c *conn) refuse(refusal *api.Refusal) { c.refuseEach(refusal, 1) }
+
+func (c *conn) refuseEach(refusal *api.Refusal, requests int) {
+	s := c.server
+	s.core.Metrics.Refused(refusal.Code, requests)
+	s.out = append(s.out, bytes.Repeat(resp.AppendError(nil, refusal.Error()), requests)...)
+}
+
+// call runs slow work off the loop. What it returns is the whole reply.
+func (c *conn) call(work func() ([]byte, error)) {
+	var reply []byte
+	var err error
+	c.parked = func(c *conn) {
+		if err != nil {
+			c.refuse(api.AsRefusal(err))
+		} else {
+			c.server.out = append(c.server.out, reply...)
+		}
+	}
+	go func() {
+		reply, err = work()
+		c.wake()
+	}()
+}

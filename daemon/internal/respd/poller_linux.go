@@ -1,0 +1,59 @@
+//go:build !portable
+
+package respd
+
+import (
+	"errors"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// poller is level-triggered epoll.
+type poller struct {
+	fd     int
+	events [256]unix.EpollEvent
+}
+
+func newPoller() (*poller, error) {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	return &poller{fd: fd}, err
+}
+
+func (p *poller) close() { _ = unix.Close(p.fd) }
+
+func (p *poller) control(operation, fd int, want interest) error {
+	masks := [...]uint32{wantNothing: 0, wantRead: unix.EPOLLIN, wantWrite: unix.EPOLLOUT}
+	return unix.EpollCtl(p.fd, operation, fd, &unix.EpollEvent{Events: masks[want], Fd: int32(fd)})
+}
+
+func (p *poller) add(fd int) error { return p.control(unix.EPOLL_CTL_ADD, fd, wantRead) }
+
+func (p *poller) change(fd int, want interest) error { return p.control(unix.EPOLL_CTL_MOD, fd, want) }
+
+func (p *poller) remove(fd int) { _ = p.control(unix.EPOLL_CTL_DEL, fd, wantNothing) }
+
+// wait appends the events that come within timeoutMs; -1 waits for ever.
+func (p *poller) wait(ready []event, timeoutMs int) ([]event, error) {
+	n, err := unix.EpollWait(p.fd, p.events[:], timeoutMs)
+	if errors.Is(err, unix.EINTR) {
+		return ready, nil
+	}
+	for _, e := range p.events[:max(n, 0)] {
+		ready = append(ready, event{fd: int(e.Fd), hungUp: e.Events&(unix.EPOLLHUP|unix.EPOLLERR) != 0})
+	}
+	return ready, err
+}
+
+// The sockets never block, so the scheduler need not hear of these calls,
+// and recvfrom and sendto skip the file layer's checks that read and write go through.
+
+func receive(fd int, buffer []byte) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), 0, 0, 0)
+	return int(n), errno
+}
+
+func send(fd int, data []byte) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), unix.MSG_NOSIGNAL, 0, 0)
+	return int(n), errno
+}

@@ -1,0 +1,73 @@
+package respd
+
+import (
+	"strconv"
+
+	"snowflaked/api"
+	"snowflaked/api/resp"
+	"snowflaked/daemon/internal/counter"
+	"snowflaked/registry"
+)
+
+func scan(c *conn, args [][]byte, _ int) {
+	c.scanPage(registry.Counters, args, func(out []byte, found registry.Counter) []byte { return resp.AppendBulk(out, found.Name) })
+}
+
+func listCounters(c *conn, args [][]byte, _ int) { c.scanPage(registry.Counters, args, appendEntry) }
+
+func listSequences(c *conn, args [][]byte, _ int) { c.scanPage(registry.Sequences, args, appendEntry) }
+
+// appendEntry writes the name, the value, and the expiry in Unix milliseconds or 0.
+func appendEntry(out []byte, found registry.Counter) []byte {
+	return resp.AppendInt(resp.AppendBulkInt(resp.AppendBulk(resp.AppendArray(out, 3), found.Name), found.Value), found.ExpiresMs)
+}
+
+func (c *conn) scanPage(space registry.Space, args [][]byte, appendItem func([]byte, registry.Counter) []byte) {
+	cursor, pattern, refusal := parseScan(args)
+	if refusal != nil {
+		c.refuse(refusal)
+		return
+	}
+	s := c.server
+	c.call(func() (out []byte, err error) {
+		err = s.core.Listing(s.calls, func() error {
+			page, next, err := s.core.Counters.Scan(s.calls, space, cursor, pattern)
+			out = resp.AppendArray(resp.AppendBulkInt(resp.AppendArray(nil, 2), int64(next)), len(page))
+			for _, found := range page {
+				out = appendItem(out, found)
+			}
+			return err
+		})
+		return out, err
+	})
+}
+
+func parseScan(args [][]byte) (cursor uint64, pattern string, refusal *api.Refusal) {
+	cursor, err := strconv.ParseUint(string(args[1]), 10, 64)
+	if err != nil {
+		return 0, "", api.Refuse(api.BadRequest, "invalid cursor")
+	}
+	pattern, otherType := "*", false
+	for options := args[2:]; len(options) > 0 && refusal == nil; options = options[2:] {
+		if len(options) < 2 {
+			return 0, "", errSyntax
+		}
+		switch upper(options[0]) {
+		case "MATCH":
+			pattern, refusal = string(options[1]), counter.CheckName(options[1])
+		case "COUNT": // a hint, as in Redis
+			var count int64
+			if count, refusal = parseInteger(options[1]); refusal == nil && count < 1 {
+				refusal = errSyntax
+			}
+		case "TYPE":
+			otherType = upper(options[1]) != "STRING"
+		default:
+			refusal = errSyntax
+		}
+	}
+	if otherType {
+		pattern = "[]" // matches nothing
+	}
+	return cursor, pattern, refusal
+}

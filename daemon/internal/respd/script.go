@@ -1,0 +1,146 @@
+package respd
+
+import (
+	"cmp"
+	"sync"
+	"unsafe"
+
+	"snowflaked/api"
+	"snowflaked/api/resp"
+	"snowflaked/daemon/internal/counter"
+	"snowflaked/registry"
+)
+
+const maxGatheredOps = 1024
+
+// script is a series of commands that share one job: a pipeline's consecutive counter
+// commands, or a transaction. Once the job is decided, their replies are written in order.
+type script struct {
+	job         counter.Job
+	steps       []step
+	names       int // at least as many as the job has different ones
+	nameBytes   int
+	transaction bool
+	decided     bool
+	nextStep    int
+	nextOp      int
+}
+
+type step struct {
+	cmd     *command
+	ops     int
+	refusal *api.Refusal
+	args    [][]byte // of a command in a transaction that is not about counters
+}
+
+var scripts = sync.Pool{New: func() any { return new(script) }}
+
+func (p *script) heldBytes() int {
+	if p == nil {
+		return 0
+	}
+	return len(p.job.Ops)*int(unsafe.Sizeof(counter.Op{})) + len(p.steps)*int(unsafe.Sizeof(step{})) + p.nameBytes
+}
+
+func (c *conn) openScript() *script {
+	if c.script == nil {
+		c.script, _ = scripts.Get().(*script)
+		c.script.job.Done = c.wake
+	}
+	return c.script
+}
+
+func (c *conn) closeScript() {
+	p := c.script
+	clear(p.job.Ops)
+	clear(p.steps)
+	*p = script{job: counter.Job{Ops: p.job.Ops[:0]}, steps: p.steps[:0]}
+	scripts.Put(p)
+	c.script = nil
+}
+
+// addOp appends an operation on a counter.
+func (p *script) addOp(op counter.Op, name []byte) *api.Refusal {
+	if refusal := counter.CheckName(name); refusal != nil {
+		return refusal
+	}
+	if last := len(p.job.Ops) - 1; last >= 0 && p.job.Ops[last].Key.Name == string(name) && p.job.Ops[last].Key.Space == op.Key.Space {
+		op.Key = p.job.Ops[last].Key
+	} else {
+		op.Key = registry.CounterKey{Space: op.Key.Space, Name: string(name)}
+		p.names, p.nameBytes = p.names+1, p.nameBytes+len(name)
+	}
+	p.job.Ops = append(p.job.Ops, op)
+	return nil
+}
+
+func (p *script) addStep(cmd *command, args [][]byte) {
+	before := len(p.job.Ops)
+	refusal := cmd.plan(p, args)
+	if refusal != nil {
+		p.job.Ops = p.job.Ops[:before]
+	}
+	p.steps = append(p.steps, step{cmd: cmd, ops: len(p.job.Ops) - before, refusal: refusal})
+}
+
+// gather adds a command to the connection's next job, unless that job is full.
+func (c *conn) gather(cmd *command, args [][]byte) bool {
+	p := c.openScript()
+	ops, steps := len(p.job.Ops), len(p.steps)
+	p.addStep(cmd, args)
+	if steps > 0 && (p.names > counter.MaxKeys || max(len(p.job.Ops), len(p.steps)) > maxGatheredOps) {
+		p.job.Ops, p.steps = p.job.Ops[:ops], p.steps[:steps]
+		return false
+	}
+	return true
+}
+
+func (c *conn) submit() {
+	if job := &c.script.job; len(job.Ops) > 0 || len(job.Watches) > 0 {
+		c.parked, c.server.jobs = (*conn).startReplay, append(c.server.jobs, job)
+	} else {
+		c.startReplay()
+	}
+}
+
+func (c *conn) startReplay() {
+	p, s := c.script, c.server
+	switch p.decided = true; {
+	case !p.transaction:
+	case p.job.Refusal != nil:
+		c.refuse(p.job.Refusal)
+		c.closeScript()
+	case p.job.Aborted:
+		s.out = c.version.AppendNullArray(s.out)
+		c.closeScript()
+	default:
+		s.out = resp.AppendArray(s.out, len(p.steps))
+	}
+}
+
+// replay writes the next step's reply.
+func (c *conn) replay() {
+	p := c.script
+	if p.nextStep == len(p.steps) {
+		c.closeScript()
+		return
+	}
+	step := &p.steps[p.nextStep]
+	ops := p.job.Ops[p.nextOp:][:step.ops]
+	p.nextStep, p.nextOp = p.nextStep+1, p.nextOp+step.ops
+	if step.cmd.run != nil {
+		step.cmd.run(c, step.args, 1)
+		return
+	}
+	refusal := cmp.Or(step.refusal, counter.RefusalFor(ops, p.job.Refusal))
+	for i := range ops {
+		refusal = cmp.Or(refusal, ops[i].Result.Refusal)
+	}
+	if refusal == nil {
+		step.cmd.render(c, ops)
+		return
+	}
+	// A client that overlooks a failed WATCH must not go on to an unguarded EXEC.
+	c.txn.watchFailed = c.txn.watchFailed || step.cmd.name == "WATCH"
+	c.refuse(refusal)
+}

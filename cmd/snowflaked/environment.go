@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+const environmentPrefix = "SNOWFLAKED_"
+
+func variableFor(flag *pflag.Flag) string {
+	return environmentPrefix + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+}
+
+// readEnvironment fills in the flags that the command line left out. An empty variable is an unset one.
+func readEnvironment(flags *pflag.FlagSet) (err error) {
+	switches := map[string]string{"yes": "true", "on": "true", "true": "true", "no": "false", "off": "false", "false": "false"}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		value := strings.TrimSpace(os.Getenv(variableFor(flag)))
+		if flag.Changed || value == "" || err != nil {
+			return
+		}
+		switch kind := flag.Value.Type(); {
+		case strings.Contains(value, " #") || strings.Contains(value, "\t#"):
+			err = fmt.Errorf("%s has a comment after its value; put the comment on a line of its own", variableFor(flag))
+			return
+		case kind == "bool" && switches[strings.ToLower(value)] != "":
+			value = switches[strings.ToLower(value)]
+		case kind == "duration":
+			value = strings.ToLower(strings.ReplaceAll(value, " ", ""))
+		}
+		if problem := flags.Set(flag.Name, value); problem != nil {
+			err = fmt.Errorf("%s: %w", variableFor(flag), problem)
+		}
+	})
+	return err
+}
+
+// strayVariables returns the variables that look like ours but that no command reads.
+func strayVariables() (stray []string) {
+	known := map[string]bool{}
+	for _, c := range commands() {
+		flags, _ := c.flags()
+		flags.VisitAll(func(flag *pflag.Flag) { known[variableFor(flag)] = true })
+	}
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(strings.ToUpper(name), environmentPrefix) && !known[name] {
+			stray = append(stray, name)
+		}
+	}
+	return stray
+}

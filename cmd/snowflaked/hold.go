@@ -1,0 +1,118 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"snowflaked/api"
+	"snowflaked/daemon"
+	"snowflaked/registry"
+)
+
+type holdFlags struct {
+	etcd      *etcdFlags
+	ranges    rangeFlags
+	clusterID string
+}
+
+func defineHoldFlags(flags *pflag.FlagSet) *holdFlags {
+	h := &holdFlags{}
+	flags.StringVar(&h.ranges.datacenter, "datacenter", "", "datacenter `numbers`, such as 1 or 0-3,7 (default: all)")
+	flags.StringVar(&h.ranges.worker, "worker", "", "worker `numbers` (default: all)")
+	h.etcd = defineEtcd(flags)
+	clusterIDFlag(flags, &h.clusterID)
+	return h
+}
+
+// withSlots calls act on the slots that the flags name. create is called if there is no cluster yet.
+func (h *holdFlags) withSlots(ctx context.Context, create func(*registry.Registry) error, act func(*registry.Registry, registry.ClusterView, []registry.SlotView) error) error {
+	datacenters, workers, err := h.ranges.parse()
+	switch {
+	case err != nil:
+		return err
+	case h.ranges == rangeFlags{}:
+		return usagef("name the slots with --datacenter, --worker or both")
+	case h.etcd.urls == "":
+		return usagef("name the cluster with --etcd; a standalone daemon is kept out of slots by its own --worker")
+	}
+	cluster, err := h.etcd.open()
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	snapshot, err := cluster.ListSlots(ctx)
+	if err == nil {
+		err = snapshot.Cluster.CheckID(h.clusterID, cluster.Name())
+	}
+	if err == nil && !snapshot.Cluster.Version.Exists() {
+		if err = create(cluster); err == nil {
+			snapshot, err = cluster.ListSlots(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	views, err := snapshot.Select(datacenters, workers)
+	if err != nil {
+		return asUsage(err)
+	}
+	return act(cluster, snapshot.Cluster, views)
+}
+
+func defineHold(flags *pflag.FlagSet) action {
+	note := flags.String("note", "held by an operator", "`text` that says who uses the slots")
+	h, layoutFlags := defineHoldFlags(flags), defineLayout(flags, "the cluster's")
+	return func(ctx context.Context, _ []string) error {
+		const maxNoteBytes = 512
+		layout, err := layoutFlags.parseForIssuing()
+		if err != nil {
+			return err
+		} else if len(*note) > maxNoteBytes {
+			return usagef("--note is limited to %d bytes", maxNoteBytes)
+		}
+		// Slots have to be fenced off before the first daemon can take one of them.
+		create := func(cluster *registry.Registry) error {
+			layout := cmp.Or(layout, api.DefaultLayout())
+			datacenters, workers, _ := h.ranges.parse() // withSlots has checked them
+			if _, err := registry.NewPool(layout, datacenters, workers); err != nil {
+				return asUsage(err)
+			}
+			fmt.Fprintf(os.Stderr, "there is no cluster in %s yet; creating one with layout %s\n", cluster.Name(), layout)
+			return cluster.CreateCluster(ctx, strings.ToLower(rand.Text()), layout, daemon.DefaultLeaseTTL)
+		}
+		return h.withSlots(ctx, create, func(cluster *registry.Registry, record registry.ClusterView, views []registry.SlotView) error {
+			if !layout.IsZero() && layout != record.Layout {
+				return fmt.Errorf("the flags give layout %s, but the cluster has layout %s; a hold protects only IDs of the same layout", layout, record.Layout)
+			}
+			host, _ := os.Hostname() // only for people to read
+			err := cluster.Hold(ctx, record, views, registry.Holder{Host: host, Since: time.Now().UTC().Truncate(time.Millisecond), Note: *note})
+			if err == nil {
+				_, err = fmt.Printf("holding %d slot(s)\n", len(views))
+			}
+			return err
+		})
+	}
+}
+
+func defineUnhold(flags *pflag.FlagSet) action {
+	h := defineHoldFlags(flags)
+	return func(ctx context.Context, _ []string) error {
+		missing := func(cluster *registry.Registry) error {
+			return fmt.Errorf("there is no cluster in %s; check --etcd and --etcd-prefix", cluster.Name())
+		}
+		return h.withSlots(ctx, missing, func(cluster *registry.Registry, record registry.ClusterView, views []registry.SlotView) error {
+			count, freeAt, err := cluster.Unhold(ctx, record, views, time.Now())
+			if count > 0 {
+				fmt.Printf("gave back %d slot(s), which daemons can take from %s\n", count, api.FormatTime(freeAt))
+			}
+			return err
+		})
+	}
+}

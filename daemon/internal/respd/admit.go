@@ -2,7 +2,6 @@ package respd
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -54,8 +53,9 @@ func (s *Server) admit(fd int) {
 		return
 	}
 	s.lastID++
+	s.conns = append(s.conns, make([]*conn, max(fd+1-len(s.conns), 0))...)
 	s.conns[fd] = newConn(s, fd, s.lastID)
-	s.open++
+	s.open, s.connected = s.open+1, s.connected+1
 	s.core.Metrics.Connections.Inc()
 }
 
@@ -68,7 +68,7 @@ func (s *Server) turnAway(fd int, refusal *api.Refusal) {
 // shed closes the connections that hold most, until there is room to spare.
 func (s *Server) shed() {
 	refusal := api.Refuse(api.BadRequest, "clients hold over %d MiB of unread replies and unfinished requests, and this one held most; read replies as they come", s.limits.HeldBytes>>20)
-	for _, c := range slices.SortedFunc(maps.Values(s.conns), func(a, b *conn) int { return b.held - a.held }) {
+	for _, c := range slices.SortedFunc(slices.Values(s.clients()), func(a, b *conn) int { return b.held - a.held }) {
 		if s.held <= s.limits.HeldBytes*3/4 {
 			return
 		}

@@ -57,12 +57,12 @@ func (c *conn) onEvent(hungUp bool) {
 			c.settle()
 		}
 	case c.parked == nil && !c.backlog:
-		switch n, errno := receive(c.fd, c.server.in); {
+		switch n, errno := receive(c.fd, c.server.readRoom()); {
 		case errno == unix.EAGAIN || errno == unix.EINTR:
 		case errno != 0 || n == 0:
 			c.close()
 		default:
-			c.takeTurn(c.server.in[:n])
+			c.server.schedule(c, n)
 		}
 	case hungUp:
 		c.close()
@@ -79,17 +79,15 @@ func (c *conn) resume() {
 	}
 	c.woken = true
 	if len(c.unsent) == 0 {
-		c.takeTurn(nil)
+		c.server.schedule(c, 0)
 	}
 }
 
-// takeTurn runs commands until the input ends, one has to wait, or a chunk of output is ready.
-func (c *conn) takeTurn(fresh []byte) {
-	if c.closed || len(c.unsent) > 0 {
+// run runs commands until the input ends, one has to wait, or a chunk of output is ready.
+func (c *conn) run(fresh []byte) {
+	if c.closed {
 		return
 	}
-	s := c.server
-	s.out = s.out[:0]
 	if finish := c.parked; finish != nil && c.woken {
 		c.parked, c.woken = nil, false
 		finish(c)
@@ -102,14 +100,11 @@ func (c *conn) takeTurn(fresh []byte) {
 	if len(c.input) == 0 {
 		c.input = nil
 	}
-	if c.transmit(s.out, true) {
-		c.settle()
-	}
 }
 
 func (c *conn) process(in []byte) (rest []byte) {
 	s := c.server
-	for c.backlog = true; c.parked == nil && !c.quitting && len(s.out) < chunkBytes; {
+	for c.backlog = true; c.parked == nil && !c.quitting && len(s.out) < s.outLimit; {
 		if len(c.stream.runs) > 0 {
 			c.emit()
 			continue
@@ -195,7 +190,8 @@ func (c *conn) close() {
 	s := c.server
 	s.poller.remove(c.fd)
 	_ = unix.Close(c.fd)
-	delete(s.conns, c.fd)
+	s.conns[c.fd] = nil
+	s.connected--
 	s.held -= c.held
 	s.core.Metrics.Connections.Dec()
 	c.closed, c.input, c.unsent = true, nil, nil

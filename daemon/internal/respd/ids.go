@@ -115,7 +115,7 @@ func (c *conn) emit() {
 		s.out = resp.AppendInt(resp.AppendInt(s.out, run.Step), int64(run.Count))
 		run.Count = 0
 	} else {
-		room := (chunkBytes-len(s.out))/resp.MaxFramedBytes + 1
+		room := (s.outLimit-len(s.out))/resp.MaxFramedBytes + 1
 		s.out = resp.AppendRun(s.out, run.Take(min(run.Count, room)), c.stream.framing)
 	}
 	if run.Count == 0 {

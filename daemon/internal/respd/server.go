@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -60,14 +61,17 @@ type Server struct {
 	// calls ends when the server does, and with it whatever it runs in the background.
 	calls context.Context
 
-	conns    map[int]*conn
-	open     int // includes closed connections whose work is still under way
-	held     int
-	lastID   int64
-	runnable []*conn
-	jobs     []*counter.Job
-	in, out  []byte
-	args     [][]byte
+	conns     []*conn // by descriptor
+	connected int
+	open      int // includes closed connections whose work is still under way
+	held      int
+	lastID    int64
+	runnable  []*conn
+	jobs      []*counter.Job
+	turns     []turn
+	in, out   []byte
+	outLimit  int // where the running connection's chunk of out ends
+	args      [][]byte
 
 	acceptAt           time.Time // when to listen again after running out of descriptors
 	complainedAt       time.Time
@@ -83,8 +87,8 @@ type Server struct {
 // New returns a server for a listening socket, which stays the caller's to close.
 func New(listener int, core *core.Core, limits Limits, log hclog.Logger) (_ *Server, err error) {
 	s := &Server{
-		core: core, log: log, limits: limits, listener: listener, conns: map[int]*conn{}, pong: make(chan struct{}, 1),
-		in: make([]byte, readBytes), out: make([]byte, 0, 2*chunkBytes),
+		core: core, log: log, limits: limits, listener: listener, pong: make(chan struct{}, 1),
+		in: make([]byte, 0, groupSize*readBytes), out: make([]byte, 0, 3*chunkBytes),
 	}
 	if s.poller, err = newPoller(); err == nil {
 		err = unix.Pipe(s.bell[:])
@@ -114,28 +118,29 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 	defer s.end()
 	defer context.AfterFunc(ctx, func() { s.wake(nil) })()
 	var events []event
-	var turn []*conn
+	var backlog []*conn
 	for s.stopAt.IsZero() || s.draining() {
 		if events, err = s.poller.wait(events[:0], s.timeoutMs()); err != nil {
 			return fmt.Errorf("the event loop failed: %w", err)
 		}
-		turn, s.runnable = s.runnable, turn[:0]
+		backlog, s.runnable = s.runnable, backlog[:0]
 		knocked := false
 		for _, event := range events {
-			switch c := s.conns[event.fd]; {
-			case c != nil:
-				c.onEvent(event.hungUp)
+			switch {
 			case event.fd == s.listener:
 				knocked = true
 			case event.fd == s.bell[0]:
 				s.answerBell(ctx)
+			case s.conns[event.fd] != nil:
+				s.conns[event.fd].onEvent(event.hungUp)
 			}
 		}
-		for _, c := range turn {
+		for _, c := range backlog {
 			c.runnable = false
-			c.takeTurn(nil)
+			s.schedule(c, 0)
 		}
-		clear(turn)
+		clear(backlog)
+		s.runTurns()
 		if len(s.jobs) > 0 { // together, so that they share a transaction
 			s.core.Counters.Submit(s.jobs...)
 			clear(s.jobs)
@@ -170,7 +175,7 @@ func (s *Server) wake(c *conn) {
 }
 
 func (s *Server) answerBell(ctx context.Context) {
-	_, _ = unix.Read(s.bell[0], s.in)
+	_, _ = unix.Read(s.bell[0], s.readRoom())
 	s.mu.Lock()
 	woken := s.woken
 	s.woken = make([]*conn, 0, len(woken))
@@ -211,15 +216,19 @@ func (s *Server) draining() bool {
 	if !s.lastCallAt.IsZero() && now.After(s.lastCallAt) {
 		s.lastCallAt = time.Time{}
 		// From here a client's write fails, so each request is either answered or known to be unsent.
-		for fd := range s.conns {
-			_ = unix.Shutdown(fd, unix.SHUT_RD)
+		for _, c := range s.clients() {
+			_ = unix.Shutdown(c.fd, unix.SHUT_RD)
 		}
 	}
-	return len(s.conns) > 0 && now.Before(s.stopAt)
+	return s.connected > 0 && now.Before(s.stopAt)
+}
+
+func (s *Server) clients() []*conn {
+	return slices.DeleteFunc(slices.Clone(s.conns), func(c *conn) bool { return c == nil })
 }
 
 func (s *Server) end() {
-	for _, c := range s.conns {
+	for _, c := range s.clients() {
 		c.close()
 	}
 	s.mu.Lock()

@@ -8,6 +8,7 @@ package counter
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,12 +41,14 @@ type Engine struct {
 
 	mu      sync.Mutex
 	waiting []*Job
+	wakeFor int // how many waiting jobs are worth waking Run for
 
 	// Used by Run alone.
-	batch     batch
-	cache     cache
-	failure   *api.Refusal
-	holdUntil time.Time
+	batch      batch
+	cache      cache
+	failure    *api.Refusal
+	holdUntil  time.Time
+	impatience int // commits to go before lingering again
 }
 
 // New returns an engine, which does nothing until Run.
@@ -60,10 +63,16 @@ func (e *Engine) Commits() uint64 { return e.commits.Load() }
 func (e *Engine) Submit(jobs ...*Job) {
 	e.mu.Lock()
 	e.waiting = append(e.waiting, jobs...)
+	enough := len(e.waiting) >= e.wakeFor
 	e.mu.Unlock()
-	select {
-	case e.arrived <- struct{}{}:
-	default:
+	if enough {
+		select {
+		case e.arrived <- struct{}{}:
+			// The caller is about to sleep in the kernel. Yielding starts the commit on
+			// this thread at once, rather than on another once that has woken up.
+			runtime.Gosched()
+		default:
+		}
 	}
 }
 
@@ -93,11 +102,15 @@ func (e *Engine) Run(ctx context.Context) {
 		}
 		for e.gather() {
 			refusal := e.commit(ctx)
+			lingers := e.expectBack()
 			for _, job := range e.batch.jobs {
 				if refusal != nil {
 					job.Refusal = RefusalFor(job.Ops, refusal)
 				}
 				job.Done()
+			}
+			if lingers {
+				e.linger()
 			}
 		}
 	}

@@ -113,21 +113,22 @@ func (s *State) Path() string { return s.disk.Path() }
 // WasDamaged reports whether Open found one of the two copies of the record damaged.
 func (s *State) WasDamaged() bool { return s.damaged }
 
-// LastIssuedMs returns the start of the last tick that may have been issued, or 0.
+// LastIssuedMs returns a time that no issued ID is later than, or 0.
 func (s *State) LastIssuedMs() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.lastIssuedMs
 }
 
-// Advance records a tick. No ID of that tick may leave until it has returned nil.
-func (s *State) Advance(tickStartMs int64) error {
+// RecordIssued sets the last issued time. No ID of a later tick than the
+// one recorded before may leave until it has returned nil.
+func (s *State) RecordIssued(unixMs int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.flushErr != nil && !errors.Is(s.flushErr, ErrStalled) {
 		return s.flushErr
 	}
-	return s.write(max(s.lastIssuedMs, tickStartMs))
+	return s.write(unixMs)
 }
 
 // Memo returns what was last remembered.

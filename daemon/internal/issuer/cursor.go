@@ -1,6 +1,10 @@
 package issuer
 
-import "snowflaked/api"
+import (
+	"time"
+
+	"snowflaked/api"
+)
 
 // maxShards is the largest n for which id % n is kept even.
 const maxShards = 1024
@@ -17,7 +21,7 @@ type cursor struct {
 // open moves to a later tick, once the state file has it.
 func (i *Issuer) open(tick int64, firstOrder int) *api.Refusal {
 	layout := i.supply.Layout
-	if err := i.config.State.Advance(layout.StartOf(tick)); err != nil {
+	if err := i.record(tick); err != nil {
 		return storageRefusal(err)
 	}
 	busy := i.cursor.full || i.cursor.used >= layout.PerTick()/2
@@ -27,6 +31,27 @@ func (i *Issuer) open(tick int64, firstOrder int) *api.Refusal {
 	if room := layout.PerTick() - firstOrder; !busy && layout.Step() == 1 && room > 0 {
 		i.cursor.sequence = i.config.Rand.IntN(min(room+1, maxShards))
 	}
+	return nil
+}
+
+// record makes the state file cover a tick. When every tick has been in use for a while it covers
+// the next few as well, to save their writes, but never more than a restart would wait out.
+func (i *Issuer) record(tick int64) error {
+	const sustainedTicks, maxCover = 32, 8 * time.Millisecond
+	if i.streak++; tick != i.cursor.tick+1 {
+		i.streak = 0
+	}
+	unixMs := i.supply.Layout.StartOf(tick)
+	if unixMs <= i.recordedMs {
+		return nil
+	}
+	if i.streak >= sustainedTicks {
+		unixMs += min(maxCover, i.config.MaxClockWait).Milliseconds()
+	}
+	if err := i.config.State.RecordIssued(unixMs); err != nil {
+		return err
+	}
+	i.recordedMs = unixMs
 	return nil
 }
 

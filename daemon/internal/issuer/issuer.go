@@ -53,7 +53,9 @@ type Issuer struct {
 	lanes        []lane // in the order of their bits in the ID
 	stopped      bool
 	steps        clockguard.Steps
-	lastMs       int64 // the last issued time; a copy of the state file's
+	lastMs       int64 // the last issued time
+	recordedMs   int64 // what this process last put in the state file
+	streak       int   // ticks in a row that were used
 	cursor       cursor
 	small, large queue
 	totals       Totals
@@ -108,6 +110,9 @@ func (i *Issuer) Stop() (lastIssuedMs int64) {
 	defer i.mu.Unlock()
 	i.stopped = true
 	i.serve()
+	if i.recordedMs > i.lastMs {
+		_ = i.config.State.RecordIssued(i.lastMs) // failing that, the file errs on the safe side
+	}
 	return i.lastMs
 }
 

@@ -72,7 +72,14 @@ func (c *conn) onEvent(hungUp bool) {
 	}
 }
 
+// park suspends the connection until its wake is called. finish then writes the reply.
+func (c *conn) park(finish func(*conn)) {
+	c.parked = finish
+	c.server.parked++
+}
+
 func (c *conn) resume() {
+	c.server.parked--
 	if c.closed {
 		c.release()
 		return
@@ -196,8 +203,10 @@ func (c *conn) close() {
 	s.core.Metrics.Connections.Dec()
 	c.closed, c.input, c.unsent = true, nil, nil
 	// Work that cannot be cancelled keeps its place, or clients that hang up could queue without end.
-	if c.parked == nil || c.woken || c.stream.fromIssuer && s.core.Issuer.Cancel(&c.ids) {
+	if c.parked == nil || c.woken {
 		c.release()
+	} else if c.stream.fromIssuer && s.core.Issuer.Cancel(&c.ids) {
+		c.resume()
 	}
 }
 
@@ -215,13 +224,13 @@ func (c *conn) refuseEach(refusal *api.Refusal, requests int) {
 func (c *conn) call(work func() ([]byte, error)) {
 	var reply []byte
 	var err error
-	c.parked = func(c *conn) {
+	c.park(func(c *conn) {
 		if err != nil {
 			c.refuse(api.AsRefusal(err))
 		} else {
 			c.server.out = append(c.server.out, reply...)
 		}
-	}
+	})
 	go func() {
 		reply, err = work()
 		c.wake()

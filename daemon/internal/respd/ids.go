@@ -63,7 +63,8 @@ func (c *conn) orderIDs(wanted stream) {
 	if c.server.core.Issuer.Place(&c.ids, wanted.count) {
 		c.startIDs()
 	} else {
-		c.parked, c.stream.fromIssuer = (*conn).startIDs, true
+		c.stream.fromIssuer = true
+		c.park((*conn).startIDs)
 	}
 }
 
@@ -79,7 +80,7 @@ func nextSeq(c *conn, args [][]byte, repeats int) {
 	} else if c.server.core.Sequences.Place(&c.numbers, args[1], wanted.count) {
 		c.startNumbers()
 	} else {
-		c.parked = (*conn).startNumbers
+		c.park((*conn).startNumbers)
 	}
 }
 

@@ -4,6 +4,7 @@ package respd
 
 import (
 	"errors"
+	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -12,12 +13,13 @@ import (
 // poller is level-triggered epoll.
 type poller struct {
 	fd     int
+	spare  bool // another processor can run goroutines while the loop holds one
 	events [256]unix.EpollEvent
 }
 
 func newPoller() (*poller, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	return &poller{fd: fd}, err
+	return &poller{fd: fd, spare: runtime.GOMAXPROCS(0) > 1}, err
 }
 
 func (p *poller) close() { _ = unix.Close(p.fd) }
@@ -34,15 +36,32 @@ func (p *poller) change(fd int, want interest) error { return p.control(unix.EPO
 func (p *poller) remove(fd int) { _ = p.control(unix.EPOLL_CTL_DEL, fd, wantNothing) }
 
 // wait appends the events that come within timeoutMs; -1 waits for ever.
-func (p *poller) wait(ready []event, timeoutMs int) ([]event, error) {
-	n, err := unix.EpollWait(p.fd, p.events[:], timeoutMs)
-	if errors.Is(err, unix.EINTR) {
-		return ready, nil
+// alone says that no other goroutine is working for the loop.
+func (p *poller) wait(ready []event, timeoutMs int, alone bool) (_ []event, err error) {
+	var n int
+	switch {
+	case timeoutMs == 0:
+		n = p.take(0)
+	case alone && p.spare:
+		// Under load the next request is microseconds away. Sleeping for it behind the
+		// scheduler's back keeps the loop on its thread, and the other threads asleep.
+		n = p.take(1)
+	}
+	if n <= 0 && timeoutMs != 0 {
+		if n, err = unix.EpollWait(p.fd, p.events[:], timeoutMs); errors.Is(err, unix.EINTR) {
+			err = nil
+		}
 	}
 	for _, e := range p.events[:max(n, 0)] {
 		ready = append(ready, event{fd: int(e.Fd), hungUp: e.Events&(unix.EPOLLHUP|unix.EPOLLERR) != 0})
 	}
 	return ready, err
+}
+
+// take is epoll_wait without the scheduler. A failure reads as no events, and shows in the full wait.
+func (p *poller) take(timeoutMs uintptr) int {
+	n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events[0])), uintptr(len(p.events)), timeoutMs, 0, 0)
+	return int(n)
 }
 
 // The sockets never block, so the scheduler need not hear of these calls,

@@ -97,7 +97,8 @@ func (c *conn) gather(cmd *command, args [][]byte) bool {
 
 func (c *conn) submit() {
 	if job := &c.script.job; len(job.Ops) > 0 || len(job.Watches) > 0 {
-		c.parked, c.server.jobs = (*conn).startReplay, append(c.server.jobs, job)
+		c.server.jobs = append(c.server.jobs, job)
+		c.park((*conn).startReplay)
 	} else {
 		c.startReplay()
 	}

@@ -64,6 +64,7 @@ type Server struct {
 	conns     []*conn // by descriptor
 	connected int
 	open      int // includes closed connections whose work is still under way
+	parked    int
 	held      int
 	lastID    int64
 	runnable  []*conn
@@ -120,7 +121,7 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 	var events []event
 	var backlog []*conn
 	for s.stopAt.IsZero() || s.draining() {
-		if events, err = s.poller.wait(events[:0], s.timeoutMs()); err != nil {
+		if events, err = s.poller.wait(events[:0], s.timeoutMs(), s.parked == 0); err != nil {
 			return fmt.Errorf("the event loop failed: %w", err)
 		}
 		backlog, s.runnable = s.runnable, backlog[:0]

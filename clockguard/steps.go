@@ -62,6 +62,9 @@ func (w *Watch) Observe() Observation {
 	return seen
 }
 
+// WallMs reads the clock without judging it.
+func (w *Watch) WallMs() int64 { return w.clock.Read().WallMs() }
+
 // Trust accepts the clock as it was set at that reading. A later jump is a new leap.
 func (w *Watch) Trust(r Reading) {
 	w.mu.Lock()

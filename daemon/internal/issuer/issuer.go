@@ -57,6 +57,7 @@ type Issuer struct {
 	recordedMs   int64 // what this process last put in the state file
 	streak       int   // ticks in a row that were used
 	cursor       cursor
+	allowed      period // the open tick, for as long as the verdict on it stands
 	small, large queue
 	totals       Totals
 }
@@ -69,6 +70,10 @@ type lane struct {
 }
 
 func (l lane) covers(tick int64) bool { return l.firstTick <= tick && tick <= l.lastTick }
+
+type period struct{ startMs, endMs int64 }
+
+func (p period) holds(unixMs int64) bool { return p.startMs <= unixMs && unixMs < p.endMs }
 
 // Totals counts the issuer's work since it started.
 type Totals struct {
@@ -101,14 +106,14 @@ func (i *Issuer) Supply(supply Supply) {
 		}
 	}
 	slices.SortFunc(lanes, func(a, b lane) int { return cmp.Compare(a.bits, b.bits) })
-	i.supply, i.lanes = supply, lanes
+	i.supply, i.lanes, i.allowed = supply, lanes, period{}
 }
 
 // Stop ends issuing for good, and returns the last issued time.
 func (i *Issuer) Stop() (lastIssuedMs int64) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.stopped = true
+	i.stopped, i.allowed = true, period{}
 	i.serve()
 	if i.recordedMs > i.lastMs {
 		_ = i.config.State.RecordIssued(i.lastMs) // failing that, the file errs on the safe side

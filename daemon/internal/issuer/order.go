@@ -57,6 +57,10 @@ func (i *Issuer) Place(order *Order, count int) (done bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	*order = Order{Done: order.Done, Runs: order.Runs[:0], count: count, missing: count, queued: true}
+	if i.first() == nil && i.allowed.holds(i.config.Watch.WallMs()) && i.draw(order, count) == count {
+		i.finish(order, nil)
+		return true
+	}
 	if count <= smallOrder {
 		i.small.push(order)
 	} else {
@@ -133,7 +137,7 @@ func (i *Issuer) serve() time.Duration {
 	}
 	now := i.observe()
 	verdict := i.judge(now)
-	if verdict.wait > 0 {
+	if i.allowed = (period{}); verdict.wait > 0 {
 		return verdict.wait
 	}
 	if verdict.refusal == nil && verdict.tick > i.cursor.tick {
@@ -147,6 +151,7 @@ func (i *Issuer) serve() time.Duration {
 		}
 		return 0
 	}
+	i.allowed = period{i.supply.Layout.StartOf(verdict.tick), i.supply.Layout.StartOf(verdict.tick + 1)}
 	// Small orders go first, so a flood of batches cannot delay them,
 	// but with half the tick at most, so they cannot starve batches either.
 	i.share(&i.small, max(i.supply.Layout.PerTick()*len(i.lanes)/2, 1))
@@ -159,7 +164,7 @@ func (i *Issuer) serve() time.Duration {
 		i.cursor.full = true
 		i.totals.FullTicks++
 	}
-	return now.Until(i.supply.Layout.StartOf(verdict.tick + 1))
+	return now.Until(i.allowed.endMs)
 }
 
 // share serves a queue in turn. The order that the tick runs out on goes to the back.

@@ -25,10 +25,7 @@ type command struct {
 	basic bool
 }
 
-const (
-	many         = resp.MaxArguments
-	maxNameBytes = 16
-)
+const many = resp.MaxArguments
 
 var commands = map[string]*command{}
 
@@ -92,30 +89,13 @@ func init() {
 	}
 }
 
-func (c *conn) lookUp(args [][]byte) (*command, *api.Refusal) {
-	var upper [maxNameBytes]byte
-	name := upper[:copy(upper[:], args[0])]
-	for i, char := range name {
-		if 'a' <= char && char <= 'z' {
-			name[i] -= 'a' - 'A'
-		}
-	}
-	switch cmd := commands[string(name)]; {
-	case cmd == nil:
-		return nil, api.Refuse(api.BadRequest, "unknown command %.40q; this is snowflaked, which serves NEXTID, NEXTSEQ and integer counters", args[0])
-	case len(args)-1 < cmd.minArgs || len(args)-1 > cmd.maxArgs:
-		return nil, api.Refuse(api.BadRequest, "wrong number of arguments for '%s' command", strings.ToLower(cmd.name))
-	case !cmd.basic && c.server.core.Fault != nil:
-		return nil, c.server.core.Fault
-	default:
-		return cmd, nil
-	}
-}
-
 // dispatch handles the request at the front of in, and returns how many bytes it has used up.
 // That is none if the counter commands before it have to be answered first.
-func (c *conn) dispatch(args [][]byte, in []byte, size int) (used int) {
-	cmd, refusal := c.lookUp(args)
+func (c *conn) dispatch(request *request, in []byte) (used int) {
+	cmd, args, size, refusal := request.cmd, request.args, request.size, request.refusal
+	if fault := c.server.core.Fault; fault != nil && refusal == nil && !cmd.basic {
+		refusal = fault
+	}
 	gathers := refusal == nil && cmd.plan != nil && !c.txn.open
 	switch {
 	case gathers && c.gather(cmd, args):

@@ -120,13 +120,16 @@ func (c *conn) process(in []byte) (rest []byte) {
 			c.replay()
 			continue
 		}
-		args, size, err := resp.ParseRequest(in, s.args[:0])
-		s.args = args
+		if len(in) == 0 && c.script == nil {
+			c.backlog = false
+			break
+		}
+		request, err := s.requests.parse(in)
 		switch {
-		case size > 0 && len(args) == 0:
-			in = in[size:]
-		case size > 0:
-			in = in[c.dispatch(args, in, size):]
+		case request.size > 0 && len(request.args) == 0:
+			in = in[request.size:]
+		case request.size > 0:
+			in = in[c.dispatch(request, in):]
 		case c.script != nil:
 			c.submit()
 		case err != nil:

@@ -72,7 +72,7 @@ type Server struct {
 	turns     []turn
 	in, out   []byte
 	outLimit  int // where the running connection's chunk of out ends
-	args      [][]byte
+	requests  parser
 
 	acceptAt           time.Time // when to listen again after running out of descriptors
 	complainedAt       time.Time

@@ -5,6 +5,7 @@ package respd
 import (
 	"errors"
 	"runtime"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -60,7 +61,7 @@ func (p *poller) wait(ready []event, timeoutMs int, alone bool) (_ []event, err 
 
 // take is epoll_wait without the scheduler. A failure reads as no events, and shows in the full wait.
 func (p *poller) take(timeoutMs uintptr) int {
-	n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events[0])), uintptr(len(p.events)), timeoutMs, 0, 0)
+	n, _, _ := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events[0])), uintptr(len(p.events)), timeoutMs, 0, 0)
 	return int(n)
 }
 
@@ -68,11 +69,11 @@ func (p *poller) take(timeoutMs uintptr) int {
 // and recvfrom and sendto skip the file layer's checks that read and write go through.
 
 func receive(fd int, buffer []byte) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), 0, 0, 0)
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), 0, 0, 0)
 	return int(n), errno
 }
 
 func send(fd int, data []byte) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), unix.MSG_NOSIGNAL, 0, 0)
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), unix.MSG_NOSIGNAL, 0, 0)
 	return int(n), errno
 }

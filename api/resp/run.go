@@ -58,7 +58,8 @@ func AppendRun(out []byte, run api.Run, framing Framing) []byte {
 		for filled := width; filled < len(block); filled *= 2 {
 			copy(block[filled:], block[:filled])
 		}
-		for at, ending := 2*width-trailer-2, int(first%100)+1; at < len(block); at, ending = at+width, ending+1 {
+		for n := 1; n < alike; n++ {
+			at, ending := (n+1)*width-trailer-2, int(first%100)+n
 			block[at], block[at+1] = byte('0'+ending/10), byte('0'+ending%10)
 		}
 	}

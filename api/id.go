@@ -50,7 +50,7 @@ func ParseID(text string) (ID, error) {
 	case err == nil && n >= 0:
 		return ID(n), nil
 	case floatingPoint.MatchString(text):
-		return 0, fmt.Errorf("%.40q is a floating-point number, which has lost the ID's last digits; export the column as text", text)
+		return 0, fmt.Errorf("%.40q is a floating-point number, which cannot be trusted with an ID's last digits; export the column as text", text)
 	case err != nil && !errors.Is(err, strconv.ErrRange):
 		return 0, fmt.Errorf("%.40q is not an ID: an ID is a whole number in decimal", text)
 	case strings.HasPrefix(text, "-"):

@@ -1,6 +1,7 @@
 package systemd
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 
@@ -14,7 +15,7 @@ func StderrIsJournal() bool {
 	return connected
 }
 
-// JournalWriter starts each log entry with its priority, which journalctl -p filters on.
+// JournalWriter starts each log line with its priority, which journalctl -p filters on.
 type JournalWriter struct{ io.Writer }
 
 // LevelWrite implements hclog.LevelWriter.
@@ -28,6 +29,10 @@ func (w JournalWriter) LevelWrite(level hclog.Level, entry []byte) (int, error) 
 	case level == hclog.Info:
 		priority = journal.PriInfo
 	}
-	_, err := fmt.Fprintf(w.Writer, "<%d>%s", priority, entry)
+	var lines []byte
+	for line := range bytes.Lines(entry) { // the journal makes a record of each
+		lines = fmt.Appendf(lines, "<%d>%s", priority, line)
+	}
+	_, err := w.Write(lines)
 	return len(entry), err
 }

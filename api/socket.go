@@ -43,7 +43,7 @@ func FindSocket() (string, error) {
 // CheckPrivate returns an error if another user could plant a socket in dir.
 func CheckPrivate(dir string) error {
 	info, err := os.Lstat(dir)
-	if err == nil && !(info.IsDir() && isPrivate(info)) {
+	if err == nil && (!info.IsDir() || !isPrivate(info)) {
 		return fmt.Errorf("%s is not a directory private to this user; remove it or name another socket", dir)
 	}
 	return err

@@ -61,7 +61,7 @@ func (l *lane) run(prepare func(), operation func() error) error {
 	defer l.mu.Unlock()
 	if l.abandoned {
 		select {
-		case <-l.done:
+		case <-l.done: //nolint:errcheck // its caller was told ErrStalled
 			l.abandoned = false
 		default:
 			return ErrStalled

@@ -207,8 +207,8 @@ func TestScanFindsEveryMatchOnce(t *testing.T) {
 	} {
 		var found []string
 		scan := client.Scan(ctx, 0, pattern, 10).Iterator()
-		for scan.Next(ctx) {
-			found = append(found, scan.Val())
+		for name := range scan.Vals(ctx) {
+			found = append(found, name)
 		}
 		if slices.Sort(found); scan.Err() != nil || len(found) != want || len(slices.Compact(found)) != want {
 			t.Errorf("%.20q: %d names, %v; want %d", pattern, len(found), scan.Err(), want)

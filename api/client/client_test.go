@@ -49,7 +49,8 @@ func TestConcurrentCallsGetUniqueFreshOrderedIDsAcrossRestarts(t *testing.T) {
 					mu.Lock()
 					floor, began := highest, time.Now()
 					mu.Unlock()
-					ids, err := make([]api.ID, 1), error(nil)
+					var err error
+					ids := make([]api.ID, 1)
 					if count := []int{1, 1, 3, 300}[n%4]; count == 1 {
 						ids[0], err = c.Next(t.Context())
 					} else if ids, err = c.NextN(t.Context(), count); err == nil && (len(ids) != count || !slices.IsSorted(ids)) {

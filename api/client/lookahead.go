@@ -72,7 +72,7 @@ func (l *lookahead) refillAhead(now time.Duration) {
 	if l.refill == nil && l.waiters == 0 && l.stocked < l.demand() {
 		refill := &draw{count: l.demand(), done: make(chan struct{})}
 		l.refill = refill
-		go l.fetch(context.Background(), refill, now, 0)
+		go func() { _, _ = l.fetch(context.Background(), refill, now, 0) }() // waiters read the error in refill
 	}
 }
 

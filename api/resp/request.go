@@ -114,9 +114,10 @@ func cutWord(text []byte) (word, rest []byte, ok bool) {
 		return bytes.Cut(text[1:], []byte{'\''})
 	case '"':
 		for i := 1; i < len(text); i++ {
-			if text[i] == '\\' {
+			switch text[i] {
+			case '\\':
 				i++
-			} else if text[i] == '"' {
+			case '"':
 				plain, err := strconv.Unquote(string(text[:i+1]))
 				return []byte(plain), text[i+1:], err == nil
 			}

@@ -100,9 +100,9 @@ func (o outcome) prints(code int, texts ...string) outcome {
 }
 
 // complains expects an exit code and some texts on standard error.
-func (o outcome) complains(code int, texts ...string) outcome {
+func (o outcome) complains(code int, texts ...string) {
 	o.t.Helper()
-	return o.expect(code, o.stderr, texts)
+	o.expect(code, o.stderr, texts)
 }
 
 func (o outcome) expect(code int, stream string, texts []string) outcome {

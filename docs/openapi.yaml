@@ -1,0 +1,217 @@
+openapi: 3.1.0
+info:
+  title: snowflaked
+  version: "1"
+  description: |
+    Served on a Unix socket, /run/snowflaked/http.sock for the system service:
+
+        curl --unix-socket /run/snowflaked/http.sock http://localhost/v1/id
+
+    The socket's permissions are the only access control. --metrics-listen also serves
+    /metrics and /healthz on TCP, and nothing else.
+
+    An unknown path is 404 and a method other than GET or HEAD is 405, both in plain text.
+    A client past the connection limit gets 503 with the code ERR, whatever its path.
+  license: { name: Apache-2.0, identifier: Apache-2.0 }
+servers:
+  - url: http://localhost
+security: []
+
+paths:
+  /v1/id:
+    get:
+      operationId: nextId
+      summary: Draw one ID
+      responses:
+        "200":
+          description: A new ID. It is sent with Cache-Control no-store, as a cached ID would be a duplicate.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id]
+                properties:
+                  id: { $ref: "#/components/schemas/ID" }
+        "503": { $ref: "#/components/responses/Refused" }
+
+  /v1/ids:
+    get:
+      operationId: nextIds
+      summary: Draw several IDs
+      parameters:
+        - { name: "n", in: query, required: true, schema: { type: integer, minimum: 1, maximum: 100000 } }
+      responses:
+        "200":
+          description: n new IDs in increasing order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ids]
+                properties:
+                  ids: { type: array, minItems: 1, items: { $ref: "#/components/schemas/ID" } }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "503": { $ref: "#/components/responses/Refused" }
+
+  /v1/decode/{id}:
+    get:
+      operationId: decode
+      summary: Take an ID apart with the daemon's layout
+      parameters:
+        - { name: id, in: path, required: true, schema: { $ref: "#/components/schemas/ID" } }
+      responses:
+        "200":
+          description: The ID's fields.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Parts" }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "503": { $ref: "#/components/responses/Refused" }
+
+  /v1/status:
+    get:
+      operationId: status
+      summary: The daemon's report on itself
+      responses:
+        "200":
+          description: The status, also while the daemon refuses. It does not wait for etcd.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Status" }
+
+  /v1/slots:
+    get:
+      operationId: slots
+      summary: List the cluster's used slots, read from etcd
+      responses:
+        "200":
+          description: Every slot that is live, held or reserved.
+          content:
+            application/json:
+              schema: { type: array, items: { $ref: "#/components/schemas/SlotInfo" } }
+        "503": { $ref: "#/components/responses/Refused" }
+
+  /healthz:
+    get:
+      operationId: health
+      summary: Whether the daemon is issuing
+      responses:
+        "200":
+          description: It is issuing.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [state]
+                properties:
+                  state: { enum: [serving, degraded] }
+        "503":
+          description: It is not. The message leaves the cause out, since this can be reached from the network.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Refusal" }
+
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Prometheus metrics
+      responses:
+        "200":
+          description: The metrics that install.md lists.
+          content:
+            text/plain:
+              schema: { type: string }
+        "503":
+          description: Eight scrapes are in progress already.
+
+components:
+  responses:
+    BadRequest:
+      description: The request is wrong. The code is ERR.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Refusal" }
+    Refused:
+      description: The daemon cannot do this now. clients.md says which codes to retry.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Refusal" }
+
+  schemas:
+    ID:
+      type: string
+      pattern: "^[0-9]{1,19}$"
+      description: An integer below 2^63. It is a string because JavaScript rounds numbers above 2^53.
+      examples: ["1050118621198921728"]
+
+    Refusal:
+      type: object
+      required: [code, message]
+      properties:
+        code: { enum: [CLOCKBEHIND, CLOCKAHEAD, NOSLOT, EXHAUSTED, STORAGE, UNAVAILABLE, ERR] }
+        message: { type: string, description: The cause and the remedy. }
+
+    Slot:
+      type: object
+      required: [datacenter, worker]
+      properties:
+        datacenter: { type: integer, description: 0 in a layout without that field. }
+        worker: { type: integer }
+
+    Parts:
+      allOf: [{ $ref: "#/components/schemas/Slot" }]
+      required: [id, time, unix_ms, sequence]
+      properties:
+        id: { $ref: "#/components/schemas/ID" }
+        time: { type: string, format: date-time }
+        unix_ms: { type: integer, format: int64 }
+        sequence: { type: integer }
+
+    SlotInfo:
+      allOf: [{ $ref: "#/components/schemas/Slot" }]
+      required: [host, live, held, until]
+      properties:
+        host: { type: string }
+        live: { type: boolean, description: A daemon holds its lease. }
+        held: { type: boolean, description: Fenced off with the hold command. }
+        until: { type: [string, "null"], format: date-time, description: The end of its reservation. }
+        since: { type: string, format: date-time }
+        pid: { type: integer }
+        version: { type: string }
+        note: { type: string }
+
+    Status:
+      type: object
+      required: [state, reason, slots, reserved_until, last_issued, layout, warnings, version, cluster_id, state_dir, reserve_ms, etcd]
+      properties:
+        state: { enum: [serving, degraded, refusing] }
+        reason: { type: string, description: The cause and the remedy; empty while serving. }
+        slots: { type: array, items: { $ref: "#/components/schemas/Slot" } }
+        reserved_until: { type: [string, "null"], format: date-time }
+        last_issued: { type: [string, "null"], format: date-time }
+        layout:
+          type: [object, "null"]
+          description: Null until the cluster's layout is known.
+          required: [name, fields, epoch, tick]
+          properties:
+            name: { type: string, description: A preset's name or "custom". }
+            fields: { type: string, examples: ["time:41,datacenter:5,worker:5,sequence:12"] }
+            epoch: { type: string, format: date-time }
+            tick: { type: string, examples: [1ms] }
+        warnings: { type: array, items: { type: string } }
+        version: { type: string }
+        cluster_id: { type: string }
+        state_dir: { type: string }
+        reserve_ms: { type: integer, description: The longest reservation that the daemon takes. }
+        etcd:
+          type: [object, "null"]
+          description: Null until etcd has been asked.
+          required: [embedded, version, used_bytes, file_bytes, quota_bytes, compacted]
+          properties:
+            embedded: { type: boolean }
+            error: { type: string, description: Why the other fields are missing or old. }
+            version: { type: string }
+            used_bytes: { type: integer, format: int64 }
+            file_bytes: { type: integer, format: int64 }
+            quota_bytes: { type: integer, format: int64 }
+            compacted: { type: boolean, description: Whether its history has ever been compacted. }

@@ -41,7 +41,13 @@ func (r *Registry) Renew(ctx context.Context, lease Lease) error {
 	r.renewing.Lock()
 	defer r.renewing.Unlock()
 	renewed, err := call(ctx, r, func(ctx context.Context, conn *Conn) (*pb.LeaseKeepAliveResponse, error) {
+		reused := r.renewals != nil
 		renewed, err := r.exchange(ctx, conn, lease)
+		if err != nil && reused && ctx.Err() == nil {
+			// A stream dies with its member or its token, which says nothing about etcd as it is now.
+			r.dropRenewals()
+			renewed, err = r.exchange(ctx, conn, lease)
+		}
 		if err != nil {
 			r.dropRenewals()
 			if ctx.Err() != nil {

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -52,7 +53,7 @@ func (e External) Backend(log hclog.Logger) (Backend, error) {
 			return nil, err
 		}
 		config := clientv3.Config{
-			Endpoints: endpoints, TLS: secure, Username: e.User, Password: password, Logger: zaplog.New(log),
+			Endpoints: endpoints, TLS: secure, Username: e.User, Password: password, Logger: zaplog.NewForClient(log),
 			// Keepalive is what takes a silent member out of rotation; 10 s is gRPC's minimum.
 			DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: CallTimeout,
 			DialOptions: []grpc.DialOption{grpc.WithConnectParams(reconnect), grpc.WithChainUnaryInterceptor(noteConnection)},
@@ -90,7 +91,7 @@ func (e External) endpoints() ([]string, error) {
 		switch {
 		case strings.Contains(given, "@"):
 			return nil, errors.New("--etcd must not contain a user or password; use --etcd-user and --etcd-password-file")
-		case err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" || strings.Trim(parsed.Path, "/") != "":
+		case err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || !hasAddress(parsed) || strings.Trim(parsed.Path, "/") != "":
 			return nil, fmt.Errorf("--etcd: %.80q is not a URL such as http://etcd1:2379", given)
 		case len(urls) > 0 && !strings.HasPrefix(urls[0], parsed.Scheme+":"):
 			return nil, errors.New("--etcd mixes http:// and https://; use one of them for all members")
@@ -104,6 +105,11 @@ func (e External) endpoints() ([]string, error) {
 	}
 	slices.Sort(urls)
 	return slices.Compact(urls), nil
+}
+
+func hasAddress(endpoint *url.URL) bool {
+	port, err := strconv.ParseUint(endpoint.Port(), 10, 16)
+	return endpoint.Hostname() != "" && (endpoint.Port() == "" || err == nil && port != 0)
 }
 
 // tlsConfig reads the client certificate anew for each handshake, so it can be rotated in place.

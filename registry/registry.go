@@ -14,6 +14,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -39,7 +40,7 @@ type Backend struct {
 	Embedded bool
 	// QuotaBytes is assumed for a server that does not report its own.
 	QuotaBytes int64
-	// Connect is tried until it succeeds once.
+	// Connect is tried until it succeeds, and again if etcd comes to reject the password.
 	Connect func(context.Context) (*Conn, error)
 }
 
@@ -88,14 +89,14 @@ func (r *Registry) connect(ctx context.Context) (*Conn, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if r.conn.Load() == nil {
-		conn, err := r.backend.Connect(ctx)
-		if err != nil {
-			return nil, err
-		}
+	if conn := r.conn.Load(); conn != nil {
+		return conn, nil
+	}
+	conn, err := r.backend.Connect(ctx)
+	if err == nil {
 		r.conn.Store(conn)
 	}
-	return r.conn.Load(), nil
+	return conn, err
 }
 
 // call runs one request with a deadline. A member without a leader fails it at once.
@@ -111,6 +112,10 @@ func call[Response any](ctx context.Context, r *Registry, request func(context.C
 	}
 	var sent delivery
 	response, err = request(context.WithValue(ctx, deliveryKey{}, &sent), conn)
+	// The client keeps the password that it was made with, so only a new one reads a changed file.
+	if errors.Is(rpctypes.Error(err), rpctypes.ErrAuthFailed) && r.conn.CompareAndSwap(conn, nil) {
+		_ = conn.Close()
+	}
 	return response, r.explain(sent.qualify(err))
 }
 

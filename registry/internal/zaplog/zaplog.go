@@ -14,11 +14,19 @@ import (
 // it warns on a healthy start and on every retry, and the daemon reports outages itself.
 func New(log hclog.Logger) *zap.Logger { return zap.New(core{log: log.Named("etcd")}) }
 
-type core struct{ log hclog.Logger }
+// NewForClient demotes errors too: the client also returns each to its caller, and would log it at every retry.
+func NewForClient(log hclog.Logger) *zap.Logger {
+	return zap.New(core{log: log.Named("etcd"), client: true})
+}
 
-func demote(level zapcore.Level) hclog.Level {
+type core struct {
+	log    hclog.Logger
+	client bool
+}
+
+func (c core) demote(level zapcore.Level) hclog.Level {
 	switch {
-	case level >= zapcore.ErrorLevel:
+	case level >= zapcore.ErrorLevel && !c.client:
 		return hclog.Error
 	case level >= zapcore.InfoLevel:
 		return hclog.Debug
@@ -38,9 +46,11 @@ func pairs(fields []zapcore.Field) []any {
 	return args
 }
 
-func (c core) Enabled(level zapcore.Level) bool { return demote(level) >= c.log.GetLevel() }
+func (c core) Enabled(level zapcore.Level) bool { return c.demote(level) >= c.log.GetLevel() }
 
-func (c core) With(fields []zapcore.Field) zapcore.Core { return core{c.log.With(pairs(fields)...)} }
+func (c core) With(fields []zapcore.Field) zapcore.Core {
+	return core{c.log.With(pairs(fields)...), c.client}
+}
 
 func (c core) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
 	if c.Enabled(entry.Level) {
@@ -54,7 +64,7 @@ func (c core) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	if entry.Message == "failed to update storage version" {
 		entry.Level = zapcore.WarnLevel
 	}
-	c.log.Log(demote(entry.Level), entry.Message, pairs(fields)...)
+	c.log.Log(c.demote(entry.Level), entry.Message, pairs(fields)...)
 	return nil
 }
 

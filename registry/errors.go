@@ -42,6 +42,8 @@ func (r *Registry) explain(err error) error {
 		return nil
 	case errors.Is(err, rpctypes.ErrLeaseNotFound):
 		return ErrLeaseLost
+	case errors.Is(err, rpctypes.ErrNoSpace) && r.backend.Embedded:
+		return fmt.Errorf("%s is full (%w); restart with a larger --etcd-quota", name, err)
 	case errors.Is(err, rpctypes.ErrNoSpace):
 		return fmt.Errorf("%s is full (%w); compact and defragment it, run etcdctl alarm disarm, and turn on auto-compaction", name, err)
 	case isAny(err, rpctypes.ErrPermissionDenied, rpctypes.ErrUserEmpty, rpctypes.ErrAuthFailed):

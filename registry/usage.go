@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -26,6 +27,12 @@ func (r *Registry) Usage(ctx context.Context) (api.EtcdStatus, error) {
 	usage.UsedBytes, usage.FileBytes = cmp.Or(status.DbSizeInUse, status.DbSize), status.DbSize
 	usage.Compacted, err = r.compacted(ctx)
 	return usage, err
+}
+
+// Remeasure makes a later Usage show the room that a compaction has freed. etcd counts freed pages
+// only after further commits, and a short lease causes two that add nothing to its history.
+func (r *Registry) Remeasure(ctx context.Context) {
+	_, _ = r.Grant(ctx, time.Second) // failing that, the marks' writes do the same within minutes
 }
 
 // compacted reports whether etcd's history has ever been compacted.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
@@ -78,6 +80,7 @@ func (s *Server) Run(ctx context.Context) error {
 		Leases:  adapter.LeaseServerToLeaseClient(v3rpc.NewQuotaLeaseServer(server)),
 		Members: adapter.MaintenanceServerToMaintenanceClient(v3rpc.NewMaintenanceServer(server, nil)),
 	}
+	s.disarmQuotaAlarm(ctx, server)
 	close(s.ready)
 	return s.keepCompact(ctx, server)
 }
@@ -89,6 +92,19 @@ func (s *Server) start() (etcd *embed.Etcd, err error) {
 		}
 	}()
 	return embed.StartEtcd(s.config)
+}
+
+// disarmQuotaAlarm lets a raised quota take effect, since etcdctl cannot reach this etcd.
+// If it is still full, the next write raises the alarm again.
+func (s *Server) disarmQuotaAlarm(ctx context.Context, server *etcdserver.EtcdServer) {
+	for _, alarm := range server.Alarms() {
+		if alarm.Alarm != pb.AlarmType_NOSPACE {
+			continue
+		}
+		if _, err := server.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}); err != nil {
+			s.log.Warn("could not clear the embedded etcd's quota alarm", "cause", err.Error())
+		}
+	}
 }
 
 // keepCompact drops history by volume, which etcd's own compactors cannot: nothing here reads it.
@@ -106,8 +122,10 @@ func (s *Server) keepCompact(ctx context.Context, server *etcdserver.EtcdServer)
 		}
 		revision, size := server.KV().Rev(), server.Backend().SizeInUse()
 		smallest = min(smallest, size)
-		if history := revision - server.KV().FirstRev(); history >= maxRevisions || history > 0 && size-smallest >= maxGrowthBytes {
-			if _, err := s.conn.Compact(ctx, revision); err != nil && ctx.Err() == nil {
+		// Near the quota writes are refused, so waiting for more of them would be waiting for ever.
+		wantsRoom := size-smallest >= maxGrowthBytes || size >= s.config.QuotaBackendBytes/3
+		if history := revision - server.KV().FirstRev(); history >= maxRevisions || history > 0 && wantsRoom {
+			if _, err := s.conn.Compact(ctx, revision, clientv3.WithCompactPhysical()); err != nil && ctx.Err() == nil {
 				s.log.Debug("compaction failed and will be tried again", "error", err)
 			}
 			smallest = size

@@ -178,11 +178,11 @@ func (e *Engine) update(ctx context.Context) error {
 			return err
 		}
 	}
-	full := e.config.Quota.check(ctx)
+	full, brimming := e.config.Quota.check(ctx)
 	counters, err := e.config.Registry.Update(ctx, guesses, func(counters []registry.Counter) {
 		// The verdict comes second, so that it has seen any step that the reading has.
 		nowMs := e.config.Clock.Read().WallMs()
-		e.batch.decide(conditions{nowMs: nowMs, badClock: e.config.BadClock(), full: full}, counters)
+		e.batch.decide(conditions{nowMs: nowMs, badClock: e.config.BadClock(), full: full, brimming: brimming}, counters)
 	})
 	if err != nil {
 		return err

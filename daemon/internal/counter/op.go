@@ -85,6 +85,8 @@ type conditions struct {
 	badClock *api.Refusal
 	// full stops whatever would make etcd grow.
 	full *api.Refusal
+	// brimming means that full stops the blocks of existing sequences too.
+	brimming bool
 }
 
 func remove(c *registry.Counter) {
@@ -108,7 +110,7 @@ func (at conditions) forbids(op *Op, c *registry.Counter) *api.Refusal {
 	case Get, TTL, Watch, Delete, sweep:
 		return nil
 	case Reserve:
-		if c.Exists { // one write a block is too little to matter
+		if c.Exists && op.Value > 0 && !at.brimming { // one write a block fills etcd slowly
 			return nil
 		}
 	default:
@@ -143,7 +145,9 @@ func (at conditions) apply(op *Op, counters []registry.Counter) Result {
 		result.Refusal = add(c, c.Value, op.Value, errOverflow)
 		result.Value = c.Value
 	case Reserve:
-		result.Refusal = add(c, max(c.Value, op.Floor, 0), op.Value, errUsedUp)
+		if from := max(c.Value, op.Floor, 0); !c.Exists || from > c.Value || op.Value > 0 {
+			result.Refusal = add(c, from, op.Value, errUsedUp)
+		}
 		result.Value = c.Value
 	case Set:
 		result.Changed = at.set(op, c)

@@ -14,10 +14,16 @@ import (
 const (
 	WarnPercent   = 50
 	RefusePercent = 70
+	// Existing sequences get blocks for a while longer.
+	brimPercent = 85
 )
 
 // bytesPerWrite is what a small write costs etcd until it is compacted, besides its name.
 const bytesPerWrite = 230
+
+// etcd's size shows a write up to 100 ms late. Spending at most a hundredth of the quota
+// in this time keeps what it does not show yet to a few hundredths.
+const minHundredthTime = 25 * time.Millisecond
 
 // Quota follows how full etcd is, so that counters can never fill it and take IDs down.
 type Quota struct {
@@ -72,19 +78,23 @@ func over(usage *api.EtcdStatus, percent int64) bool {
 
 // check returns the refusal for writes if etcd is too full. It asks again
 // every second, and sooner if this host alone has written a hundredth of the quota.
-func (q *Quota) check(ctx context.Context) *api.Refusal {
+func (q *Quota) check(ctx context.Context) (full *api.Refusal, brimming bool) {
 	q.mu.Lock()
-	stale := q.usage == nil || time.Since(q.askedAt) > time.Second || q.usage.QuotaBytes > 0 && q.spent > q.usage.QuotaBytes/100
+	age := time.Since(q.askedAt)
+	stale := q.usage == nil || age > time.Second || q.usage.QuotaBytes > 0 && q.spent > q.usage.QuotaBytes/100
 	q.mu.Unlock()
 	if stale {
+		time.Sleep(minHundredthTime - age)
 		ctx, cancel := context.WithTimeout(ctx, registry.CallTimeout/4)
 		defer cancel()
-		q.Refresh(ctx)
+		if q.Refresh(ctx); over(q.Usage(), RefusePercent) {
+			q.registry.Remeasure(ctx)
+		}
 	}
 	if usage := q.Usage(); over(usage, RefusePercent) {
-		return api.Refuse(api.Unavailable, "nothing was applied: %s", Warning(usage))
+		return api.Refuse(api.Unavailable, "nothing was applied: %s", Warning(usage)), over(usage, brimPercent)
 	}
-	return nil
+	return nil, false
 }
 
 // spend notes a commit's writes and reports whether there were any.

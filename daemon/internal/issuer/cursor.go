@@ -20,18 +20,29 @@ type cursor struct {
 
 // open moves to a later tick, once the state file has it.
 func (i *Issuer) open(tick int64, firstOrder int) *api.Refusal {
-	layout := i.supply.Layout
 	if err := i.record(tick); err != nil {
 		return storageRefusal(err)
 	}
-	busy := i.cursor.full || i.cursor.used >= layout.PerTick()/2
-	i.lastMs, i.cursor = layout.StartOf(tick), cursor{tick: tick}
-	// Were quiet ticks to start at 0, most IDs would end in zeros and land in one shard.
-	// A random start, unlike a running one, cannot fall into step with a periodic caller.
-	if room := layout.PerTick() - firstOrder; !busy && layout.Step() == 1 && room > 0 {
-		i.cursor.sequence = i.config.Rand.IntN(min(room+1, maxShards))
-	}
+	i.lastMs, i.cursor = i.supply.Layout.StartOf(tick), cursor{tick: tick, sequence: i.firstSequence(firstOrder)}
 	return nil
+}
+
+// firstSequence is where the next tick starts. Were quiet ticks to start at 0, most IDs would end in zeros
+// and land in one shard. A random start, unlike a running one, cannot fall into step with a periodic caller.
+func (i *Issuer) firstSequence(firstOrder int) int {
+	layout := &i.supply.Layout
+	room := layout.PerTick() - firstOrder
+	if busy := i.cursor.full || i.cursor.used >= layout.PerTick()/2; busy || layout.Step() != 1 || room <= 0 {
+		return 0
+	}
+	// One draw is even only for powers of two: of 800 shards, 224 would get double. The sum of
+	// three is within about 2% for any number. The later two leave room for the load to double.
+	start, spare := i.config.Rand.IntN(min(room+1, maxShards)), room-maxShards-2*i.cursor.used
+	for draws := 1; draws < 3 && spare > 0; draws++ {
+		start += i.config.Rand.IntN(min(spare+1, maxShards))
+		spare -= maxShards
+	}
+	return start
 }
 
 // record makes the state file cover a tick. When every tick has been in use for a while it covers

@@ -167,7 +167,7 @@ func (k *Keeper) round(ctx context.Context) error {
 	}
 	k.store()
 	k.supply()
-	return nil
+	return nil //nolint:nilerr // the failure is now k.trouble, and the next round tries again
 }
 
 func (k *Keeper) tendAll(ctx context.Context) error {

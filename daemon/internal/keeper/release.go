@@ -47,7 +47,7 @@ func (k *Keeper) release(ctx context.Context, seat *seat, cluster registry.Clust
 			return err
 		}
 		if applied {
-			k.Log.Info("released a slot", "slot", seat.Slot.String())
+			k.Log.Info("released a slot", "slot", seat.String())
 			break
 		}
 		snapshot, err := k.Store.ReadSlots(ctx, k.plan.layout, []api.Slot{seat.Slot})

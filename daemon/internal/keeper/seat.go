@@ -67,7 +67,7 @@ func (k *Keeper) review(seat *seat, view registry.SlotView) {
 		k.drop(seat, "another host took it")
 	default:
 		// No holder leaves a mark below our ceiling, so etcd lost data. tend puts the claim back.
-		k.Log.Error("etcd has lost this slot's mark; putting it back", "slot", seat.Slot.String())
+		k.Log.Error("etcd has lost this slot's mark; putting it back", "slot", seat.String())
 		seat.FloorMs, seat.registered = max(seat.FloorMs, view.UntilMs()), false
 		k.supply()
 	}
@@ -75,7 +75,7 @@ func (k *Keeper) review(seat *seat, view registry.SlotView) {
 
 func (k *Keeper) confirm(seat *seat, ceilingMs int64) {
 	if !seat.confirmed {
-		k.Log.Info("acquired a slot", "slot", seat.Slot.String())
+		k.Log.Info("acquired a slot", "slot", seat.String())
 	}
 	seat.confirmed, seat.CeilingMs = true, max(seat.CeilingMs, ceilingMs)
 }
@@ -84,7 +84,7 @@ func (k *Keeper) confirm(seat *seat, ceilingMs int64) {
 func (k *Keeper) drop(gone *seat, why string) {
 	k.seats = slices.DeleteFunc(k.seats, func(s *seat) bool { return s == gone })
 	if gone.confirmed {
-		k.Log.Warn("lost a slot", "slot", gone.Slot.String(), "cause", why)
+		k.Log.Warn("lost a slot", "slot", gone.String(), "cause", why)
 		k.supply()
 		k.store()
 	}
@@ -96,7 +96,7 @@ func (k *Keeper) tend(ctx context.Context, seat *seat, cluster registry.ClusterV
 	if !seat.confirmed {
 		if k.veto != nil || cluster.Settling {
 			k.drop(seat, "it cannot be acquired now")
-			return nil
+			return nil //nolint:nilerr // a veto is a state, not a failure of this call
 		}
 		_, err := k.bid(ctx, seat, cluster, view)
 		return err

@@ -36,7 +36,7 @@ func (k *Keeper) resume() {
 		lead := min(max(now.Until(claim.CeilingMs), firstLead), k.plan.reserve)
 		k.seats = append(k.seats, &seat{claim: claim, confirmed: sameCluster, lead: lead, written: now})
 		if sameCluster {
-			k.Log.Info("resumed a slot", "slot", claim.Slot.String(), "reserved_until", api.FormatTime(utc(claim.CeilingMs)))
+			k.Log.Info("resumed a slot", "slot", claim.String(), "reserved_until", api.FormatTime(utc(claim.CeilingMs)))
 		}
 	}
 }

@@ -1,0 +1,202 @@
+package clustertest
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"snowflaked/api"
+	"snowflaked/api/resp"
+	"snowflaked/daemon/daemontest"
+)
+
+// ask repeats a command for as long as the daemon says that nothing was applied.
+func ask(t testing.TB, conn *daemontest.Conn, words ...string) (reply resp.Reply) {
+	t.Helper()
+	daemontest.Eventually(t, "an answer to "+words[0], func() error {
+		if reply = conn.Do(words...); errors.Is(reply.Err(), api.Unavailable) {
+			return reply.Err()
+		}
+		return nil
+	})
+	return reply
+}
+
+func expect(t testing.TB, conn *daemontest.Conn, want string, words ...string) {
+	t.Helper()
+	if got := daemontest.Show(ask(t, conn, words...)); got != want {
+		t.Fatalf("%.80q = %s, want %s", words, got, want)
+	}
+}
+
+func expectRefusal(t testing.TB, conn *daemontest.Conn, code api.Code, words ...string) {
+	t.Helper()
+	if reply := conn.Do(words...); !errors.Is(reply.Err(), code) {
+		t.Fatalf("%.80q = %s, want %s", words, daemontest.Show(reply), code)
+	}
+}
+
+func (s *site) awaitValue(key, want string) {
+	s.t.Helper()
+	daemontest.Eventually(s.t, want, func() error {
+		if found := s.entries(key); len(found) == 0 || string(found[0].Value) != want {
+			return fmt.Errorf("etcd has %v", found)
+		}
+		return nil
+	})
+}
+
+func TestCountersAreUnavailableWhileEtcdIsDownAndNothingIsApplied(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	host := etcd.host("").Start()
+	conn := host.Dial()
+	expect(t, conn, ":1", "INCR", "orders")
+	etcd.Stop()
+	awaitReason(t, host, api.Degraded, "connection refused")
+	for range 3 {
+		expectRefusal(t, conn, api.Unavailable, "INCR", "orders")
+		expectRefusal(t, conn, api.Unavailable, "GET", "orders")
+	}
+	etcd.Start()
+	expect(t, conn, ":2", "INCR", "orders")
+}
+
+func TestLostReplyIsUncertainAndNeverAppliedTwice(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	host, link := etcd.linkedHost("")
+	conn := host.Start().Dial()
+	expect(t, conn, ":1", "INCR", "orders")
+	link.CutReplies()
+	expectRefusal(t, conn, api.Uncertain, "INCR", "orders")
+	etcd.awaitValue(prefix+"counters/orders", `{"value":2}`)
+	expectRefusal(t, conn, api.Unavailable, "INCR", "orders")
+	link.Heal()
+	expect(t, conn, ":3", "INCR", "orders")
+}
+
+func TestWriteThatArrivesLateTakesNoIncrementBack(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	host, link := etcd.linkedHost("")
+	late, other := host.Start().Dial(), etcd.host("").Start().Dial()
+	expect(t, late, ":1", "INCR", "orders")
+	link.Cut()
+	expectRefusal(t, late, api.Uncertain, "INCR", "orders")
+	expect(t, other, ":11", "INCRBY", "orders", "10")
+	link.Heal()
+	expect(t, late, ":12", "INCR", "orders")
+}
+
+func TestSlowEtcdNeverDelaysAnotherConnectionsNextID(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	host, link := etcd.linkedHost("")
+	counting, drawing := host.Start().Dial(), host.Dial()
+	// An INCR that succeeds after the link is healed was still waiting when NEXTID was answered.
+	daemontest.Eventually(t, "an INCR that outlasts a NEXTID", func() error {
+		next := ask(t, counting, "INCR", "orders").Int + 1
+		link.CutReplies()
+		counting.Send("INCR orders\r\n")
+		etcd.awaitValue(prefix+"counters/orders", fmt.Sprintf(`{"value":%d}`, next))
+		check(t, drawing.Do("NEXTID").Err())
+		link.Heal()
+		return counting.Reply().Err()
+	})
+}
+
+func TestBusyNearHostsDoNotStarveADistantOne(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	distant, link := etcd.linkedHost("")
+	link.SetRoundTrip(20 * time.Millisecond)
+	distant.Start()
+	var nearWins, distantWins atomic.Int64
+	contend := func(host *daemontest.Host, wins *atomic.Int64) {
+		client := host.Client()
+		repeat(t, 0, func() {
+			if _, err := client.Incr(t.Context(), "hot"); err == nil {
+				wins.Add(1)
+			}
+		})
+	}
+	for _, near := range etcd.startHosts(2) {
+		contend(near, &nearWins)
+		contend(near, &nearWins)
+	}
+	awaitCount(t, "the near hosts to get busy", &nearWins, 20)
+	contend(distant, &distantWins)
+	awaitCount(t, "the distant host's increments", &distantWins, 30)
+	awaitCount(t, "the near hosts to go on", &nearWins, nearWins.Load()+20)
+}
+
+func TestDeadHostsTicketIsEvicted(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	conn := etcd.host("").Start().Dial()
+	var tickets []clientv3.Op
+	for queue := range 24 {
+		tickets = append(tickets, clientv3.OpPut(fmt.Sprintf("%sturns/%02d/DEAD", prefix, queue), "{}"))
+	}
+	etcd.do(clientv3.OpTxn(nil, tickets, nil))
+	expect(t, conn, ":1", "INCR", "orders")
+	etcd.awaitKeys(prefix + "turns/")
+}
+
+func TestWatchSeesAnotherHostsWrite(t *testing.T) {
+	t.Parallel()
+	hosts := settledSite(t, 1).startHosts(2)
+	watcher, other := hosts[0].Dial(), hosts[1].Dial()
+	for _, step := range []struct{ meanwhile, exec, after string }{
+		{"GET stock", "[:4]", `"4"`},
+		{"INCR unrelated", "[:4]", `"4"`},
+		{"INCR stock", "nil", `"6"`},
+		{"SET stock 5", "nil", `"5"`},
+		{"PEXPIRE stock 3600000", "nil", `"5"`},
+		{"DEL stock", "nil", "nil"},
+	} {
+		expect(t, watcher, "+OK", "SET", "stock", "5")
+		expect(t, watcher, "+OK", "WATCH", "stock")
+		check(t, ask(t, other, strings.Fields(step.meanwhile)...).Err())
+		expect(t, watcher, "+OK", "MULTI")
+		expect(t, watcher, "+QUEUED", "DECR", "stock")
+		expect(t, watcher, step.exec, "EXEC")
+		expect(t, other, step.after, "GET", "stock")
+	}
+}
+
+func TestOddNamesStayApartAndUnderTheCountersPrefix(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	host := etcd.host("").Start()
+	conn := host.Dial()
+	names := []string{
+		"", "/", "..", "../cluster", "../sequences/a", "/snowflaked/cluster", "a\x00b", "a\r\nb", "\x1b[2J", "\xff\xfe", "\ufffd",
+		"%", "%0A", "\n", "a b", "a+b", "注文", strings.Repeat("\x00", 512),
+	}
+	before := etcd.keys("")
+	for n, name := range names {
+		expect(t, conn, fmt.Sprint(":", n+1), "INCRBY", name, fmt.Sprint(n+1))
+	}
+	for _, key := range etcd.keys("") {
+		if !slices.Contains(before, key) && !strings.HasPrefix(key, prefix+"counters/") && key != prefix+"sweep" || api.Printable(key) != key {
+			t.Errorf("etcd has the key %q", key)
+		}
+	}
+	var listed []string
+	for entry, err := range host.Client().Counters(t.Context(), "*") {
+		check(t, err)
+		listed = append(listed, entry.Name)
+	}
+	slices.Sort(listed)
+	if slices.Sort(names); !slices.Equal(listed, names) {
+		t.Errorf("the counters are listed as %q", listed)
+	}
+}

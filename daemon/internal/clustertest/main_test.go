@@ -1,0 +1,15 @@
+package clustertest
+
+import (
+	"flag"
+	"log"
+	"testing"
+)
+
+// These tests mostly wait for leases and timeouts, so by default more of them run at once than there are cores.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}

@@ -1,0 +1,140 @@
+package clustertest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"snowflaked/api"
+	"snowflaked/daemon/daemontest"
+	"snowflaked/registry/etcdtest"
+)
+
+func (s *site) leader() (leader *etcdtest.Member) {
+	s.t.Helper()
+	daemontest.Eventually(s.t, "a leader", func() error {
+		for _, leader = range s.Members {
+			if leader.Etcd != nil && leader.Etcd.Server.Leader() == leader.Etcd.Server.MemberID() {
+				return nil
+			}
+		}
+		return errors.New("there is none")
+	})
+	return leader
+}
+
+func TestKilledLeaderFailsNoRequest(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 3)
+	hosts := etcd.startHosts(2)
+	finish := demandIDs(t, hosts...)
+	etcd.leader().Stop()
+	for _, host := range hosts {
+		etcd.awaitRegistered(awaitExtension(t, host))
+	}
+	etcd.host("").Start()
+	finish()
+}
+
+func TestLostQuorumFailsNoRequestWhileTheReservationLasts(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 3)
+	host := etcd.host("").Start()
+	awaitExtension(t, host)
+	finish := demandIDs(t, host)
+	etcd.Members[0].Stop()
+	etcd.Members[1].Stop()
+	awaitReason(t, host, api.Degraded, "no quorum")
+	check(t, mentions(daemontest.Show(host.Dial().Do("INCR", "orders")), "-UNAVAILABLE"))
+	etcd.Start()
+	etcd.awaitRegistered(awaitExtension(t, host))
+	finish()
+}
+
+func TestBlackHoledEndpointIsDroppedAndFailsNoRequest(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 3)
+	hole := etcd.Members[0].Link()
+	urls := []string{hole.URL(), etcd.Members[1].URL(), etcd.Members[2].URL()}
+	host := daemontest.New(t, urls...).Start()
+	awaitExtension(t, host)
+	finish := demandIDs(t, host)
+	hole.Cut()
+
+	conn := host.Dial()
+	daemontest.Eventually(t, "twelve reads in a row, which would include the silent member", func() (err error) {
+		for n := 0; n < 12 && err == nil; n++ {
+			err = conn.Do("GET", "orders").Err()
+		}
+		return err
+	})
+	etcd.awaitRegistered(awaitExtension(t, host))
+	daemontest.New(t, urls...).Start()
+	finish()
+}
+
+func TestFullEtcdIsAnnouncedAndFailsNoRequest(t *testing.T) {
+	t.Parallel()
+	const quota, chunk = 4 << 20, 64 << 10
+	etcd := settledSite(t, 3, withQuota(quota))
+	ballast := clientv3.OpPut("/neighbour", strings.Repeat("x", chunk))
+	for range quota * 55 / 100 / chunk {
+		etcd.do(ballast)
+	}
+	host := etcd.host("")
+	host.Config.LeaseTTL *= 2 // a full etcd grants no new lease
+	host.Start()
+	daemontest.Eventually(t, "the warning", func() error {
+		return mentions(fmt.Sprint(host.AwaitState(api.Serving).Warnings), "of its quota of 4 MiB", "--auto-compaction-retention")
+	})
+	awaitExtension(t, host)
+	finish := demandIDs(t, host)
+
+	etcd.must("the alarm", func(ctx context.Context) error {
+		if _, err := etcd.operator.Do(ctx, ballast); !errors.Is(err, rpctypes.ErrNoSpace) {
+			return errors.Join(errors.New("there is still room"), err)
+		}
+		return nil
+	})
+	useUpHalf(host)
+	awaitReason(t, host, api.Degraded, "is full", "alarm disarm")
+
+	etcd.reclaimSpace()
+	etcd.awaitRegistered(awaitExtension(t, host))
+	finish()
+}
+
+func (s *site) compact() {
+	s.t.Helper()
+	s.must("compaction", func(ctx context.Context) error {
+		_, err := s.operator.Compact(ctx, s.do(clientv3.OpGet("/")).Get().Header.Revision, clientv3.WithCompactPhysical())
+		if errors.Is(err, rpctypes.ErrCompacted) {
+			return nil
+		}
+		return err
+	})
+}
+
+// reclaimSpace does what the message about a full etcd says.
+func (s *site) reclaimSpace() {
+	s.t.Helper()
+	s.compact()
+	for _, member := range s.Members {
+		s.must("defragmentation", func(ctx context.Context) error {
+			_, err := s.operator.Defragment(ctx, member.URL())
+			if size := member.Etcd.Server.Backend().Size(); err == nil && size > member.Config.QuotaBackendBytes/2 {
+				return fmt.Errorf("%d bytes are left", size)
+			}
+			return err
+		})
+	}
+	s.must("the alarm's end", func(ctx context.Context) error {
+		_, err := s.operator.AlarmDisarm(ctx, &clientv3.AlarmMember{})
+		return err
+	})
+}

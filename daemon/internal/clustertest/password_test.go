@@ -1,0 +1,131 @@
+package clustertest
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+
+	"snowflaked/api"
+	"snowflaked/daemon/daemontest"
+	"snowflaked/registry"
+)
+
+const secret = "correct horse battery"
+
+// guardedSite has a user "ids" who may touch our prefix and nothing else. Its operator is root.
+func guardedSite(t *testing.T, configure ...func(*embed.Config)) *site {
+	t.Helper()
+	cheapHashes := func(config *embed.Config) { config.BcryptCost = 4 }
+	etcd, ctx := emptySite(t, 1, append(configure, cheapHashes)...), t.Context()
+	for user, password := range map[string]string{"root": "root", "ids": secret} {
+		_, userErr := etcd.operator.UserAdd(ctx, user, password)
+		_, roleErr := etcd.operator.RoleAdd(ctx, user)
+		_, grantErr := etcd.operator.UserGrantRole(ctx, user, user)
+		check(t, errors.Join(userErr, roleErr, grantErr))
+	}
+	_, err := etcd.operator.RoleGrantPermission(ctx, "ids", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite))
+	check(t, err)
+	_, err = etcd.operator.AuthEnable(ctx)
+	check(t, err)
+	etcd.operator, err = clientv3.New(clientv3.Config{Endpoints: etcd.URLs(), Username: "root", Password: "root", Logger: zap.NewNop()})
+	check(t, err)
+	t.Cleanup(func() { _ = etcd.operator.Close() })
+	return etcd
+}
+
+func hostWithPassword(t *testing.T, url, password string) (host *daemontest.Host, replace func(password string)) {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "password")
+	replace = func(password string) { check(t, os.WriteFile(file, []byte(password+"\n"), 0o600)) }
+	replace(password)
+	host = hostWith(t, registry.External{Endpoints: []string{url}, User: "ids", PasswordFile: file})
+	t.Cleanup(func() {
+		if strings.Contains(host.Log.String(), password) {
+			t.Error("the password is in the log")
+		}
+	})
+	return host, replace
+}
+
+func TestRoleLimitedToThePrefixIsEnoughAlsoAfterEtcdRestarts(t *testing.T) {
+	t.Parallel()
+	etcd := guardedSite(t)
+	host, _ := hostWithPassword(t, etcd.URLs()[0], secret)
+	conn := host.Start().Dial()
+	expect(t, conn, ":1", "INCR", "orders")
+	expect(t, conn, ":1", "NEXTSEQ", "invoices")
+	expect(t, conn, `["0" ["orders"]]`, "SCAN", "0")
+	if usage := host.Status().Etcd; usage.Error != "" || usage.QuotaBytes == 0 {
+		t.Errorf("the quota is not followed: %+v", usage)
+	}
+
+	etcd.Stop()
+	awaitReason(t, host, api.Degraded, "unreachable")
+	etcd.Start() // it has forgotten every token
+	awaitExtension(t, host)
+	expect(t, conn, ":2", "INCR", "orders")
+	host.Stop()
+	etcd.awaitKeys(prefix + "slots/")
+}
+
+func TestExpiredTokenIsReplacedUnaided(t *testing.T) {
+	t.Parallel()
+	etcd := guardedSite(t, func(config *embed.Config) { config.AuthTokenTTL = 1 })
+	link := etcd.Members[0].Link()
+	host, _ := hostWithPassword(t, link.URL(), secret)
+	conn := host.Start().Dial()
+	expect(t, conn, ":1", "INCR", "orders")
+	link.Cut() // a token expires only while it is not used
+	etcd.awaitKeys(prefix + "slots/")
+	for range 2 { // each lease outlasts a token
+		lease, err := etcd.operator.Grant(t.Context(), 1)
+		check(t, err)
+		etcd.do(clientv3.OpPut("/timer", "", clientv3.WithLease(lease.ID)))
+		etcd.awaitKeys("/timer")
+	}
+	link.Heal()
+	awaitExtension(t, host)
+	expect(t, conn, ":2", "INCR", "orders")
+}
+
+func TestWrongPasswordIsExplainedAndCanBeCorrectedInPlace(t *testing.T) {
+	t.Parallel()
+	host, replace := hostWithPassword(t, guardedSite(t).URLs()[0], "mistyped secret")
+	awaitRefusal(t, launch(t, host), api.NoSlot, "denies access", "--etcd-user")
+	replace(secret)
+	host.AwaitID()
+}
+
+func TestChangedPasswordIsReadFromItsFileWithoutARestart(t *testing.T) {
+	t.Parallel()
+	etcd := guardedSite(t)
+	host, replace := hostWithPassword(t, etcd.URLs()[0], secret)
+	awaitExtension(t, host.Start())
+	finish := demandIDs(t, host)
+	etcd.must("the new password", func(ctx context.Context) error {
+		_, err := etcd.operator.UserChangePassword(ctx, "ids", "rotated")
+		return err
+	})
+	awaitReason(t, host, api.Degraded, "denies access")
+	replace("rotated")
+	awaitExtension(t, host)
+	finish()
+	if strings.Contains(host.Log.String(), "[ERROR] etcd") {
+		t.Error("etcd's client logged its retries as errors")
+	}
+}
+
+func TestPrefixOutsideTheRoleIsExplained(t *testing.T) {
+	t.Parallel()
+	host, _ := hostWithPassword(t, guardedSite(t).URLs()[0], secret)
+	host.Config.EtcdPrefix = "/elsewhere"
+	awaitRefusal(t, launch(t, host), api.NoSlot, rpctypes.ErrPermissionDenied.Error(), "the prefix /elsewhere/")
+}

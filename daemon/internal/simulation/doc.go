@@ -8,5 +8,6 @@
 //	go test ./daemon/internal/simulation -runs 100000   # a long one
 //	go test ./daemon/internal/simulation -run TestPromises -seed 42 -runs 1 -v   # one run, with its trace
 //
-// It leaves out an etcd that loses data, against which protection is best effort.
+// It leaves out an etcd that loses data, against which protection is best effort, and one known gap:
+// the state file alone put back from a backup while the clock reads the time at which it was written.
 package simulation

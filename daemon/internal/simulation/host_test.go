@@ -78,7 +78,7 @@ func (h *host) copyFrom(source *host) {
 
 func (h *host) restore(kind fault) {
 	// A state file put back while the clock reads the time of its writing cannot be told from the
-	// original. That is the stated limit of rule 7, unless the claim file is put back too.
+	// original, unless the claim file is put back too. That is a known gap in rule 7, so it is left out.
 	sinceWritten := time.Duration(h.clock.Read().WallNs - h.backup.state.id.ChangedNs)
 	if h.backup.state.data == nil || kind == restoredState && -time.Second <= sinceWritten && sinceWritten <= 100*time.Millisecond {
 		return

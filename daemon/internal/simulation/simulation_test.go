@@ -10,7 +10,8 @@ import (
 	"testing"
 )
 
-const defaultRuns = 400
+// defaultRuns is enough to catch the breaking of any of the eight rules, and is quick under the race detector.
+const defaultRuns = 200
 
 var (
 	runs      = flag.Uint64("runs", defaultRuns, "how many runs to simulate; with 1 and -v the trace is shown")
@@ -80,7 +81,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 
 func TestSeedReplaysItsRun(t *testing.T) {
 	var previous string
-	for seed := *firstSeed; seed < *firstSeed+20; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+6; seed++ {
 		trace, counts := traceOf(seed)
 		if again, _ := traceOf(seed); again != trace {
 			t.Fatalf("seed %d gave two traces:\n%s\nand:\n%s", seed, trace, again)

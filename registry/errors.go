@@ -21,7 +21,7 @@ var ErrLeaseLost = errors.New("the lease is gone")
 func notApplied(err error) bool {
 	_, unsent := errors.AsType[unsentError](err)
 	return unsent || isAny(err, rpctypes.ErrNoLeader, rpctypes.ErrTooManyRequests, rpctypes.ErrTooManyOps,
-		rpctypes.ErrRequestTooLarge, rpctypes.ErrPermissionDenied, rpctypes.ErrUserEmpty, rpctypes.ErrAuthFailed)
+		rpctypes.ErrRequestTooLarge, rpctypes.ErrPermissionDenied, rpctypes.ErrUserEmpty, rpctypes.ErrAuthFailed, errStaleLogin)
 }
 
 func isAny(err error, targets ...error) bool {

@@ -56,7 +56,7 @@ func (e External) Backend(log hclog.Logger) (Backend, error) {
 			Endpoints: endpoints, TLS: secure, Username: e.User, Password: password, Logger: zaplog.NewForClient(log),
 			// Keepalive is what takes a silent member out of rotation; 10 s is gRPC's minimum.
 			DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: CallTimeout,
-			DialOptions: []grpc.DialOption{grpc.WithConnectParams(reconnect), grpc.WithChainUnaryInterceptor(noteConnection)},
+			DialOptions: []grpc.DialOption{grpc.WithConnectParams(reconnect), grpc.WithChainUnaryInterceptor(stopStaleLogin, noteConnection)},
 		}
 		if password != "" {
 			config.DialTimeout = CallTimeout // bounds the login

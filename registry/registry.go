@@ -14,7 +14,6 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -40,7 +39,7 @@ type Backend struct {
 	Embedded bool
 	// QuotaBytes is assumed for a server that does not report its own.
 	QuotaBytes int64
-	// Connect is tried until it succeeds, and again if etcd comes to reject the password.
+	// Connect is tried until it succeeds, and again when the client can no longer log in.
 	Connect func(context.Context) (*Conn, error)
 }
 
@@ -106,17 +105,27 @@ func call[Response any](ctx context.Context, r *Registry, request func(context.C
 	}
 	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), CallTimeout)
 	defer cancel()
-	conn, err := r.connect(ctx)
-	if err != nil {
-		return response, r.explain(unsentError{err})
+	for retried := false; ; retried = true {
+		conn, err := r.connect(ctx)
+		if err != nil {
+			return response, r.explain(unsentError{err})
+		}
+		var sent delivery
+		response, err = request(context.WithValue(ctx, deliveryKey{}, &sent), conn)
+		if needsNewLogin(err) {
+			if r.retire(conn); !retried {
+				continue
+			}
+		}
+		return response, r.explain(sent.qualify(err))
 	}
-	var sent delivery
-	response, err = request(context.WithValue(ctx, deliveryKey{}, &sent), conn)
-	// The client keeps the password that it was made with, so only a new one reads a changed file.
-	if errors.Is(rpctypes.Error(err), rpctypes.ErrAuthFailed) && r.conn.CompareAndSwap(conn, nil) {
-		_ = conn.Close()
+}
+
+// retire makes the next call connect anew, and lets those under way finish.
+func (r *Registry) retire(conn *Conn) {
+	if r.conn.CompareAndSwap(conn, nil) {
+		time.AfterFunc(CallTimeout, func() { _ = conn.Close() })
 	}
-	return response, r.explain(sent.qualify(err))
 }
 
 func (r *Registry) txn(ctx context.Context, when []clientv3.Cmp, then, otherwise []clientv3.Op) (*clientv3.TxnResponse, error) {

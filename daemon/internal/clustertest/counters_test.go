@@ -59,7 +59,7 @@ func TestCountersAreUnavailableWhileEtcdIsDownAndNothingIsApplied(t *testing.T) 
 	conn := host.Dial()
 	expect(t, conn, ":1", "INCR", "orders")
 	etcd.Stop()
-	awaitReason(t, host, api.Degraded, "connection refused")
+	awaitDegraded(t, host, "connection refused")
 	for range 3 {
 		expectRefusal(t, conn, api.Unavailable, "INCR", "orders")
 		expectRefusal(t, conn, api.Unavailable, "GET", "orders")

@@ -48,11 +48,11 @@ func mentions(text string, phrases ...string) error {
 	return nil
 }
 
-// awaitReason waits for a state whose reason has every phrase.
-func awaitReason(t testing.TB, host *daemontest.Host, state api.State, phrases ...string) (status api.Status) {
+// awaitDegraded waits until the host is degraded for a reason that has every phrase.
+func awaitDegraded(t testing.TB, host *daemontest.Host, phrases ...string) (status api.Status) {
 	t.Helper()
-	daemontest.Eventually(t, "the reason for being "+string(state), func() error {
-		status = host.AwaitState(state)
+	daemontest.Eventually(t, "the reason for being degraded", func() error {
+		status = host.AwaitState(api.Degraded)
 		return mentions(status.Reason, phrases...)
 	})
 	return status

@@ -49,7 +49,7 @@ func TestLostQuorumFailsNoRequestWhileTheReservationLasts(t *testing.T) {
 	finish := demandIDs(t, host)
 	etcd.Members[0].Stop()
 	etcd.Members[1].Stop()
-	awaitReason(t, host, api.Degraded, "no quorum")
+	awaitDegraded(t, host, "no quorum")
 	check(t, mentions(daemontest.Show(host.Dial().Do("INCR", "orders")), "-UNAVAILABLE"))
 	etcd.Start()
 	etcd.awaitRegistered(awaitExtension(t, host))
@@ -102,7 +102,7 @@ func TestFullEtcdIsAnnouncedAndFailsNoRequest(t *testing.T) {
 		return nil
 	})
 	useUpHalf(host)
-	awaitReason(t, host, api.Degraded, "is full", "alarm disarm")
+	awaitDegraded(t, host, "is full", "alarm disarm")
 
 	etcd.reclaimSpace()
 	etcd.awaitRegistered(awaitExtension(t, host))

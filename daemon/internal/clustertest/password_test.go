@@ -6,12 +6,16 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 
 	"snowflaked/api"
 	"snowflaked/daemon/daemontest"
@@ -68,12 +72,41 @@ func TestRoleLimitedToThePrefixIsEnoughAlsoAfterEtcdRestarts(t *testing.T) {
 	}
 
 	etcd.Stop()
-	awaitReason(t, host, api.Degraded, "unreachable")
+	awaitDegraded(t, host, "unreachable")
 	etcd.Start() // it has forgotten every token
 	awaitExtension(t, host)
 	expect(t, conn, ":2", "INCR", "orders")
 	host.Stop()
 	etcd.awaitKeys(prefix + "slots/")
+}
+
+// likeEtcd34 rejects a login that carries a token already found invalid, as etcd 3.4.23 does.
+func likeEtcd34(config *embed.Config) {
+	var invalid sync.Map
+	intercept := func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+		token := strings.Join(metadata.ValueFromIncomingContext(ctx, rpctypes.TokenFieldNameGRPC), "")
+		if _, known := invalid.Load(token); known && info.FullMethod == pb.Auth_Authenticate_FullMethodName {
+			return nil, rpctypes.ErrGRPCInvalidAuthToken
+		}
+		response, err := handle(ctx, request)
+		if errors.Is(err, rpctypes.ErrGRPCInvalidAuthToken) {
+			invalid.Store(token, true)
+		}
+		return response, err
+	}
+	config.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(intercept)}
+}
+
+func TestLoginIsRenewedWhereEtcdRejectsOneThatCarriesTheOldToken(t *testing.T) {
+	t.Parallel()
+	etcd := guardedSite(t, likeEtcd34)
+	host, _ := hostWithPassword(t, etcd.URLs()[0], secret)
+	conn := host.Start().Dial()
+	expect(t, conn, ":1", "INCR", "orders")
+	_, err := etcd.operator.UserChangePassword(t.Context(), "ids", secret) // ends the user's tokens
+	check(t, err)
+	expect(t, conn, ":2", "INCR", "orders")
+	awaitExtension(t, host)
 }
 
 func TestExpiredTokenIsReplacedUnaided(t *testing.T) {
@@ -114,7 +147,7 @@ func TestChangedPasswordIsReadFromItsFileWithoutARestart(t *testing.T) {
 		_, err := etcd.operator.UserChangePassword(ctx, "ids", "rotated")
 		return err
 	})
-	awaitReason(t, host, api.Degraded, "denies access")
+	awaitDegraded(t, host, "denies access")
 	replace("rotated")
 	awaitExtension(t, host)
 	finish()

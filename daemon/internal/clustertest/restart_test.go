@@ -46,7 +46,7 @@ func TestOutageIsOutlivedAcrossARestartUntilTheReservationEnds(t *testing.T) {
 	awaitExtension(t, host)
 	slot := issued.draw(host).Slot
 	etcd.Stop()
-	awaitReason(t, host, api.Degraded, "unreachable")
+	awaitDegraded(t, host, "unreachable")
 	issued.draw(host)
 
 	host.Kill()

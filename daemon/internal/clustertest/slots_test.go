@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -23,7 +24,7 @@ func TestHostsThatStartTogetherGetDistinctSlotsWithinTheirRanges(t *testing.T) {
 	}
 	var got []string
 	for _, host := range hosts {
-		got = append(got, decode(t, host.AwaitID()).Slot.String())
+		got = append(got, fmt.Sprint(decode(t, host.AwaitID()).Slot))
 	}
 	slices.Sort(got)
 	if want := []string{"1/20", "1/8", "1/9", "30/20", "30/8", "30/9"}; !slices.Equal(got, want) {
@@ -86,7 +87,7 @@ func TestHostWithFourSlotsReplacesALostOneWithoutARefusal(t *testing.T) {
 
 	taken := time.Now().Add(2 * time.Minute).Truncate(time.Millisecond)
 	etcd.do(clientv3.OpPut(prefix+"marks/00/02", `{"until":"`+api.FormatTime(taken)+`","token":"rival","host":"rival"}`))
-	if got := awaitReason(t, host, api.Degraded, "only 3 of 4 slots").SlotList(); got != "0/0 0/1 0/3" {
+	if got := awaitDegraded(t, host, "only 3 of 4 slots").SlotList(); got != "0/0 0/1 0/3" {
 		t.Errorf("the slots are %s", got)
 	}
 	batch, err := host.Client().NextN(t.Context(), api.MaxBatch)

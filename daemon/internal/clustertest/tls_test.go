@@ -85,7 +85,7 @@ func TestClientCertificateIsReloadedOnRotation(t *testing.T) {
 	etcd.Stop()
 	etcd.Members[0].Config.ClientTLSInfo.TrustedCAFile = successor.certFile
 	etcd.Start()
-	awaitReason(t, host, api.Degraded, "tls: ", "TLS settings")
+	awaitDegraded(t, host, "tls: ", "TLS settings")
 	issue(t, clientDir, successor)
 	awaitExtension(t, host)
 	finish()

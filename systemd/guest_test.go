@@ -1,0 +1,253 @@
+//go:build systemdguest
+
+package systemd_test
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"snowflaked/systemd"
+)
+
+const (
+	fixedGroupID = "2718"
+
+	asMember    = "runuser -u member -- "
+	asOutsider  = "runuser -u outsider -- "
+	restart     = "systemctl restart snowflaked"
+	mainPID     = "systemctl show -P MainPID snowflaked"
+	statusLine  = "systemctl show -P StatusText snowflaked"
+	socketInode = "stat -c %i /run/snowflaked /run/snowflaked/ids.sock /run/snowflaked/http.sock"
+	liveVersion = "snowflaked status --json | grep -o '\"version\":\"[^\"]*\"' | head -1"
+)
+
+// TestGuest follows one host through its life. Each step starts where the one before it ended.
+func TestGuest(t *testing.T) {
+	g := newGuest(t)
+	g.boot(t, time.Now())
+	t.Log(g.run(t, "systemctl --version | head -1; uname -r"))
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T, *guest)
+	}{
+		{"unconfigured install names the line to set", installUnconfigured},
+		{"exposure", checkExposure},
+		{"only the group gets IDs", configureStandalone},
+		{"restart", restartUnderLoad},
+		{"upgrade", upgradeUnderLoad},
+		{"watchdog", freezeDaemon},
+		{"crash loop", crashLoop},
+		{"failed start tells clients why", failToStart},
+		{"clock steps back", stepClockBack},
+		{"power cut", cutPowerAndLoseTime},
+		{"credentials", joinSecuredEtcd},
+		{"removal and purge keep the state", removeAndPurge},
+		{"rpm", installRPM},
+		{"tarball", installTarball},
+		{"all IDs ascend", checkOrder},
+	} {
+		var cutShort bool
+		passed := t.Run(step.name, func(t *testing.T) {
+			cutShort = true
+			step.run(t, g)
+			cutShort = false
+		})
+		if !passed {
+			t.Log(g.run(t, "journalctl -b $(tr -d - </proc/sys/kernel/random/boot_id) -n 30 -o short-monotonic"))
+		}
+		if cutShort {
+			t.FailNow()
+		}
+	}
+}
+
+func artifact(version, pattern string) string { return "/opt/test/" + version + "/" + pattern }
+
+func (g *guest) set(t *testing.T, variable, value string) {
+	g.run(t, fmt.Sprintf("sed -i -E 's|^#?(SNOWFLAKED_%s)=.*|\\1=%s|' %s", variable, value, systemd.EnvironmentFile))
+}
+
+func (g *guest) runs(t *testing.T, version string) {
+	t.Helper()
+	g.prints(t, liveVersion, `"version":"`+version+`"`)
+}
+
+func installUnconfigured(t *testing.T, g *guest) {
+	g.run(t, "groupadd --system --gid "+fixedGroupID+" snowflaked; useradd -G snowflaked member; useradd outsider")
+	t.Log(g.run(t, "dpkg -i "+artifact(oldVersion, "*.deb")))
+	g.prints(t, "systemd-analyze verify snowflaked.service snowflaked.socket", "")
+	g.failsWith(t, asMember+"snowflaked next", systemd.EnvironmentFile+" set SNOWFLAKED_ETCD=")
+	g.run(t, statusLine+" | grep 'not configured'")
+	g.run(t, "journalctl -u snowflaked -p err | grep 'not configured'")
+}
+
+func checkExposure(t *testing.T, g *guest) {
+	report := g.run(t, "systemd-analyze security snowflaked | tail -1")
+	t.Log(report)
+	if exposure, err := strconv.ParseFloat(regexp.MustCompile(`\d+\.\d`).FindString(report), 64); err != nil || exposure > 2 {
+		t.Error("want an exposure of 2.0 or lower")
+	}
+}
+
+func configureStandalone(t *testing.T, g *guest) {
+	g.set(t, "STANDALONE", "true")
+	g.run(t, restart)
+	g.await(t, statusLine+" | grep ^serving")
+	g.run(t, asMember+"snowflaked next")
+	g.run(t, asMember+`perl -MIO::Socket::UNIX -e '$s = IO::Socket::UNIX->new("/run/snowflaked/http.sock") or die $!;
+		print $s "GET /v1/id HTTP/1.0\r\n\r\n"; print <$s>' | grep '{"id":"[0-9]*"}'`)
+	g.failsWith(t, asOutsider+"snowflaked next", "permission denied")
+	g.failsWith(t, asMember+"ls "+systemd.StateDir, "Permission denied")
+	g.prints(t, "stat -c '%a %g' /run/snowflaked/*.sock | uniq", "660 "+fixedGroupID)
+	g.prints(t, "stat -c %U /proc/$("+mainPID+")", "snowflaked")
+	g.run(t, "systemctl start drawer")
+}
+
+func restartUnderLoad(t *testing.T, g *guest) {
+	inodes := g.run(t, socketInode)
+	g.underLoad(t, func() {
+		for range 3 {
+			g.run(t, restart)
+			g.awaitIDs(t)
+		}
+	})
+	g.prints(t, socketInode, inodes)
+}
+
+func upgradeUnderLoad(t *testing.T, g *guest) {
+	inodes := g.run(t, socketInode)
+	g.runs(t, oldVersion)
+	g.underLoad(t, func() { g.run(t, "dpkg -i --refuse-downgrade "+artifact(newVersion, "*.deb")) })
+	g.runs(t, newVersion)
+	g.prints(t, socketInode, inodes)
+}
+
+func freezeDaemon(t *testing.T, g *guest) {
+	const slot = `snowflaked status --json | grep -o '"slots":[^]]*'`
+	frozen, held := g.run(t, mainPID), g.run(t, slot)
+	g.underLoad(t, func() { g.run(t, "kill -STOP "+frozen) }, "dropped") // the request that it had accepted
+	g.run(t, "journalctl -u snowflaked | grep 'Watchdog timeout'; test $("+mainPID+") != "+frozen)
+	// It is the same slot only if the sandbox lets the daemon read the boot id and resume.
+	g.prints(t, slot, held)
+}
+
+func crashLoop(t *testing.T, g *guest) {
+	const (
+		service = "/run/systemd/system/snowflaked.service.d"
+		socket  = "/run/systemd/system/snowflaked.socket.d"
+	)
+	g.underLoad(t, func() {
+		// An emulated guest crashes too slowly for the default bursts. With these, any limit left on is hit.
+		g.run(t, "mkdir "+service+" "+socket+`
+			printf '[Unit]\nStartLimitBurst=1\n[Service]\nExecStart=\nExecStart=/bin/false\n' >`+service+`/crash.conf
+			printf '[Socket]\nTriggerLimitBurst=1\n' >`+socket+`/crash.conf
+			systemctl daemon-reload`)
+		g.failsWith(t, restart, "failed")
+		g.await(t, "test $(systemctl show -P NRestarts snowflaked) -gt 6")
+		g.run(t, "rm -r "+service+" "+socket+"; systemctl daemon-reload")
+	})
+}
+
+func failToStart(t *testing.T, g *guest) {
+	g.underLoad(t, func() {
+		g.set(t, "WORKER", "ip")
+		g.run(t, restart)
+		// To get this far the daemon has listed the interfaces over netlink.
+		g.failsWith(t, asMember+"snowflaked next", "this host has no network address")
+		g.set(t, "WORKER", "") // and the service mends itself, with no restart by hand
+	}, "refused NOSLOT --worker ip")
+}
+
+func stepClockBack(t *testing.T, g *guest) {
+	refusals := g.underLoad(t, func() { g.run(t, "date -s '-8 seconds'") }, "refused CLOCKBEHIND")
+	if len(refusals) == 0 {
+		t.Fatal("the daemon did not refuse")
+	}
+	t.Log(refusals[0])
+}
+
+func cutPowerAndLoseTime(t *testing.T, g *guest) {
+	g.run(t, "sync") // for the settings; the IDs that follow are the daemon's to flush
+	g.awaitIDs(t)
+	g.cutPower()
+	g.boot(t, time.Now().Add(-time.Hour))
+	g.await(t, statusLine+" | grep CLOCKBEHIND")
+	g.failsWith(t, asMember+"snowflaked next", "CLOCKBEHIND")
+	g.run(t, fmt.Sprintf("systemctl start drawer; date -s @%d", time.Now().Unix()))
+	g.awaitIDs(t)
+}
+
+func joinSecuredEtcd(t *testing.T, g *guest) {
+	g.run(t, "systemctl stop drawer; /opt/test/start-etcd")
+	g.failsWith(t, "runuser -u snowflaked -- cat /etc/credstore/snowflaked.etcd-password", "Permission denied")
+	g.set(t, "STANDALONE", "")
+	g.set(t, "ETCD", "https://127.0.0.1:2379")
+	g.run(t, "sed -i -E 's/^#(SNOWFLAKED_ETCD_(CA|CERT|KEY|USER|PASSWORD_FILE)=)/\\1/' "+systemd.EnvironmentFile)
+	g.run(t, restart+"; systemctl start drawer")
+	g.awaitIDs(t)
+	g.await(t, `snowflaked status --json | grep '"embedded":false,"version":"3'`)
+	g.prints(t, asMember+"snowflaked counter incr orders", "1")
+	t.Log(g.run(t, asMember+"snowflaked slots"))
+}
+
+func (g *guest) isRemoved(t *testing.T) {
+	t.Helper()
+	g.failsWith(t, "systemctl is-active snowflaked.socket snowflaked.service", "inactive\ninactive")
+	g.prints(t, "find /etc/systemd /usr/bin /usr/local/bin /run/snowflaked -mindepth 1 -name 'snowflaked*' -o -name '*.sock'", "")
+	g.run(t, "test -s "+systemd.StateDir+"/state")
+}
+
+func removeAndPurge(t *testing.T, g *guest) {
+	const directoryInode, stateSums = "stat -c %i /run/snowflaked", "find " + systemd.StateDir + " -type f | sort | xargs cksum"
+	inode := g.run(t, directoryInode)
+	g.run(t, "dpkg --remove snowflaked")
+	g.isRemoved(t)
+	g.run(t, "dpkg -i "+artifact(newVersion, "*.deb"))
+	g.awaitIDs(t)
+	g.run(t, "systemctl stop drawer snowflaked.socket snowflaked.service")
+	state := g.run(t, stateSums)
+	g.run(t, "dpkg --purge snowflaked; test ! -e "+systemd.EnvironmentFile)
+	g.isRemoved(t)
+	g.prints(t, stateSums, state)
+	g.prints(t, directoryInode, inode)
+}
+
+func installRPM(t *testing.T, g *guest) {
+	// Debian's systemd is not in rpm's database.
+	installAndUpgrade(t, g, func(version string) string { return "rpm -U --nodeps " + artifact(version, "*.rpm") })
+	g.run(t, "systemctl stop drawer; rpm -e snowflaked")
+	g.isRemoved(t)
+}
+
+func installTarball(t *testing.T, g *guest) {
+	g.run(t, "userdel snowflaked; groupdel -f snowflaked || true") // so that this install creates them
+	installAndUpgrade(t, g, func(version string) string {
+		return "mkdir -p /tmp/unpacked; tar -C /tmp/unpacked --strip-components 1 -xf " + artifact(version, "*.tar.gz") +
+			"; /tmp/unpacked/install; usermod -aG snowflaked member"
+	})
+	g.run(t, "systemctl stop drawer; /tmp/unpacked/install --remove")
+	g.isRemoved(t)
+}
+
+func installAndUpgrade(t *testing.T, g *guest, install func(version string) string) {
+	g.run(t, install(oldVersion))
+	g.set(t, "STANDALONE", "true")
+	g.run(t, restart+"; systemctl start drawer")
+	g.runs(t, oldVersion)
+	g.underLoad(t, func() { g.run(t, install(newVersion)) })
+	g.runs(t, newVersion)
+	g.prints(t, "systemctl is-enabled snowflaked.socket snowflaked.service", "enabled\nenabled")
+}
+
+func checkOrder(t *testing.T, g *guest) {
+	ids := g.draws(t).ids
+	for n := 1; n < len(ids); n++ {
+		if ids[n] <= ids[n-1] {
+			t.Fatalf("ID %d of %d is %d, after %d", n, len(ids), ids[n], ids[n-1])
+		}
+	}
+	t.Logf("%d IDs", len(ids))
+}

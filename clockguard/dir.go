@@ -55,9 +55,7 @@ func unwritable(path string, err error) error {
 
 // Close releases the lock.
 func (d *Dir) Close() error {
-	if d.state != nil {
-		_ = d.state.Close()
-	}
+	_ = d.state.Close()
 	return d.dir.Close()
 }
 
@@ -74,8 +72,9 @@ func (d *Dir) NowNs() int64 {
 	return now.Nano()
 }
 
-// ReadState implements Disk, and keeps the file open for writing.
+// ReadState implements Disk.
 func (d *Dir) ReadState() (data []byte, id FileID, err error) {
+	_ = d.state.Close() // nil at first, which is harmless
 	if d.state, err = os.OpenFile(d.file(stateName), os.O_RDWR, 0); err != nil {
 		return nil, FileID{}, err
 	}
@@ -88,11 +87,7 @@ func (d *Dir) CreateState(data []byte) error {
 	if err != nil {
 		return err
 	}
-	if d.state != nil {
-		_ = d.state.Close()
-	}
-	d.state = file
-	return d.dir.Sync()
+	return errors.Join(file.Close(), d.dir.Sync())
 }
 
 // WriteState implements Disk.

@@ -12,7 +12,7 @@ type Disk interface {
 	// NowNs reads the clock that stamps the files.
 	NowNs() int64
 
-	// ReadState fails with fs.ErrNotExist in a new directory.
+	// ReadState fails with fs.ErrNotExist in a new directory. Later writes go to the file that it read.
 	ReadState() ([]byte, FileID, error)
 	// CreateState replaces the state file, atomically and durably.
 	CreateState(data []byte) error
@@ -28,8 +28,11 @@ type Disk interface {
 type FileID struct {
 	Device    uint64 `json:"device"`
 	Inode     uint64 `json:"inode"`
-	ChangedNs int64  `json:"changed_ns"`
+	ChangedNs int64  `json:"changed_ns,omitempty"`
 }
+
+// place is the part of the identity that survives writes to the file.
+func (f FileID) place() FileID { return FileID{Device: f.Device, Inode: f.Inode} }
 
 // ErrStalled means that the disk has not finished an operation in time. It still may.
 var ErrStalled = errors.New("the disk is not responding")

@@ -17,13 +17,24 @@ type countingDisk struct {
 	mu              sync.Mutex
 	writes, flushes int
 	flushErr        error
+	created         bool
 	writeTakes      time.Duration
 }
 
-func (*countingDisk) Boot() string                       { return "boot" }
-func (*countingDisk) NowNs() int64                       { return 0 }
-func (*countingDisk) ReadState() ([]byte, FileID, error) { return nil, FileID{}, fs.ErrNotExist }
-func (*countingDisk) CreateState([]byte) error           { return nil }
+func (*countingDisk) Boot() string { return "boot" }
+func (*countingDisk) NowNs() int64 { return 0 }
+
+func (d *countingDisk) ReadState() ([]byte, FileID, error) {
+	if !d.created {
+		return nil, FileID{}, fs.ErrNotExist
+	}
+	return nil, FileID{}, nil
+}
+
+func (d *countingDisk) CreateState([]byte) error {
+	d.created = true
+	return nil
+}
 
 func (d *countingDisk) WriteState([]byte) error {
 	var takes time.Duration

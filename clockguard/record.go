@@ -36,6 +36,7 @@ type Memo struct {
 type details struct {
 	Memo
 	Boot   string `json:"boot"`
+	Self   FileID `json:"state_file"`
 	Claims FileID `json:"claim_file"`
 }
 

@@ -50,7 +50,7 @@ func Open(disk Disk) (*State, error) {
 	if !intact {
 		return s, s.create(stored.Details.Memo)
 	}
-	kept := details{Memo: stored.Details.Memo, Boot: disk.Boot()}
+	kept := details{Memo: stored.Details.Memo, Boot: disk.Boot(), Self: file.place()}
 	s.resumable, kept.Claims = claimsLeftBy(stored, file, disk)
 	if err := s.update(func(d *details) { *d = kept }); err != nil {
 		return nil, unwritable(disk.Path(), err)
@@ -62,14 +62,15 @@ func Open(disk Disk) (*State, error) {
 //
 // A reboot may have lost issued ticks from the state file (rule 8). A copy or a restored backup
 // holds a claim that somebody else may be using or that was released since (rule 7). The claim
-// file is known by its identity. The state file changes too often for that, but its change time
-// has to agree with the time of writing in its record.
+// file is known by its identity. The state file is known by its inode, and as it changes all the
+// time, by its change time agreeing with the time of writing in its record.
 func claimsLeftBy(stored record, stateFile FileID, disk Disk) ([]byte, FileID) {
 	const coarsestStamp, slowestWrite = time.Second, 100 * time.Millisecond
 	lag := time.Duration(stateFile.ChangedNs - stored.WrittenNs)
 	claims, claimFile, err := disk.ReadClaims()
 	sameBoot := stored.Details.Boot == disk.Boot()
-	sameFiles := err == nil && claimFile == stored.Details.Claims && -coarsestStamp <= lag && lag <= slowestWrite
+	sameFiles := err == nil && claimFile == stored.Details.Claims &&
+		stateFile.place() == stored.Details.Self && -coarsestStamp <= lag && lag <= slowestWrite
 	if sameBoot && sameFiles {
 		return claims, claimFile
 	}
@@ -104,7 +105,9 @@ func (s *State) create(memo Memo) (err error) {
 	if err := s.disk.CreateState(s.buffer); err != nil {
 		return unwritable(s.disk.Path(), err)
 	}
-	return nil
+	_, file, err := s.disk.ReadState()
+	s.details.Self = file.place() // written with the first claim
+	return err
 }
 
 // Path names the state directory.

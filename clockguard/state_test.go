@@ -103,6 +103,15 @@ func TestCopiedOrRestoredFilesAreNotResumed(t *testing.T) {
 	}
 }
 
+func TestAStateFileSwappedUnderTheDaemonIsNotResumed(t *testing.T) {
+	path := usedDir(t)
+	must(t, use(t, path, "first", func(s *State) {
+		write(t, path, "copy", read(t, path, stateName))
+		must(t, errors.Join(os.Rename(filepath.Join(path, "copy"), filepath.Join(path, stateName)), s.RecordIssued(issuedMs+1)))
+	}))
+	expect(t, path, "first", issuedMs, "")
+}
+
 func TestAWriteTornAtAnyByteLeavesOneOfTheTwoRecords(t *testing.T) {
 	before, _ := encodeState(nil, issuedMs, 1, []byte(`{"boot":"a"}`))
 	after, _ := encodeState(nil, issuedMs+999, 22, []byte(`{"boot":"a longer one"}`))

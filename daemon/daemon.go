@@ -5,6 +5,7 @@ package daemon
 import (
 	"context"
 	"path/filepath"
+	"slices"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
@@ -104,7 +105,7 @@ func (d *Daemon) listen(config SocketConfig) (err error) {
 	}
 	d.httpLimit = max(min(maxHTTPConnections, descriptors/12), 1)
 	limits := respd.Limits{Connections: max(min(maxConnections, descriptors-d.httpLimit), 1), HeldBytes: maxHeldBytes}
-	d.front, err = respd.New(int(d.sockets.ids.Fd()), d.core, limits, d.log)
+	d.front, err = respd.New(respd.Listener{FD: int(d.sockets.ids.Fd()), Inherited: slices.Contains(config.Inherited, d.sockets.ids)}, d.core, limits, d.log)
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"snowflaked/api"
+	"snowflaked/api/client"
 	"snowflaked/api/resp"
 	"snowflaked/daemon/daemontest"
 	"snowflaked/registry"
@@ -134,6 +135,22 @@ func TestALongPipelineInOddPiecesKeepsItsOrder(t *testing.T) {
 	}
 }
 
+func TestAPipelineWrittenBeforeAnyReadIsAnsweredOrCutOff(t *testing.T) {
+	t.Parallel()
+	host := daemontest.New(t).Start()
+	conn := host.Dial()
+	conn.Send(strings.Repeat(string(resp.AppendRequest(nil, "NEXTID")), 200_000))
+	var ids []api.ID
+	for range 200_000 {
+		ids = append(ids, idsIn(t, conn.Reply())...)
+	}
+	checkAscending(t, ids, 200_000)
+	must(t, conn.SetWriteDeadline(time.Now().Add(time.Minute)))
+	if _, err := conn.Write([]byte(strings.Repeat("PING\n", 4<<20))); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("20 MiB of unread requests: %v", err)
+	}
+}
+
 func TestConnectTimeCommandsAndMistakes(t *testing.T) {
 	t.Parallel()
 	conn := daemontest.New(t).Start().Dial()
@@ -237,6 +254,17 @@ func TestAStopAnswersWhatWasSent(t *testing.T) {
 			t.Fatalf("increment %d is missing", n+1)
 		}
 	}
+	daemontest.Eventually(t, "new clients to be refused", func() error {
+		late := client.New(client.Options{Socket: host.Socket(), Patience: -1})
+		defer late.Close()
+		_, err := late.Incr(t.Context(), "late")
+		if errors.Is(err, api.Uncertain) {
+			t.Errorf("a client was let in and not answered: %v", err)
+		} else if err == nil {
+			return errors.New("still served")
+		}
+		return nil
+	})
 	<-stopped
 	if _, err := idle.In.ReadByte(); !errors.Is(err, io.EOF) {
 		t.Errorf("an idle connection got %v", err)

@@ -75,6 +75,9 @@ func openSockets(config SocketConfig, log hclog.Logger) (_ *sockets, err error) 
 			return nil, err
 		}
 		s.undo = append(s.undo, func() { _ = s.http.Close() })
+		if !slices.Contains(config.Inherited, httpFile) {
+			_ = httpFile.Close() // so that closing the listener refuses new clients
+		}
 	}
 	if config.Metrics != "" {
 		if s.metrics, err = net.Listen("tcp", config.Metrics); err != nil {

@@ -65,6 +65,27 @@ func TestTenThousandClientsWorkAndCannotBloatTheDaemon(t *testing.T) {
 	}
 }
 
+func TestThousandsOfDeepCounterPipelinesStayWithinMemory(t *testing.T) {
+	u := newUser(t)
+	running := u.serve("--standalone")
+	conns := make([]*daemontest.Conn, 900)
+	for n := range conns {
+		conns[n] = daemontest.Dial(t, u.socket)
+	}
+	for _, conn := range conns {
+		conn.Send(strings.Repeat("INCR a\n", 1024))
+	}
+	var highest int64
+	for _, conn := range conns {
+		for range 1024 {
+			highest = max(highest, conn.Reply().Int)
+		}
+	}
+	if peak := running.peakMB(t); peak > 200 || highest != 900*1024 {
+		t.Errorf("counted to %d in %.0f MB", highest, peak)
+	}
+}
+
 func TestBadInputEndsOnlyItsOwnConnection(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

@@ -17,14 +17,11 @@ const (
 )
 
 func (s *Server) accept(knocked bool) {
-	if !s.stopAt.IsZero() {
-		return
-	}
-	if !s.acceptAt.IsZero() && time.Now().After(s.acceptAt) && s.poller.change(s.listener, wantRead) == nil {
+	if !s.acceptAt.IsZero() && time.Now().After(s.acceptAt) && s.poller.change(s.listener.FD, wantRead) == nil {
 		s.acceptAt = time.Time{}
 	}
 	for n := 0; knocked && n < acceptsPerTurn; n++ {
-		fd, _, err := unix.Accept(s.listener)
+		fd, _, err := unix.Accept(s.listener.FD)
 		switch {
 		case err == nil:
 			s.admit(fd)
@@ -34,7 +31,7 @@ func (s *Server) accept(knocked bool) {
 			// The listener stays readable, so without a pause this would spin.
 			s.complain("cannot accept connections", err.Error())
 			s.acceptAt = time.Now().Add(acceptPause)
-			_ = s.poller.change(s.listener, wantNothing)
+			_ = s.poller.change(s.listener.FD, wantNothing)
 			return
 		}
 	}
@@ -69,7 +66,7 @@ func (s *Server) turnAway(fd int, refusal *api.Refusal) {
 func (s *Server) shed() {
 	refusal := api.Refuse(api.BadRequest, "clients hold over %d MiB of unread replies and unfinished requests, and this one held most; read replies as they come", s.limits.HeldBytes>>20)
 	for _, c := range slices.SortedFunc(slices.Values(s.clients()), func(a, b *conn) int { return b.held - a.held }) {
-		if s.held <= s.limits.HeldBytes*3/4 {
+		if s.held <= s.limits.HeldBytes*3/4 || c.held == 0 {
 			return
 		}
 		if c.betweenReplies() {

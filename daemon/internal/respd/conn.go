@@ -2,6 +2,7 @@ package respd
 
 import (
 	"bytes"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,12 +21,18 @@ type conn struct {
 	name    string
 
 	input, unsent []byte
+	inputBytes    int // the size of the array that input is the end of
 	held          int
 	interest      interest
 	backlog       bool // it has work that needs no more input
 	runnable      bool
 	quitting      bool
 	closed        bool
+
+	// See readAhead.
+	sentAll  bool
+	jammedAt time.Time
+	listed   bool
 
 	// parked, if set, finishes the command that is waiting. wake makes the loop call it.
 	parked func(*conn)
@@ -40,7 +47,7 @@ type conn struct {
 }
 
 func newConn(s *Server, fd int, id int64) *conn {
-	c := &conn{server: s, fd: fd, id: id, version: 2}
+	c := &conn{server: s, fd: fd, id: id, version: 2, interest: wantRead}
 	c.wake = func() { s.wake(c) }
 	c.ids.Done, c.numbers.Done = c.wake, c.wake
 	return c
@@ -50,9 +57,12 @@ func (c *conn) betweenReplies() bool {
 	return len(c.unsent) == 0 && len(c.stream.runs) == 0 && c.script == nil
 }
 
-func (c *conn) onEvent(hungUp bool) {
+func (c *conn) onEvent(event event) {
 	switch {
 	case len(c.unsent) > 0:
+		if event.readable {
+			c.readAhead()
+		}
 		if c.transmit(c.unsent, false) {
 			c.settle()
 		}
@@ -64,7 +74,7 @@ func (c *conn) onEvent(hungUp bool) {
 		default:
 			c.server.schedule(c, n)
 		}
-	case hungUp:
+	case event.hungUp:
 		c.close()
 	default:
 		// Left listening until now, because most clients send nothing while they wait.
@@ -99,13 +109,15 @@ func (c *conn) run(fresh []byte) {
 		c.parked, c.woken = nil, false
 		finish(c)
 	}
-	if len(c.input) == 0 {
-		c.input = bytes.Clone(c.process(fresh))
-	} else {
-		c.input = c.process(append(c.input, fresh...))
+	in, borrowed := fresh, len(c.input) == 0
+	if !borrowed {
+		in = append(c.input, fresh...)
 	}
-	if len(c.input) == 0 {
-		c.input = nil
+	switch c.input = c.process(in); {
+	case len(c.input) == 0:
+		c.input, c.inputBytes = nil, 0
+	case borrowed || !c.backlog && len(c.input) < len(in):
+		c.input, c.inputBytes = bytes.Clone(c.input), 0
 	}
 }
 
@@ -156,6 +168,9 @@ func (c *conn) transmit(data []byte, borrowed bool) bool {
 		c.close()
 		return false
 	}
+	if n > 0 {
+		c.jammedAt = time.Time{}
+	}
 	if n < len(data) {
 		if c.unsent = data[n:]; borrowed {
 			c.unsent = bytes.Clone(c.unsent)
@@ -167,15 +182,18 @@ func (c *conn) transmit(data []byte, borrowed bool) bool {
 // settle decides what the connection waits for next.
 func (c *conn) settle() {
 	s := c.server
-	held := cap(c.input) + cap(c.unsent) + len(c.name) + c.stream.heldBytes() + c.script.heldBytes() + c.txn.bytes
-	s.held, c.held = s.held+held-c.held, held
+	c.inputBytes = max(c.inputBytes, cap(c.input))
+	held := c.inputBytes + cap(c.unsent) + len(c.name) + c.stream.heldBytes() + c.script.heldBytes() + c.txn.bytes
+	c.hold(held)
 	switch {
+	case len(c.unsent) > 0 && !c.sentAll && c.jammedAt.IsZero():
+		c.want(wantRead | wantWrite)
 	case len(c.unsent) > 0:
 		c.want(wantWrite)
 	case c.quitting:
 		c.close()
 	case c.parked != nil && !c.woken || c.backlog && c.runnable:
-		if c.interest == wantWrite {
+		if c.interest&wantWrite != 0 {
 			c.want(wantNothing)
 		}
 	case c.backlog:
@@ -184,6 +202,8 @@ func (c *conn) settle() {
 		c.want(wantRead)
 	}
 }
+
+func (c *conn) hold(bytes int) { c.server.held, c.held = c.server.held+bytes-c.held, bytes }
 
 func (c *conn) want(interest interest) {
 	if c.interest != interest {
@@ -202,9 +222,9 @@ func (c *conn) close() {
 	_ = unix.Close(c.fd)
 	s.conns[c.fd] = nil
 	s.connected--
-	s.held -= c.held
+	c.hold(c.script.heldBytes()) // a job that is under way keeps its memory
 	s.core.Metrics.Connections.Dec()
-	c.closed, c.input, c.unsent = true, nil, nil
+	c.closed, c.input, c.unsent, c.txn = true, nil, nil, transaction{}
 	// Work that cannot be cancelled keeps its place, or clients that hang up could queue without end.
 	if c.parked == nil || c.woken {
 		c.release()
@@ -213,7 +233,10 @@ func (c *conn) close() {
 	}
 }
 
-func (c *conn) release() { c.server.open-- }
+func (c *conn) release() {
+	c.hold(0)
+	c.server.open--
+}
 
 func (c *conn) refuse(refusal *api.Refusal) { c.refuseEach(refusal, 1) }
 

@@ -26,7 +26,7 @@ func newPoller() (*poller, error) {
 func (p *poller) close() { _ = unix.Close(p.fd) }
 
 func (p *poller) control(operation, fd int, want interest) error {
-	masks := [...]uint32{wantNothing: 0, wantRead: unix.EPOLLIN, wantWrite: unix.EPOLLOUT}
+	masks := [...]uint32{wantNothing: 0, wantRead: unix.EPOLLIN, wantWrite: unix.EPOLLOUT, wantRead | wantWrite: unix.EPOLLIN | unix.EPOLLOUT}
 	return unix.EpollCtl(p.fd, operation, fd, &unix.EpollEvent{Events: masks[want], Fd: int32(fd)})
 }
 
@@ -54,7 +54,7 @@ func (p *poller) wait(ready []event, timeoutMs int, alone bool) (_ []event, err 
 		}
 	}
 	for _, e := range p.events[:max(n, 0)] {
-		ready = append(ready, event{fd: int(e.Fd), hungUp: e.Events&(unix.EPOLLHUP|unix.EPOLLERR) != 0})
+		ready = append(ready, event{fd: int(e.Fd), readable: e.Events&unix.EPOLLIN != 0, hungUp: e.Events&(unix.EPOLLHUP|unix.EPOLLERR) != 0})
 	}
 	return ready, err
 }

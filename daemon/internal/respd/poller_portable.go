@@ -25,7 +25,7 @@ func (p *poller) add(fd int) error {
 }
 
 func (p *poller) change(fd int, want interest) error {
-	p.fds[p.index[fd]].Events = [...]int16{wantNothing: 0, wantRead: unix.POLLIN, wantWrite: unix.POLLOUT}[want]
+	p.fds[p.index[fd]].Events = [...]int16{wantNothing: 0, wantRead: unix.POLLIN, wantWrite: unix.POLLOUT, wantRead | wantWrite: unix.POLLIN | unix.POLLOUT}[want]
 	return nil
 }
 
@@ -45,7 +45,7 @@ func (p *poller) wait(ready []event, timeoutMs int, _ bool) ([]event, error) {
 	}
 	for _, polled := range p.fds {
 		if polled.Revents != 0 {
-			ready = append(ready, event{fd: int(polled.Fd), hungUp: polled.Revents&(unix.POLLHUP|unix.POLLERR) != 0})
+			ready = append(ready, event{fd: int(polled.Fd), readable: polled.Revents&unix.POLLIN != 0, hungUp: polled.Revents&(unix.POLLHUP|unix.POLLERR) != 0})
 		}
 	}
 	return ready, nil

@@ -11,7 +11,13 @@ import (
 	"snowflaked/registry"
 )
 
-const maxGatheredOps = 1024
+const (
+	maxGatheredOps = 1024
+	// fewOps is what a connection may gather while memory is short.
+	fewOps = 4
+	// maxPooledOps keeps a small script from inheriting a large one's memory.
+	maxPooledOps = 32
+)
 
 // script is a series of commands that share one job: a pipeline's consecutive counter
 // commands, or a transaction. Once the job is decided, their replies are written in order.
@@ -39,7 +45,7 @@ func (p *script) heldBytes() int {
 	if p == nil {
 		return 0
 	}
-	return len(p.job.Ops)*int(unsafe.Sizeof(counter.Op{})) + len(p.steps)*int(unsafe.Sizeof(step{})) + p.nameBytes
+	return cap(p.job.Ops)*int(unsafe.Sizeof(counter.Op{})) + cap(p.steps)*int(unsafe.Sizeof(step{})) + p.nameBytes
 }
 
 func (c *conn) openScript() *script {
@@ -52,11 +58,13 @@ func (c *conn) openScript() *script {
 
 func (c *conn) closeScript() {
 	p := c.script
+	if c.script = nil; max(cap(p.job.Ops), cap(p.steps)) > maxPooledOps {
+		return
+	}
 	clear(p.job.Ops)
 	clear(p.steps)
 	*p = script{job: counter.Job{Ops: p.job.Ops[:0]}, steps: p.steps[:0]}
 	scripts.Put(p)
-	c.script = nil
 }
 
 // addOp appends an operation on a counter.
@@ -88,7 +96,8 @@ func (c *conn) gather(cmd *command, args [][]byte) bool {
 	p := c.openScript()
 	ops, steps := len(p.job.Ops), len(p.steps)
 	p.addStep(cmd, args)
-	if steps > 0 && (p.names > counter.MaxKeys || max(len(p.job.Ops), len(p.steps)) > maxGatheredOps) {
+	size := max(len(p.job.Ops), len(p.steps))
+	if steps > 0 && (p.names > counter.MaxKeys || size > maxGatheredOps || size > fewOps && !c.server.roomy()) {
 		p.job.Ops, p.steps = p.job.Ops[:ops], p.steps[:steps]
 		return false
 	}

@@ -2,7 +2,7 @@
 //
 // A connection runs one command at a time, so its replies keep their order. A command that has
 // to wait parks the connection and never the loop. Each turn yields one chunk of output at most,
-// so no client starves another, and a client that does not read stops being read.
+// so no client starves another, and nothing more is run for a client that does not read.
 package respd
 
 import (
@@ -31,6 +31,13 @@ const (
 	deadlineCheckMs = 10
 )
 
+// Listener is a listening socket, which stays the caller's to close.
+type Listener struct {
+	FD int
+	// Inherited is set if the socket outlives the daemon, and so should go on queueing clients for the next.
+	Inherited bool
+}
+
 // Limits bounds what clients can take.
 type Limits struct {
 	Connections int
@@ -41,14 +48,14 @@ type Limits struct {
 type interest uint8
 
 const (
-	wantRead interest = iota
+	wantNothing interest = iota
+	wantRead
 	wantWrite
-	wantNothing
 )
 
 type event struct {
-	fd     int
-	hungUp bool
+	fd               int
+	readable, hungUp bool
 }
 
 // Server belongs to the goroutine that calls Serve, apart from Ping.
@@ -56,7 +63,7 @@ type Server struct {
 	core     *core.Core
 	log      hclog.Logger
 	limits   Limits
-	listener int
+	listener Listener
 	poller   *poller
 	// calls ends when the server does, and with it whatever it runs in the background.
 	calls context.Context
@@ -68,6 +75,7 @@ type Server struct {
 	held      int
 	lastID    int64
 	runnable  []*conn
+	jammed    []*conn
 	jobs      []*counter.Job
 	turns     []turn
 	in, out   []byte
@@ -85,8 +93,8 @@ type Server struct {
 	ended bool
 }
 
-// New returns a server for a listening socket, which stays the caller's to close.
-func New(listener int, core *core.Core, limits Limits, log hclog.Logger) (_ *Server, err error) {
+// New returns a server, which answers nobody until Serve.
+func New(listener Listener, core *core.Core, limits Limits, log hclog.Logger) (_ *Server, err error) {
 	s := &Server{
 		core: core, log: log, limits: limits, listener: listener, pong: make(chan struct{}, 1),
 		in: make([]byte, 0, groupSize*readBytes), out: make([]byte, 0, 3*chunkBytes),
@@ -95,7 +103,7 @@ func New(listener int, core *core.Core, limits Limits, log hclog.Logger) (_ *Ser
 		err = unix.Pipe(s.bell[:])
 	}
 	if err == nil {
-		err = errors.Join(s.watch(s.bell[0]), unix.SetNonblock(s.bell[1], true), s.watch(listener))
+		err = errors.Join(s.watch(s.bell[0]), unix.SetNonblock(s.bell[1], true), s.watch(listener.FD))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up the event loop: %w", err)
@@ -125,15 +133,16 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 			return fmt.Errorf("the event loop failed: %w", err)
 		}
 		backlog, s.runnable = s.runnable, backlog[:0]
-		knocked := false
+		var knocked, stopping bool
 		for _, event := range events {
 			switch {
-			case event.fd == s.listener:
+			case event.fd == s.listener.FD:
 				knocked = true
 			case event.fd == s.bell[0]:
-				s.answerBell(ctx)
+				s.answerBell()
+				stopping = ctx.Err() != nil
 			case s.conns[event.fd] != nil:
-				s.conns[event.fd].onEvent(event.hungUp)
+				s.conns[event.fd].onEvent(event)
 			}
 		}
 		for _, c := range backlog {
@@ -147,11 +156,15 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 			clear(s.jobs)
 			s.jobs = s.jobs[:0]
 		}
-		if s.held > s.limits.HeldBytes {
-			s.shed()
-		}
+		s.closeJammed()
 		// Last, so that no event above can be mistaken for one of a new owner of its descriptor.
-		s.accept(knocked)
+		switch {
+		case !s.stopAt.IsZero():
+		case stopping:
+			s.beginStop()
+		default:
+			s.accept(knocked)
+		}
 	}
 	return nil
 }
@@ -160,7 +173,7 @@ func (s *Server) timeoutMs() int {
 	switch {
 	case len(s.runnable) > 0:
 		return 0
-	case !s.stopAt.IsZero() || !s.acceptAt.IsZero():
+	case !s.stopAt.IsZero() || !s.acceptAt.IsZero() || len(s.jammed) > 0:
 		return deadlineCheckMs
 	}
 	return -1
@@ -175,7 +188,7 @@ func (s *Server) wake(c *conn) {
 	}
 }
 
-func (s *Server) answerBell(ctx context.Context) {
+func (s *Server) answerBell() {
 	_, _ = unix.Read(s.bell[0], s.readRoom())
 	s.mu.Lock()
 	woken := s.woken
@@ -189,10 +202,6 @@ func (s *Server) answerBell(ctx context.Context) {
 	select {
 	case s.pong <- struct{}{}:
 	default:
-	}
-	if ctx.Err() != nil && s.stopAt.IsZero() {
-		s.lastCallAt, s.stopAt = time.Now().Add(lastCall), time.Now().Add(DrainLimit)
-		s.poller.remove(s.listener)
 	}
 }
 
@@ -208,6 +217,17 @@ func (s *Server) Ping(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+func (s *Server) beginStop() {
+	s.lastCallAt, s.stopAt = time.Now().Add(lastCall), time.Now().Add(DrainLimit)
+	s.poller.remove(s.listener.FD)
+	// Nobody would answer a client left in the queue, so refuse new ones and take those in.
+	if !s.listener.Inherited && unix.Shutdown(s.listener.FD, unix.SHUT_RD) == nil {
+		for fd, _, err := unix.Accept(s.listener.FD); err == nil; fd, _, err = unix.Accept(s.listener.FD) {
+			s.admit(fd)
+		}
 	}
 }
 

@@ -10,8 +10,9 @@ import (
 
 const (
 	maxTransactionCommands = 10_000
-	maxTransactionBytes    = 2 << 20
-	wordOverheadBytes      = 32
+	maxTransactionBytes    = 4 << 20
+	// wordOverheadBytes covers the operation that a word becomes.
+	wordOverheadBytes = 100
 )
 
 // transaction is a connection's WATCH and MULTI state.
@@ -33,11 +34,15 @@ func multi(c *conn, _ [][]byte, _ int) {
 	c.ok()
 }
 
-func (c *conn) enqueue(cmd *command, args [][]byte) {
-	size := 0
+func bytesOf(args [][]byte) (size int) {
 	for _, arg := range args {
 		size += wordOverheadBytes + len(arg)
 	}
+	return size
+}
+
+func (c *conn) enqueue(cmd *command, args [][]byte) {
+	size := bytesOf(args)
 	if len(c.txn.queued) == maxTransactionCommands || c.txn.bytes+size > maxTransactionBytes {
 		c.txn.failed = true
 		c.refuse(api.Refuse(api.BadRequest, "a transaction is limited to %d commands and %d MiB; split it", maxTransactionCommands, maxTransactionBytes>>20))
@@ -64,12 +69,15 @@ func exec(c *conn, _ [][]byte, _ int) {
 		c.server.out = c.version.AppendNullArray(c.server.out)
 	default:
 		p := c.openScript()
-		p.transaction, p.job.AllOrNothing, p.job.Watches, p.nameBytes = true, true, txn.watches, txn.bytes
+		p.transaction, p.job.AllOrNothing, p.job.Watches = true, true, txn.watches
+		for name := range txn.watches {
+			p.nameBytes += wordOverheadBytes + len(name)
+		}
 		for _, queued := range txn.queued {
 			if queued.cmd.plan != nil {
 				p.addStep(queued.cmd, queued.args)
 			} else {
-				p.steps = append(p.steps, queued)
+				p.steps, p.nameBytes = append(p.steps, queued), p.nameBytes+bytesOf(queued.args)
 			}
 		}
 		c.submit()

@@ -33,6 +33,9 @@ func (s *Server) runTurns() {
 			sent = n + 1
 		}
 	}
+	if s.held > s.limits.HeldBytes {
+		s.shed()
+	}
 	clear(s.turns)
 	s.turns, s.in = s.turns[:0], s.in[:0]
 }

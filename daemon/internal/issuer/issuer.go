@@ -29,7 +29,8 @@ type Supply struct {
 	Spans  []Span
 	// Trouble says why spans are missing or not being extended.
 	Trouble string
-	// Veto, if set, is the answer to every order.
+	// Veto, if set, says that the peers find the clock ahead. Unless the clock was seen to leap, spans
+	// are still used: the peers' readings may only be old, as they are while etcd takes no writes.
 	Veto *api.Refusal
 }
 

@@ -28,7 +28,7 @@ func (i *Issuer) judge(now clockguard.Observation) verdict {
 	switch {
 	case i.stopped:
 		return refuse(api.NoSlot, "the daemon is stopping; connect again once it is back")
-	case i.supply.Veto != nil:
+	case now.Leap > 0 && i.supply.Veto != nil:
 		return verdict{refusal: i.supply.Veto}
 	case now.Leap > 0:
 		return refuse(api.ClockAhead, "the clock jumped %s forward and is being compared with the other hosts'; retry shortly", now.Leap.Round(time.Second))
@@ -74,6 +74,9 @@ func (i *Issuer) behind(now clockguard.Observation, markMs, resumeMs int64, what
 }
 
 func (i *Issuer) noSlot() verdict {
+	if i.supply.Veto != nil {
+		return verdict{refusal: i.supply.Veto}
+	}
 	trouble := cmp.Or(i.supply.Trouble, "it is being renewed; retry shortly")
 	if len(i.lanes) == 0 {
 		return refuse(api.NoSlot, "this host has no slot: %s", trouble)

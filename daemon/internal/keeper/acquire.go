@@ -57,9 +57,10 @@ func (k *Keeper) fill(ctx context.Context, cluster registry.ClusterView) error {
 
 // obstacle says why no slot can be acquired now, if none can.
 func (k *Keeper) obstacle(cluster registry.ClusterView) string {
+	lastMs := k.Issuer.Report().LastIssuedMs
 	now := k.Watch.Observe()
 	// Acquiring while behind would pass over this host's own slot, and yield no ID.
-	if behind := now.Until(k.State.LastIssuedMs()); behind > 0 {
+	if behind := now.Until(lastMs); behind > 0 {
 		k.wakeIn(behind)
 		return "the clock is behind the last issued ID"
 	}
@@ -171,7 +172,7 @@ func (k *Keeper) explainFull(views []registry.SlotView) string {
 	}
 	remedy := "stop a daemon, or change --worker or --datacenter (see: snowflaked slots)"
 	if reserved > 0 {
-		k.wakeIn(max(k.Watch.Observe().Until(soonest.UntilMs()), 0) + time.Millisecond)
+		k.wakeIn(max(k.Watch.Observe().Until(soonest.UntilMs()), time.Millisecond))
 		remedy = fmt.Sprintf("wait until %s, or change --worker or --datacenter", api.FormatTime(soonest.Mark.Until))
 	}
 	var progress string

@@ -114,6 +114,8 @@ func (k *Keeper) Report() Report { return *k.report.Load() }
 // fatalError ends the daemon: it is in the wrong cluster, and no retry will change that.
 type fatalError struct{ error }
 
+func (e fatalError) Unwrap() error { return e.error }
+
 // Step does what is due, and returns how long to wait before the next. It should be called
 // sooner when the clock is stepped. An error is final, and the issuer has been stopped.
 func (k *Keeper) Step(ctx context.Context) (time.Duration, error) {
@@ -160,6 +162,8 @@ func (k *Keeper) round(ctx context.Context) error {
 	case ctx.Err() != nil:
 	case err != nil:
 		k.trouble, k.dueAt = err.Error(), k.Watch.Observe().Mono+k.jitter(retryInterval)
+	case k.veto != nil:
+		k.trouble = "no more time is being reserved: " + k.veto.Message
 	case k.shortage == "" && slices.ContainsFunc(k.seats, func(s *seat) bool { return !s.registered }):
 		k.trouble = "the slot's lease was lost; registering again"
 	default:
@@ -194,7 +198,9 @@ func (k *Keeper) tendAll(ctx context.Context) error {
 }
 
 // wakeIn brings the next round forward.
-func (k *Keeper) wakeIn(d time.Duration) { k.dueAt = min(k.dueAt, k.Watch.Observe().Mono+d) }
+func (k *Keeper) wakeIn(d time.Duration) {
+	k.dueAt = min(k.dueAt, k.Watch.Observe().Mono+min(d, k.LeaseTTL)) // a wait of centuries would overflow
+}
 
 // jitter spreads a fleet's retries over d to 2d.
 func (k *Keeper) jitter(d time.Duration) time.Duration {

@@ -24,7 +24,9 @@ type claim struct {
 type seat struct {
 	claim
 	// confirmed is false while the write that makes the claim may or may not have landed.
-	confirmed  bool
+	confirmed bool
+	// foreign marks a claim that was stored under other etcd flags, and may be of another cluster.
+	foreign    bool
 	registered bool
 	lease      registry.Lease
 	renewedAt  time.Duration
@@ -60,7 +62,8 @@ func (k *Keeper) review(seat *seat, view registry.SlotView) {
 		// A write that timed out may have landed, and reading it back is its acknowledgement (rule 3).
 		k.confirm(seat, view.UntilMs())
 	case !seat.confirmed:
-		if !view.Free(nowMs) {
+		// Bidding with a foreign token would let the cluster that it came from vouch for this span.
+		if seat.foreign || !view.Free(nowMs) {
 			k.drop(seat, "another host has it")
 		}
 	case view.UntilMs() >= min(seat.CeilingMs, nowMs):

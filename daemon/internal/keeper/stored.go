@@ -34,7 +34,7 @@ func (k *Keeper) resume() {
 			continue
 		}
 		lead := min(max(now.Until(claim.CeilingMs), firstLead), k.plan.reserve)
-		k.seats = append(k.seats, &seat{claim: claim, confirmed: sameCluster, lead: lead, written: now})
+		k.seats = append(k.seats, &seat{claim: claim, confirmed: sameCluster, foreign: !sameCluster, lead: lead, written: now})
 		if sameCluster {
 			k.Log.Info("resumed a slot", "slot", claim.String(), "reserved_until", api.FormatTime(utc(claim.CeilingMs)))
 		}

@@ -37,12 +37,13 @@ func BenchmarkFleetRegistration(b *testing.B) {
 // BenchmarkFleetSteadyState counts what 1,024 hosts with default settings ask of etcd.
 //
 // Each keeper runs on a clock that skips its waits. Once every lead has grown to the full reserve,
-// calls are counted over 300 s of that clock, which is two extensions, and divided by 300.
+// calls are counted over 150 s of that clock, the time between extensions, and divided by 150.
 // Growth is the change in the part of etcd's database in use over the same window, with no
 // compaction, scaled to a day. A daemon also asks for etcd's size twice a minute, which is not counted.
 func BenchmarkFleetSteadyState(b *testing.B) {
-	const window = 300 * time.Second
+	const window = 150 * time.Second
 	hosts := newFleet(durableSite(b), 64)
+	hosts.minLease = time.Hour
 	for _, host := range hosts.add(fleetSize) {
 		host.clock.advance(0)
 	}

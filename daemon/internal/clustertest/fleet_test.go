@@ -74,8 +74,8 @@ func (f *fleet) expectDistinctSlots() {
 func TestFullFleetStartingAtOnceGetsDistinctSlotsAndOneMoreWaitsItsTurn(t *testing.T) {
 	t.Parallel()
 	hosts := newFleet(settledSite(t, 1), 4)
+	hosts.minLease = time.Hour
 	for _, host := range hosts.add(fleetSize) {
-		host.LeaseTTL = time.Hour
 		host.clock.advance(0)
 	}
 	hosts.each(func(ctx context.Context, host *bareHost) error { return host.stepUntilSeated(ctx) })

@@ -15,6 +15,8 @@ type traffic struct {
 	renewals, reads, listings, writes, grants, failures atomic.Int64
 
 	inFlight chan struct{}
+	// minLease keeps etcd, whose clock is real, from ending the leases of hosts whose clocks are paced.
+	minLease time.Duration
 }
 
 func (t *traffic) admit(kind *atomic.Int64) (done func()) {
@@ -56,5 +58,5 @@ func (s countedStore) WriteSlot(ctx context.Context, write registry.SlotWrite) (
 
 func (s countedStore) Grant(ctx context.Context, ttl time.Duration) (registry.Lease, error) {
 	defer s.admit(&s.grants)()
-	return s.Registry.Grant(ctx, ttl)
+	return s.Registry.Grant(ctx, max(ttl, s.minLease))
 }

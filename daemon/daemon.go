@@ -6,6 +6,7 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
@@ -27,6 +28,8 @@ const (
 	maxHeldBytes          = 40 << 20
 	// spareDescriptors are kept from clients, for the state files and etcd.
 	spareDescriptors = 48
+	// handoverPatience is for clients that have queued since the last daemon stopped: a moment more beats a refusal.
+	handoverPatience = 4 * time.Second
 )
 
 // Daemon is a server that holds its state directory and its sockets.
@@ -133,8 +136,8 @@ func (d *Daemon) Run(ctx context.Context) error {
 	}
 	d.log.Info("listening", "socket", d.sockets.idsPath, "state_dir", d.dir.Path(), "version", d.core.Version)
 	serve := func(ctx context.Context) error {
-		if d.inherited { // clients have been queueing since the last daemon stopped; a moment more beats a refusal
-			d.core.AwaitFirstAttempt(ctx)
+		if d.inherited && d.core.Issuer.Verdict() != nil {
+			d.core.AwaitFirstAttempt(ctx, handoverPatience)
 		}
 		return d.serveClients(ctx)
 	}

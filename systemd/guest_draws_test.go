@@ -47,7 +47,7 @@ func (g *guest) awaitIDs(t *testing.T) {
 	eventually(t, "more IDs", func() bool { return len(g.draws(t).ids) >= before+enough })
 }
 
-// slowStart is how a daemon answers once etcd has kept it waiting for a second,
+// slowStart is how a daemon answers once etcd has kept it waiting for seconds,
 // as it can under emulation. The connection is accepted, and clients retry the request.
 const slowStart = "refused NOSLOT this host has no slot: waiting for a first answer"
 

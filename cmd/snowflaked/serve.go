@@ -149,7 +149,7 @@ func lookUpGroup(name string) (*int, error) {
 
 // serve runs the daemon, unless err already says why it cannot start.
 func serve(ctx context.Context, config daemon.Config, err error) error {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	defer context.AfterFunc(ctx, func() {
 		systemd.Stopping()

@@ -158,7 +158,7 @@ func (c *Core) keepSlots(ctx context.Context) error {
 // keepHouse follows etcd's size and sweeps expired counters.
 func (c *Core) keepHouse(ctx context.Context) {
 	const usageInterval = 30 * time.Second
-	c.AwaitFirstAttempt(ctx)
+	c.AwaitFirstAttempt(ctx, joinPatience)
 	var sweptAt time.Time
 	for {
 		c.quota.Refresh(ctx)
@@ -175,18 +175,18 @@ func (c *Core) keepHouse(ctx context.Context) {
 	}
 }
 
-// AwaitFirstAttempt waits, briefly, until the daemon has tried once to get its slots.
-func (c *Core) AwaitFirstAttempt(ctx context.Context) {
+// AwaitFirstAttempt waits, up to a limit, until the daemon has tried once to get its slots.
+func (c *Core) AwaitFirstAttempt(ctx context.Context, limit time.Duration) {
 	select {
 	case <-c.attempted:
 	case <-ctx.Done():
-	case <-time.After(joinPatience):
+	case <-time.After(limit):
 	}
 }
 
 func (c *Core) ready(ctx context.Context) error {
 	if !c.keeper.Report().Joined {
-		c.AwaitFirstAttempt(ctx)
+		c.AwaitFirstAttempt(ctx, joinPatience)
 	}
 	if report := c.keeper.Report(); !report.Joined {
 		return errors.New(report.Trouble)

@@ -23,6 +23,9 @@ func (r *Registry) Usage(ctx context.Context) (api.EtcdStatus, error) {
 		return usage, err
 	}
 	usage.Version, usage.QuotaBytes = status.Version, cmp.Or(max(status.DbSizeQuota, 0), r.backend.QuotaBytes)
+	if r.backend.Embedded {
+		usage.QuotaBytes = r.backend.QuotaBytes // the server's own is only a backstop
+	}
 	// Pages freed by compaction are reused, so it is the part in use that leads to the quota.
 	usage.UsedBytes, usage.FileBytes = cmp.Or(status.DbSizeInUse, status.DbSize), status.DbSize
 	usage.Compacted, err = r.compacted(ctx)

@@ -4,6 +4,7 @@ package embedded
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/url"
 	"time"
 
@@ -27,16 +28,18 @@ func init() { wal.SegmentSizeBytes = 16 << 20 }
 // Server is an embedded etcd. The caller must hold a lock on its directory:
 // a second etcd on the same data hangs.
 type Server struct {
-	config *embed.Config
-	log    hclog.Logger
-	ready  chan struct{}
-	conn   *registry.Conn
+	config     *embed.Config
+	quotaBytes int64
+	log        hclog.Logger
+	ready      chan struct{}
+	conn       *registry.Conn
 }
 
 // New prepares a server. Nothing happens until Run.
 func New(dir string, quotaBytes int64, log hclog.Logger) *Server {
 	config := embed.NewConfig()
-	config.Dir, config.QuotaBackendBytes = dir, quotaBytes
+	// Counters stop short of quotaBytes. etcd's own limit also counts free pages and would stop IDs, so it lies well beyond.
+	config.Dir, config.QuotaBackendBytes = dir, 2*min(quotaBytes, math.MaxInt64/2)
 	config.ListenClientUrls, config.ListenPeerUrls, config.AdvertiseClientUrls = nil, nil, nil
 	// A member must have a peer URL, though nothing listens on it or dials it.
 	config.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
@@ -45,7 +48,7 @@ func New(dir string, quotaBytes int64, log hclog.Logger) *Server {
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 2000, 10
 	config.MaxSnapFiles, config.MaxWalFiles = 2, 2
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zaplog.New(log))
-	return &Server{config: config, log: log, ready: make(chan struct{})}
+	return &Server{config: config, quotaBytes: quotaBytes, log: log, ready: make(chan struct{})}
 }
 
 // Backend connects to the server once it is ready.
@@ -58,7 +61,7 @@ func (s *Server) Backend() registry.Backend {
 			return nil, ctx.Err()
 		}
 	}
-	return registry.Backend{Name: "the embedded etcd", Embedded: true, QuotaBytes: s.config.QuotaBackendBytes, Connect: connect}
+	return registry.Backend{Name: "the embedded etcd", Embedded: true, QuotaBytes: s.quotaBytes, Connect: connect}
 }
 
 // Run serves and compacts until ctx ends.
@@ -123,7 +126,7 @@ func (s *Server) keepCompact(ctx context.Context, server *etcdserver.EtcdServer)
 		revision, size := server.KV().Rev(), server.Backend().SizeInUse()
 		smallest = min(smallest, size)
 		// Near the quota writes are refused, so waiting for more of them would be waiting for ever.
-		wantsRoom := size-smallest >= maxGrowthBytes || size >= s.config.QuotaBackendBytes/3
+		wantsRoom := size-smallest >= maxGrowthBytes || size >= s.quotaBytes/3
 		if history := revision - server.KV().FirstRev(); history >= maxRevisions || history > 0 && wantsRoom {
 			if _, err := s.conn.Compact(ctx, revision, clientv3.WithCompactPhysical()); err != nil && ctx.Err() == nil {
 				s.log.Debug("compaction failed and will be tried again", "error", err)

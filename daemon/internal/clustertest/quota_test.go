@@ -88,7 +88,7 @@ func TestEmbeddedEtcdStaysBoundedUnderSustainedLoad(t *testing.T) {
 		})
 	}
 	expect(t, conn, fmt.Sprintf(`"%d"`, writes), "GET", wideNames(0)[0])
-	if usage := host.Status().Etcd; usage.FileBytes > quota || !usage.Compacted {
+	if usage := host.Status().Etcd; usage.FileBytes > quota*3/2 || !usage.Compacted {
 		t.Errorf("etcd reports %+v", usage)
 	}
 	awaitExtension(t, host)
@@ -110,7 +110,7 @@ func TestEmbeddedEtcdPastItsQuotaRecoversOnceThatIsRaised(t *testing.T) {
 	t.Parallel()
 	host := daemontest.New(t)
 	conn := host.Start().Dial()
-	for group := range 20 {
+	for group := range 40 {
 		check(t, writeWide(conn, group))
 	}
 	host.Stop()
@@ -121,7 +121,7 @@ func TestEmbeddedEtcdPastItsQuotaRecoversOnceThatIsRaised(t *testing.T) {
 	expect(t, host.Start().Dial(), ":2", "INCR", wideNames(0)[0])
 }
 
-func TestSequenceBlocksStopTooBeforeEtcdIsFull(t *testing.T) {
+func TestDeletionsAndSequenceBlocksStopTooBeforeEtcdIsFull(t *testing.T) {
 	t.Parallel()
 	const quota = 8 << 20
 	etcd := settledSite(t, 1, withQuota(quota))
@@ -129,13 +129,14 @@ func TestSequenceBlocksStopTooBeforeEtcdIsFull(t *testing.T) {
 	conn := host.Dial()
 	expect(t, conn, ":1", "NEXTSEQ", "invoices")
 	var ballast []clientv3.Op
-	for n := range 10 {
-		ballast = append(ballast, clientv3.OpPut(fmt.Sprint("/neighbour/", n), strings.Repeat("x", 7000)))
+	for n := range 80 { // small values, since large ones leave gaps that count against the quota
+		ballast = append(ballast, clientv3.OpPut(fmt.Sprint("/neighbour/", n), strings.Repeat("x", 700)))
 	}
-	for database := etcd.Members[0].Etcd.Server.Backend(); database.SizeInUse() < quota*87/100; database.ForceCommit() {
+	for database := etcd.Members[0].Etcd.Server.Backend(); database.SizeInUse() < quota*86/100; database.ForceCommit() {
 		etcd.do(clientv3.OpTxn(nil, ballast, nil))
 	}
 	awaitQuotaRefusal(t, func() error { return conn.Do("INCR", "orders").Err() })
 	awaitQuotaRefusal(t, func() error { return conn.Do("NEXTSEQ", "invoices", "1000").Err() })
+	expectRefusal(t, conn, api.Unavailable, "DEL", "orders")
 	awaitExtension(t, host)
 }

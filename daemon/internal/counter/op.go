@@ -85,7 +85,7 @@ type conditions struct {
 	badClock *api.Refusal
 	// full stops whatever would make etcd grow.
 	full *api.Refusal
-	// brimming means that full stops the blocks of existing sequences too.
+	// brimming means that full stops deletions and the blocks of existing sequences too.
 	brimming bool
 }
 
@@ -107,8 +107,12 @@ func (at conditions) forbids(op *Op, c *registry.Counter) *api.Refusal {
 		return at.badClock
 	}
 	switch op.Kind {
-	case Get, TTL, Watch, Delete, sweep:
+	case Get, TTL, Watch, sweep:
 		return nil
+	case Delete:
+		if !at.brimming { // it frees room, but takes more until the next compaction
+			return nil
+		}
 	case Reserve:
 		if c.Exists && op.Value > 0 && !at.brimming { // one write a block fills etcd slowly
 			return nil
@@ -129,7 +133,9 @@ func (at conditions) expiryOf(op *Op) int64 {
 func (at conditions) apply(op *Op, counters []registry.Counter) Result {
 	c := &counters[op.at]
 	if op.Kind == sweep {
-		at.expire(c, sweepGrace.Milliseconds())
+		if !at.brimming {
+			at.expire(c, sweepGrace.Milliseconds())
+		}
 		return Result{}
 	}
 	at.expire(c, 0)

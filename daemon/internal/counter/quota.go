@@ -14,7 +14,7 @@ import (
 const (
 	WarnPercent   = 50
 	RefusePercent = 70
-	// Existing sequences get blocks for a while longer.
+	// Deletions and the blocks of existing sequences go on for a while longer.
 	brimPercent = 85
 )
 

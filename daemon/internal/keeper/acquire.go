@@ -114,6 +114,7 @@ func (k *Keeper) findFree(ctx context.Context) (free registry.SlotView, found bo
 	if err != nil {
 		return free, false, err
 	}
+	k.vetBySample(snapshot)
 	nowMs := k.Watch.Observe().WallMs()
 	if n := slices.IndexFunc(snapshot.Slots, func(v registry.SlotView) bool { return v.Free(nowMs) }); n >= 0 {
 		return snapshot.Slots[n], true, nil

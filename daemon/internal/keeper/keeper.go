@@ -161,7 +161,7 @@ func (k *Keeper) round(ctx context.Context) error {
 	switch {
 	case ctx.Err() != nil:
 	case err != nil:
-		k.trouble, k.dueAt = err.Error(), k.Watch.Observe().Mono+k.jitter(retryInterval)
+		k.trouble, k.dueAt = err.Error(), k.Watch.Observe().Mono+k.jitter(k.retryAfter(start.Mono))
 	case k.veto != nil:
 		k.trouble = "no more time is being reserved: " + k.veto.Message
 	case k.shortage == "" && slices.ContainsFunc(k.seats, func(s *seat) bool { return !s.registered }):
@@ -195,6 +195,15 @@ func (k *Keeper) tendAll(ctx context.Context) error {
 		}
 	}
 	return k.fill(ctx, snapshot.Cluster)
+}
+
+// retryAfter pauses a host that has no slot for as long as its failed round took,
+// so that a fleet starting at once does not keep a slow etcd slow.
+func (k *Keeper) retryAfter(startedAt time.Duration) time.Duration {
+	if len(k.spans()) > 0 {
+		return retryInterval
+	}
+	return max(retryInterval, k.Watch.Observe().Mono-startedAt)
 }
 
 // wakeIn brings the next round forward.

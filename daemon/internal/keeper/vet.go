@@ -9,6 +9,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
+	"snowflaked/registry"
 )
 
 // trusts reports whether a reading may be used to reserve time. A mark that is far ahead
@@ -46,4 +47,22 @@ func (k *Keeper) vetClock(ctx context.Context) error {
 	}
 	k.Watch.Trust(now.Reading)
 	return nil
+}
+
+// vetBySample renews an earlier comparison if several peers among the probed slots all agree.
+// That spares the listing just when it is long.
+func (k *Keeper) vetBySample(probed registry.Snapshot) {
+	const enough = 3
+	now, agreeing := k.Watch.Observe(), map[string]bool{}
+	for _, view := range probed.Slots {
+		if view.Live() && view.Holder.Process != k.Self.Process {
+			if -now.Until(view.Mark.Clock.UnixMilli()) > clockguard.FarAhead {
+				return
+			}
+			agreeing[view.Holder.Process] = true
+		}
+	}
+	if k.trusts(now) && len(agreeing) >= enough {
+		k.vettedAt = now.Mono
+	}
 }

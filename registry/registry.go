@@ -39,6 +39,8 @@ type Backend struct {
 	Embedded bool
 	// QuotaBytes is assumed for a server that does not report its own.
 	QuotaBytes int64
+	// CheckDisk, if set, returns an error while the server's disk has no room for counters.
+	CheckDisk func() error
 	// Connect is tried until it succeeds, and again when the client can no longer log in.
 	Connect func(context.Context) (*Conn, error)
 }

@@ -32,6 +32,14 @@ func (r *Registry) Usage(ctx context.Context) (api.EtcdStatus, error) {
 	return usage, err
 }
 
+// CheckDisk returns an error if etcd's disk is known to be nearly full.
+func (r *Registry) CheckDisk() error {
+	if r.backend.CheckDisk == nil {
+		return nil
+	}
+	return r.backend.CheckDisk()
+}
+
 // Remeasure makes a later Usage show the room that a compaction has freed. etcd counts freed pages
 // only after further commits, and a short lease causes two that add nothing to its history.
 func (r *Registry) Remeasure(ctx context.Context) {

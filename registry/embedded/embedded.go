@@ -17,6 +17,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.uber.org/zap"
 
 	"snowflaked/registry"
 	"snowflaked/registry/internal/zaplog"
@@ -47,7 +48,7 @@ func New(dir string, quotaBytes int64, log hclog.Logger) *Server {
 	config.TickMs, config.ElectionMs = 10, 50 // a lone member waits out one election at start
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 2000, 10
 	config.MaxSnapFiles, config.MaxWalFiles = 2, 2
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zaplog.New(log))
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zaplog.New(log).WithOptions(zap.WithFatalHook(lastWords{log, dir})))
 	return &Server{config: config, quotaBytes: quotaBytes, log: log, ready: make(chan struct{})}
 }
 
@@ -61,7 +62,7 @@ func (s *Server) Backend() registry.Backend {
 			return nil, ctx.Err()
 		}
 	}
-	return registry.Backend{Name: "the embedded etcd", Embedded: true, QuotaBytes: s.quotaBytes, Connect: connect}
+	return registry.Backend{Name: "the embedded etcd", Embedded: true, QuotaBytes: s.quotaBytes, Connect: connect, CheckDisk: s.checkDisk}
 }
 
 // Run serves and compacts until ctx ends.
@@ -115,7 +116,12 @@ func (s *Server) keepCompact(ctx context.Context, server *etcdserver.EtcdServer)
 	const maxRevisions, maxGrowthBytes = 1000, 4 << 20
 	ticker := time.NewTicker(500 * time.Millisecond)
 	defer ticker.Stop()
+	var coveredBytes int64
 	for smallest := server.Backend().SizeInUse(); ; {
+		if size := server.Backend().Size(); size > coveredBytes {
+			coveredBytes = size + setAsideBytes/2
+			s.setRoomAside(size)
+		}
 		select {
 		case <-ctx.Done():
 			return nil

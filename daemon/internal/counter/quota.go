@@ -79,6 +79,9 @@ func over(usage *api.EtcdStatus, percent int64) bool {
 // check returns the refusal for writes if etcd is too full. It asks again
 // every second, and sooner if this host alone has written a hundredth of the quota.
 func (q *Quota) check(ctx context.Context) (full *api.Refusal, brimming bool) {
+	if err := q.registry.CheckDisk(); err != nil {
+		return unavailable(err), true
+	}
 	q.mu.Lock()
 	age := time.Since(q.askedAt)
 	stale := q.usage == nil || age > time.Second || q.usage.QuotaBytes > 0 && q.spent > q.usage.QuotaBytes/100

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -35,7 +34,7 @@ type Counter struct {
 	Unreadable bool // it holds something that is not a counter
 	Value      int64
 	ExpiresMs  int64 // 0 for never
-	Revision   int64
+	Stored     Version
 	// Writes counts the changes made to it within an Update.
 	Writes int
 }
@@ -52,6 +51,13 @@ func (r *Registry) folder(space Space) string {
 	return r.prefix + "counters/"
 }
 
+// isEscaped is part of the stored format, so it cannot follow Unicode's changing tables.
+// It covers control characters, line and direction marks, and invalid UTF-8.
+func isEscaped(char rune) bool {
+	return char < ' ' || char == '%' || 0x7F <= char && char <= 0x9F ||
+		0x2028 <= char && char <= 0x202E || 0x2066 <= char && char <= 0x2069 || char == utf8.RuneError
+}
+
 // counterKey escapes what could forge a line or a terminal sequence in etcdctl's output.
 // etcd's keys have no structure, so no name can lead out of its folder.
 func (r *Registry) counterKey(key CounterKey) string {
@@ -59,7 +65,7 @@ func (r *Registry) counterKey(key CounterKey) string {
 	escaped.WriteString(r.folder(key.Space))
 	for name := key.Name; name != ""; {
 		char, size := utf8.DecodeRuneInString(name)
-		if char == '%' || char == utf8.RuneError || !unicode.IsPrint(char) {
+		if isEscaped(char) {
 			for _, b := range []byte(name[:size]) {
 				fmt.Fprintf(&escaped, "%%%02X", b)
 			}
@@ -73,7 +79,7 @@ func (r *Registry) counterKey(key CounterKey) string {
 
 func counterOf(key CounterKey, found []*mvccpb.KeyValue) Counter {
 	version := versionOf(found)
-	counter := Counter{CounterKey: key, Exists: version.Exists(), Revision: version.Revision}
+	counter := Counter{CounterKey: key, Exists: version.Exists(), Stored: version}
 	switch record, err := decode[counterRecord]("", version); {
 	case !counter.Exists:
 	case err != nil || record.Value == nil:
@@ -86,15 +92,12 @@ func counterOf(key CounterKey, found []*mvccpb.KeyValue) Counter {
 	return counter
 }
 
-func (c Counter) change(key string) clientv3.Op {
-	if !c.Exists {
-		return clientv3.OpDelete(key)
-	}
+func (c Counter) encode() string {
 	record := counterRecord{Value: &c.Value}
 	if c.ExpiresMs != 0 {
 		record.Expires = time.UnixMilli(c.ExpiresMs).UTC()
 	}
-	return clientv3.OpPut(key, encode(record))
+	return encode(record)
 }
 
 // ListCounters returns a page of the counters whose names begin with an ASCII prefix.

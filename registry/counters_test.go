@@ -62,6 +62,44 @@ func TestLargestUpdateFitsEtcdsLimitEvenWhenItMustQueue(t *testing.T) {
 	}
 }
 
+func TestTicketsLeftByAnOutageAreClearedTogether(t *testing.T) {
+	t.Parallel()
+	etcd, store := start(t)
+	for host := range 20 {
+		var tickets []clientv3.Op
+		for queue := range 24 {
+			tickets = append(tickets, clientv3.OpPut(fmt.Sprintf("%sturns/%02d/DEAD%d", prefix, queue, host), "{}"))
+		}
+		byHand(t, etcd, clientv3.OpTxn(nil, tickets, nil))
+	}
+	if counters := increment(t, store, named("orders")); counters[0].Value != 1 {
+		t.Errorf("got %d", counters[0].Value)
+	}
+}
+
+func TestGuessFromBeforeAWipeIsNotTakenForARepeatedRevision(t *testing.T) {
+	t.Parallel()
+	_, lost := start(t)
+	etcd, store := start(t)
+	stale := increment(t, lost, named("orders"))
+	if put := byHand(t, etcd, clientv3.OpPut(prefix+"counters/orders", `{"value":500}`)).Put(); put.Header.Revision != stale[0].Stored.Revision {
+		t.Fatalf("revision %d does not repeat %d", put.Header.Revision, stale[0].Stored.Revision)
+	}
+	if counters := increment(t, store, stale); counters[0].Value != 501 {
+		t.Errorf("got %d", counters[0].Value)
+	}
+}
+
+func TestNamesKeepTheirKeysWhateverUnicodeAssigns(t *testing.T) {
+	t.Parallel()
+	etcd, store := start(t)
+	increment(t, store, named("a é\U000E0FFF%\n\u0085\u202e\xff"))
+	want := prefix + "counters/a é\U000E0FFF%25%0A%C2%85%E2%80%AE%FF"
+	if found := byHand(t, etcd, clientv3.OpGet(want)).Get().Kvs; len(found) != 1 || string(found[0].Value) != `{"value":1}` {
+		t.Errorf("at %q: %v", want, found)
+	}
+}
+
 func TestCountersAreListedInPagesByPrefix(t *testing.T) {
 	t.Parallel()
 	_, store := start(t)

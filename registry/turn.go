@@ -68,11 +68,15 @@ func (t *turn) join() (puts []clientv3.Op) {
 	return puts
 }
 
-func (t *turn) leave() []clientv3.Op { return t.evict(t.revision) }
+// clear empties every queue. An outage leaves a ticket of each host that was waiting,
+// and they would hold things up one after another. Hosts that are alive join again.
+func (t *turn) clear() []clientv3.Op {
+	return []clientv3.Op{clientv3.OpDelete(t.folder, clientv3.WithPrefix())}
+}
 
-func (t *turn) evict(revision int64) (deletes []clientv3.Op) {
+func (t *turn) leave() (deletes []clientv3.Op) {
 	for _, ticket := range t.tickets {
-		if ticket.CreateRevision == revision {
+		if ticket.CreateRevision == t.revision {
 			deletes = append(deletes, clientv3.OpDelete(string(ticket.Key)))
 		}
 	}

@@ -9,10 +9,13 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// MaxUpdateKeys leaves room for the turn queues within etcd's 128 operations a transaction.
+// MaxUpdateKeys leaves room for the turn queues within maxTxnOps.
 const MaxUpdateKeys = 100
 
-const updatePatience = 2 * CallTimeout
+const (
+	maxTxnOps      = 128 // etcd's default
+	updatePatience = 2 * CallTimeout
+)
 
 // UncertainError means that an update may have been applied, or may still be.
 type UncertainError struct{ Cause error }
@@ -97,10 +100,19 @@ func (u *update) refresh(ctx context.Context) error {
 // commit writes work if nothing has changed, and otherwise learns what has.
 func (u *update) commit(ctx context.Context, work []Counter, queue bool) (applied bool, err error) {
 	guards, changes := u.turn.guards(), u.turn.leave()
-	for i, counter := range work {
-		guards = append(guards, clientv3.Compare(clientv3.ModRevision(u.keys[i]), "=", u.seen[i].Revision))
-		if counter.Writes > 0 {
-			changes = append(changes, counter.change(u.keys[i]))
+	spareGuards := maxTxnOps - len(guards) - len(work)
+	for i := range work {
+		// Revisions repeat only after a restore, so the values are compared as far as there is room.
+		guard := unchanged(u.keys[i], u.seen[i].Stored)
+		guard = guard[:min(len(guard), 1+spareGuards)]
+		guards, spareGuards = append(guards, guard...), spareGuards+1-len(guard)
+		switch counter := &work[i]; {
+		case counter.Writes == 0:
+		case counter.Exists:
+			counter.Stored.Value = counter.encode()
+			changes = append(changes, clientv3.OpPut(u.keys[i], counter.Stored.Value))
+		default:
+			counter.Stored, changes = Version{}, append(changes, clientv3.OpDelete(u.keys[i]))
 		}
 	}
 	var joins []clientv3.Op
@@ -118,10 +130,8 @@ func (u *update) commit(ctx context.Context, work []Counter, queue bool) (applie
 		return false, nil
 	}
 	for i := range work {
-		if counter := &work[i]; counter.Writes > 0 {
-			if counter.Revision = 0; counter.Exists {
-				counter.Revision = response.Header.Revision
-			}
+		if counter := &work[i]; counter.Writes > 0 && counter.Exists {
+			counter.Stored.Revision = response.Header.Revision
 		}
 	}
 	return true, nil
@@ -136,7 +146,7 @@ func (u *update) awaitTurn(ctx context.Context) error {
 			head, since = u.turn.ahead[0], time.Now()
 		}
 		if time.Since(since) > turnLasts {
-			if _, err := u.registry.txn(ctx, nil, u.turn.evict(head), nil); err != nil {
+			if _, err := u.registry.txn(ctx, nil, u.turn.clear(), nil); err != nil {
 				return err
 			}
 		} else if pause := time.Duration(len(u.turn.ahead)-1)*time.Millisecond/2 + time.Since(since)/8; pause >= time.Millisecond {

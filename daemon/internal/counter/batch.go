@@ -90,7 +90,7 @@ func (b *batch) decide(at conditions, counters []registry.Counter) {
 		for name, version := range job.Watches {
 			c := &counters[b.index[registry.CounterKey{Name: name}]]
 			at.expire(c, 0)
-			job.Aborted = job.Aborted || c.Writes > 0 || c.Revision != version
+			job.Aborted = job.Aborted || c.Writes > 0 || c.Stored.Revision != version
 		}
 		for i := 0; job.AllOrNothing && job.Refusal == nil && i < len(job.Ops); i++ {
 			job.Refusal = at.forbids(&job.Ops[i], &counters[job.Ops[i].at])
@@ -110,7 +110,7 @@ func (b *batch) settle(counters []registry.Counter) {
 		for i := range job.Ops {
 			if op := &job.Ops[i]; op.Kind == Watch {
 				if op.Result.Value = BrokenWatch; op.writes == counters[op.at].Writes {
-					op.Result.Value = counters[op.at].Revision
+					op.Result.Value = counters[op.at].Stored.Revision
 				}
 			}
 		}

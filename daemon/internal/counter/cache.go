@@ -4,7 +4,7 @@ import "snowflaked/registry"
 
 const (
 	maxCacheBytes   = 32 << 20
-	cacheEntryBytes = 160
+	cacheEntryBytes = 200
 )
 
 // cache holds guesses only. etcd checks each one, so a stale entry costs a round trip and no more.

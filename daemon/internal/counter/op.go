@@ -90,7 +90,7 @@ type conditions struct {
 }
 
 func remove(c *registry.Counter) {
-	*c = registry.Counter{CounterKey: c.CounterKey, Revision: c.Revision, Writes: c.Writes + 1}
+	*c = registry.Counter{CounterKey: c.CounterKey, Stored: c.Stored, Writes: c.Writes + 1}
 }
 
 // expire removes a counter whose time passed more than graceMs ago. The removal is a write

@@ -15,6 +15,8 @@ type cursor struct {
 	bits     api.ID // of the slot being drawn from
 	sequence int    // the next one free in that slot
 	used     int
+	small    int  // how many of those went to small orders
+	spare    int  // how many batches leave to small orders
 	full     bool // an order had to wait for the next tick
 }
 
@@ -23,7 +25,12 @@ func (i *Issuer) open(tick int64, firstOrder int) *api.Refusal {
 	if err := i.record(tick); err != nil {
 		return storageRefusal(err)
 	}
-	i.lastMs, i.cursor = i.supply.Layout.StartOf(tick), cursor{tick: tick, sequence: i.firstSequence(firstOrder)}
+	next := cursor{tick: tick, sequence: i.firstSequence(firstOrder)}
+	// Small orders that come during a flood get room to come again, rather than wait for each next tick.
+	if i.cursor.full && tick == i.cursor.tick+1 {
+		next.spare = min(max(2*i.cursor.small, i.cursor.spare/2), i.supply.Layout.PerTick()/32)
+	}
+	i.lastMs, i.cursor = i.supply.Layout.StartOf(tick), next
 	return nil
 }
 
@@ -64,6 +71,17 @@ func (i *Issuer) record(tick int64) error {
 	}
 	i.recordedMs = unixMs
 	return nil
+}
+
+func (i *Issuer) roomForBatches() int {
+	at := &i.cursor
+	room := -at.sequence - max(at.spare-at.small, 0)
+	for _, lane := range i.lanes {
+		if lane.covers(at.tick) && lane.bits >= at.bits {
+			room += i.supply.Layout.PerTick()
+		}
+	}
+	return max(room, 0)
 }
 
 // draw gives an order up to limit IDs of the open tick, and returns how many.

@@ -57,7 +57,7 @@ func (i *Issuer) Place(order *Order, count int) (done bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	*order = Order{Done: order.Done, Runs: order.Runs[:0], count: count, missing: count, queued: true}
-	if i.first() == nil && i.allowed.holds(i.config.Watch.WallMs()) && i.draw(order, count) == count {
+	if count <= smallOrder && i.first() == nil && i.allowed.holds(i.config.Watch.WallMs()) && i.draw(order, count) == count {
 		i.finish(order, nil)
 		return true
 	}
@@ -155,7 +155,7 @@ func (i *Issuer) serve() time.Duration {
 	// Small orders go first, so a flood of batches cannot delay them,
 	// but with half the tick at most, so they cannot starve batches either.
 	i.share(&i.small, max(i.supply.Layout.PerTick()*len(i.lanes)/2, 1))
-	i.share(&i.large, math.MaxInt)
+	i.share(&i.large, i.roomForBatches())
 	i.share(&i.small, math.MaxInt)
 	if i.first() == nil {
 		return 0
@@ -192,7 +192,9 @@ func (i *Issuer) share(waiting *queue, budget int) {
 func (i *Issuer) finish(order *Order, refusal *api.Refusal) {
 	order.queued, order.Refusal = false, refusal
 	if refusal == nil {
-		i.totals.Issued += uint64(order.count)
+		if i.totals.Issued += uint64(order.count); order.count <= smallOrder {
+			i.cursor.small += order.count
+		}
 	} else {
 		order.Runs = order.Runs[:0]
 	}

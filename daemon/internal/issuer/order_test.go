@@ -66,6 +66,23 @@ func TestSmallOrderGoesAheadOfBatches(t *testing.T) {
 	r.wantWaiting(batch)
 }
 
+func TestBatchesLeaveRoomOnlyWhileSmallOrdersKeepComing(t *testing.T) {
+	r := newRig(t, "twitter")
+	batch := r.place(api.MaxBatch)
+	r.place(1)
+	r.pass(time.Millisecond)
+	for range 3 {
+		r.pass(time.Millisecond)
+		r.ids(r.place(1)) // served within the tick that the batch has already drawn on
+	}
+	for range 20 {
+		r.pass(time.Millisecond)
+	}
+	if last := batch.Runs[len(batch.Runs)-2]; last.Count != r.layout.PerTick() {
+		t.Errorf("long after the last small order, a tick gave the batch %d", last.Count)
+	}
+}
+
 func TestSmallOrdersDoNotStarveABatch(t *testing.T) {
 	r := newRig(t, "twitter")
 	var last *order

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"snowflaked/api"
@@ -14,6 +15,7 @@ type lookahead struct {
 	pool   *pool
 	start  time.Time
 	maxAge time.Duration
+	window atomic.Pointer[window]
 
 	mu      sync.Mutex
 	stock   []agedRun
@@ -36,17 +38,52 @@ func newLookahead(pool *pool, maxAge time.Duration) *lookahead {
 	return &lookahead{pool: pool, start: time.Now(), maxAge: maxAge}
 }
 
-// takeOne is the fast path: a clock read and a lock.
-func (l *lookahead) takeOne() (id api.ID, ok bool) {
-	now := time.Since(l.start)
-	l.mu.Lock()
-	if ok = len(l.stock) > 0 && now-l.stock[0].askedAt <= l.maxAge && !l.pool.isClosed(); ok {
-		l.note(now, 1)
-		id = l.takeRun(1).First
-		l.refillAhead(now)
+// window is the front of the stock, which callers take from without the lock.
+type window struct {
+	agedRun
+	taken atomic.Int64
+}
+
+// takeOne is the fast path: a clock read and an atomic add.
+func (l *lookahead) takeOne() (api.ID, bool) {
+	for now := time.Since(l.start); !l.pool.isClosed(); {
+		w := l.window.Load()
+		if w != nil && now-w.askedAt <= l.maxAge {
+			if n := w.taken.Add(1) - 1; n < int64(w.Count) {
+				return w.First + api.ID(n*w.Step), true
+			}
+		}
+		if !l.moveWindow(w, now) {
+			break
+		}
 	}
-	l.mu.Unlock()
-	return id, ok
+	return 0, false
+}
+
+// moveWindow replaces a window that is used up or old, and reports whether there is another.
+func (l *lookahead) moveWindow(old *window, now time.Duration) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.window.Load() != old {
+		return true
+	}
+	if len(l.stock) == 0 || now-l.stock[0].askedAt > l.maxAge {
+		return false
+	}
+	// A window counts as demand when it opens, so it has to be small beside the demand.
+	next := &window{agedRun: agedRun{askedAt: l.stock[0].askedAt}}
+	next.Run = l.takeRun(l.demand()/16 + 1)
+	l.note(now, next.Count)
+	l.window.Store(next)
+	l.refillAhead(now)
+	return true
+}
+
+// closeWindow keeps the IDs in order when later ones are about to be handed out.
+func (l *lookahead) closeWindow() {
+	if w := l.window.Load(); w != nil {
+		w.taken.Store(int64(w.Count))
+	}
 }
 
 func (l *lookahead) note(now time.Duration, count int) {
@@ -60,6 +97,7 @@ func (l *lookahead) note(now time.Duration, count int) {
 func (l *lookahead) demand() int { return min(max(l.lastDemand, l.asked), api.MaxBatch) }
 
 func (l *lookahead) takeRun(limit int) api.Run {
+	l.closeWindow()
 	run := l.stock[0].Take(min(limit, l.stock[0].Count))
 	if l.stocked -= run.Count; l.stock[0].Count == 0 {
 		l.stock = l.stock[1:]
@@ -89,6 +127,7 @@ func (l *lookahead) fetch(ctx context.Context, refill *draw, askedAt time.Durati
 		return nil, err
 	}
 	if own > 0 {
+		l.closeWindow()
 		l.stock, l.stocked = nil, 0 // lower than what is about to be returned
 	}
 	runs, drawn = split(drawn, own)

@@ -27,7 +27,7 @@ import (
 	"snowflaked/registry/etcdtest"
 )
 
-// An iteration is one trial of about this length, so -benchtime=15x gives medians of 15.
+// An iteration is one trial, of this length on the socket, so -benchtime=15x gives medians of 15.
 const trial = 300 * time.Millisecond
 
 func serving(b *testing.B, flags string) *user {
@@ -107,14 +107,14 @@ func BenchmarkOneIDDuringAFlood(b *testing.B) {
 	}
 }
 
-// callRate calls call from several goroutines for a trial, and returns the calls a second.
+// callRate calls call from several goroutines for a second, and returns the calls a second.
 func callRate(b *testing.B, goroutines int, call func() error) func() float64 {
 	return func() float64 {
 		var callers sync.WaitGroup
 		var total atomic.Int64
 		var over atomic.Bool
 		start := time.Now()
-		time.AfterFunc(trial, func() { over.Store(true) })
+		time.AfterFunc(time.Second, func() { over.Store(true) })
 		for range goroutines {
 			callers.Go(func() {
 				var calls int64

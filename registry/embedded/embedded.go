@@ -17,6 +17,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 
 	"snowflaked/registry"
@@ -45,7 +46,7 @@ func New(dir string, quotaBytes int64, log hclog.Logger) *Server {
 	// A member must have a peer URL, though nothing listens on it or dials it.
 	config.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
 	config.InitialCluster = config.InitialClusterFromName(config.Name)
-	config.TickMs, config.ElectionMs = 10, 50 // a lone member waits out one election at start
+	config.TickMs, config.ElectionMs = 100, 500
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 2000, 10
 	config.MaxSnapFiles, config.MaxWalFiles = 2, 2
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zaplog.New(log).WithOptions(zap.WithFatalHook(lastWords{log, dir})))
@@ -73,9 +74,7 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	defer etcd.Close()
 	server := etcd.Server
-	select {
-	case <-server.ReadyNotify():
-	case <-ctx.Done():
+	if !elect(ctx, server) {
 		server.HardStop() // Close waits for a server that never became ready
 		return nil
 	}
@@ -87,6 +86,25 @@ func (s *Server) Run(ctx context.Context) error {
 	s.disarmQuotaAlarm(ctx, server)
 	close(s.ready)
 	return s.keepCompact(ctx, server)
+}
+
+// elect waits until the server is ready, or ctx ends. A lone member would first wait out an election
+// timeout, and ticks fast enough to hide that would cost CPU for ever, so it is told to stand at once.
+func elect(ctx context.Context, server *etcdserver.EtcdServer) bool {
+	self := uint64(server.MemberID())
+	for {
+		if server.Lead() == 0 {
+			// It is ignored until the log has been applied, and the timeout remains to fall back on.
+			_ = server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self})
+		}
+		select {
+		case <-server.ReadyNotify():
+			return true
+		case <-ctx.Done():
+			return false
+		case <-time.After(2 * time.Millisecond):
+		}
+	}
 }
 
 func (s *Server) start() (etcd *embed.Etcd, err error) {

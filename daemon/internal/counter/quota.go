@@ -84,7 +84,13 @@ func (q *Quota) check(ctx context.Context) (full *api.Refusal, brimming bool) {
 	}
 	q.mu.Lock()
 	age := time.Since(q.askedAt)
-	stale := q.usage == nil || age > time.Second || q.usage.QuotaBytes > 0 && q.spent > q.usage.QuotaBytes/100
+	old := age > time.Second
+	stale := q.usage == nil || old && over(q.usage, WarnPercent) || q.usage.QuotaBytes > 0 && q.spent > q.usage.QuotaBytes/100
+	if old && !stale {
+		// With room to spare, an occasional command need not wait two more round trips.
+		q.askedAt = time.Now()
+		go q.Refresh(ctx)
+	}
 	q.mu.Unlock()
 	if stale {
 		time.Sleep(minHundredthTime - age)

@@ -33,6 +33,7 @@ type SocketConfig struct {
 }
 
 type sockets struct {
+	log           hclog.Logger
 	ids           *os.File
 	idsPath       string
 	http, metrics net.Listener
@@ -46,7 +47,7 @@ func (s *sockets) close() {
 }
 
 func openSockets(config SocketConfig, log hclog.Logger) (_ *sockets, err error) {
-	s := &sockets{}
+	s := &sockets{log: log}
 	defer func() {
 		if err != nil {
 			s.close()
@@ -142,13 +143,13 @@ func (s *sockets) takePath(path string, config SocketConfig) (*os.File, error) {
 	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return nil, errSocketInUse
 	}
-	if err := removeStale(path); err != nil {
+	if err := s.removeStale(path); err != nil {
 		return nil, err
 	}
 	return s.bind(path, config)
 }
 
-func removeStale(path string) error {
+func (s *sockets) removeStale(path string) error {
 	info, err := os.Lstat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -165,6 +166,7 @@ func removeStale(path string) error {
 	} else if !errors.Is(err, unix.ECONNREFUSED) {
 		return err
 	}
+	s.log.Info("replacing a stale socket, left by a daemon that did not stop cleanly", "socket", path)
 	return os.Remove(path)
 }
 

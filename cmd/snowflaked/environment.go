@@ -14,11 +14,20 @@ func variableFor(flag *pflag.Flag) string {
 	return environmentPrefix + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 }
 
+// unquoted drops the quotes that systemd removes from an environment file, and Docker does not.
+// Left on a prefix, they would start a second cluster.
+func unquoted(value string) string {
+	if last := len(value) - 1; last > 0 && value[0] == value[last] && (value[0] == '"' || value[0] == '\'') {
+		return value[1:last]
+	}
+	return value
+}
+
 // readEnvironment fills in the flags that the command line left out. An empty variable is an unset one.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
 	switches := map[string]string{"yes": "true", "on": "true", "true": "true", "no": "false", "off": "false", "false": "false"}
 	flags.VisitAll(func(flag *pflag.Flag) {
-		value := strings.TrimSpace(os.Getenv(variableFor(flag)))
+		value := unquoted(strings.TrimSpace(os.Getenv(variableFor(flag))))
 		if flag.Changed || value == "" || err != nil {
 			return
 		}

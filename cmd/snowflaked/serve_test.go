@@ -126,7 +126,7 @@ func TestTheEnvironmentIsReadAsPeopleWriteIt(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	running := u.with("SNOWFLAKED_STANDALONE=Yes\r", "SNOWFLAKED_LAYOUT= Magic ", "SNOWFLAKED_DATACENTER=1", "SNOWFLAKED_WORKER=8 - 9, 200",
-		"SNOWFLAKED_SLOTS=3", "SNOWFLAKED_RESERVE=5 M", "SNOWFLAKED_ETCD=", "SNOWFLAKED_LOG_FORMAT=JSON", "SNOWFLAKED_WORKERS=1").serve("--datacenter 2")
+		`SNOWFLAKED_SLOTS="3"`, "SNOWFLAKED_RESERVE=5 M", "SNOWFLAKED_ETCD=", "SNOWFLAKED_LOG_FORMAT=JSON", "SNOWFLAKED_WORKERS=1").serve("--datacenter 2")
 	if status := u.status(); status.SlotList() != "2/8 2/9 2/200" || status.Layout.Name() != "magic" || status.ReserveMs != 300_000 {
 		t.Errorf("got %+v", status)
 	}

@@ -17,6 +17,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 
 	"snowflaked/registry"
 )
@@ -35,6 +36,7 @@ type Member struct {
 	Config *embed.Config
 	// Etcd is nil while the member is stopped.
 	Etcd *embed.Etcd
+	gate gate
 }
 
 // Start runs a cluster and waits for it. Each configure function sees every member's settings first.
@@ -56,7 +58,9 @@ func Start(t testing.TB, members int, configure ...func(*embed.Config)) *Cluster
 		}
 		config.AdvertiseClientUrls, config.AdvertisePeerUrls = config.ListenClientUrls, config.ListenPeerUrls
 		peers = append(peers, config.Name+"="+config.ListenPeerUrls[0].String())
-		c.Members = append(c.Members, &Member{t: t, Config: config})
+		member := &Member{t: t, Config: config}
+		config.GRPCAdditionalServerOptions = append(config.GRPCAdditionalServerOptions, grpc.ChainUnaryInterceptor(member.gate.pass))
+		c.Members = append(c.Members, member)
 	}
 	for _, member := range c.Members {
 		member.Config.InitialCluster = strings.Join(peers, ",")
@@ -125,6 +129,7 @@ func (m *Member) Launch() {
 	if m.Etcd != nil {
 		return
 	}
+	m.gate.open()
 	var err error
 	if m.Etcd, err = embed.StartEtcd(m.Config); err != nil {
 		m.t.Fatal(err)
@@ -134,6 +139,7 @@ func (m *Member) Launch() {
 // Stop stops the member abruptly: a leader does not hand over first.
 func (m *Member) Stop() {
 	if m.Etcd != nil {
+		m.gate.shut()
 		m.Etcd.Server.HardStop()
 		m.Etcd.Close()
 		m.Etcd = nil

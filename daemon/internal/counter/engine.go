@@ -94,6 +94,7 @@ func (e *Engine) Do(ctx context.Context, ops ...Op) ([]Op, error) {
 
 // Run commits jobs until ctx ends.
 func (e *Engine) Run(ctx context.Context) {
+	defer e.config.Quota.refreshing.Wait() // a call that outlives the embedded etcd crashes it
 	for {
 		select {
 		case <-ctx.Done():

@@ -27,7 +27,8 @@ const minHundredthTime = 25 * time.Millisecond
 
 // Quota follows how full etcd is, so that counters can never fill it and take IDs down.
 type Quota struct {
-	registry *registry.Registry
+	registry   *registry.Registry
+	refreshing sync.WaitGroup
 
 	mu      sync.Mutex
 	usage   *api.EtcdStatus
@@ -89,7 +90,7 @@ func (q *Quota) check(ctx context.Context) (full *api.Refusal, brimming bool) {
 	if old && !stale {
 		// With room to spare, an occasional command need not wait two more round trips.
 		q.askedAt = time.Now()
-		go q.Refresh(ctx)
+		q.refreshing.Go(func() { q.Refresh(ctx) })
 	}
 	q.mu.Unlock()
 	if stale {

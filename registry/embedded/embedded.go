@@ -46,7 +46,7 @@ func New(dir string, quotaBytes int64, log hclog.Logger) *Server {
 	// A member must have a peer URL, though nothing listens on it or dials it.
 	config.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
 	config.InitialCluster = config.InitialClusterFromName(config.Name)
-	config.TickMs, config.ElectionMs = 100, 500
+	config.TickMs, config.ElectionMs = 10, 50 // slower ticks save idle CPU, but measurably slow concurrent counters
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 2000, 10
 	config.MaxSnapFiles, config.MaxWalFiles = 2, 2
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zaplog.New(log).WithOptions(zap.WithFatalHook(lastWords{log, dir})))
@@ -89,7 +89,7 @@ func (s *Server) Run(ctx context.Context) error {
 }
 
 // elect waits until the server is ready, or ctx ends. A lone member would first wait out an election
-// timeout, and ticks fast enough to hide that would cost CPU for ever, so it is told to stand at once.
+// timeout, so it is told to stand at once.
 func elect(ctx context.Context, server *etcdserver.EtcdServer) bool {
 	self := uint64(server.MemberID())
 	for {

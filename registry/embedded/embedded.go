@@ -17,7 +17,6 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 	"go.etcd.io/etcd/server/v3/storage/wal"
-	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 
 	"snowflaked/registry"
@@ -74,7 +73,9 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	defer etcd.Close()
 	server := etcd.Server
-	if !elect(ctx, server) {
+	select {
+	case <-server.ReadyNotify():
+	case <-ctx.Done():
 		server.HardStop() // Close waits for a server that never became ready
 		return nil
 	}
@@ -86,25 +87,6 @@ func (s *Server) Run(ctx context.Context) error {
 	s.disarmQuotaAlarm(ctx, server)
 	close(s.ready)
 	return s.keepCompact(ctx, server)
-}
-
-// elect waits until the server is ready, or ctx ends. A lone member would first wait out an election
-// timeout, so it is told to stand at once.
-func elect(ctx context.Context, server *etcdserver.EtcdServer) bool {
-	self := uint64(server.MemberID())
-	for {
-		if server.Lead() == 0 {
-			// It is ignored until the log has been applied, and the timeout remains to fall back on.
-			_ = server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self})
-		}
-		select {
-		case <-server.ReadyNotify():
-			return true
-		case <-ctx.Done():
-			return false
-		case <-time.After(2 * time.Millisecond):
-		}
-	}
 }
 
 func (s *Server) start() (etcd *embed.Etcd, err error) {

@@ -19,12 +19,13 @@ const (
 	Storage     Code = "STORAGE"     // the state file cannot be written
 	Unavailable Code = "UNAVAILABLE" // etcd is out of reach or full; nothing was applied
 	Uncertain   Code = "UNCERTAIN"   // a counter write may have been applied
+	Frozen      Code = "FROZEN"      // counters are stopped until an operator thaws them
 	BadRequest  Code = "ERR"         // the request is wrong or past a limit
 )
 
 // Codes lists every refusal code.
 func Codes() []Code {
-	return []Code{ClockBehind, ClockAhead, NoSlot, Exhausted, Storage, Unavailable, Uncertain, BadRequest}
+	return []Code{ClockBehind, ClockAhead, NoSlot, Exhausted, Storage, Unavailable, Uncertain, Frozen, BadRequest}
 }
 
 func (c Code) Error() string { return string(c) }

@@ -30,6 +30,7 @@ type Status struct {
 	StateDir      string      `json:"state_dir"`
 	ReserveMs     int64       `json:"reserve_ms"` // the longest reservation that the daemon takes
 	Etcd          *EtcdStatus `json:"etcd"`       // nil until etcd has been asked
+	Frozen        *Freeze     `json:"frozen,omitempty"`
 }
 
 // SlotList returns the slots as text, such as "0/3 0/7".

@@ -34,23 +34,23 @@ func isAny(err error, targets ...error) bool {
 }
 
 // explain adds the next step to an error from etcd.
-func (r *Registry) explain(err error) error {
+func (c *connection) explain(err error) error {
 	err = rpctypes.Error(err)
-	name := r.backend.Name
+	name := c.backend.Name
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, rpctypes.ErrLeaseNotFound):
 		return ErrLeaseLost
-	case errors.Is(err, rpctypes.ErrNoSpace) && r.backend.Embedded:
+	case errors.Is(err, rpctypes.ErrNoSpace) && c.backend.Embedded:
 		return fmt.Errorf("%s is full (%w); restart with a larger --etcd-quota", name, err)
 	case errors.Is(err, rpctypes.ErrNoSpace):
 		return fmt.Errorf("%s is full (%w); compact and defragment it, run etcdctl alarm disarm, and turn on auto-compaction", name, err)
 	case isAny(err, rpctypes.ErrPermissionDenied, rpctypes.ErrUserEmpty, rpctypes.ErrAuthFailed):
-		return fmt.Errorf("%s denies access (%w); check --etcd-user, its password, and that its role may read and write the prefix %s", name, err, r.prefix)
+		return fmt.Errorf("%s denies access (%w); check --etcd-user, its password, and that its role may read and write the prefix %s", name, err, c.prefix)
 	case errors.Is(err, rpctypes.ErrNoLeader):
 		return fmt.Errorf("%s has no quorum (%w); bring its members back", name, err)
-	case r.backend.Embedded:
+	case c.backend.Embedded:
 		return fmt.Errorf("%s failed (%w); check the state directory's disk", name, err)
 	case isAny(err, context.DeadlineExceeded, errUnreachable):
 		return fmt.Errorf("%s is unreachable (%w); check that it is running, --etcd, the network and the TLS settings", name, err)

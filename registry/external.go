@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -47,6 +48,7 @@ func (e External) Backend(log hclog.Logger) (Backend, error) {
 	if _, err := e.password(); err != nil {
 		return Backend{}, err
 	}
+	reconnects := new(atomic.Uint64)
 	connect := func(context.Context) (*Conn, error) {
 		password, err := e.password()
 		if err != nil {
@@ -56,7 +58,7 @@ func (e External) Backend(log hclog.Logger) (Backend, error) {
 			Endpoints: endpoints, TLS: secure, Username: e.User, Password: password, Logger: zaplog.NewForClient(log),
 			// Keepalive is what takes a silent member out of rotation; 10 s is gRPC's minimum.
 			DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: CallTimeout,
-			DialOptions: []grpc.DialOption{grpc.WithConnectParams(reconnect), grpc.WithChainUnaryInterceptor(stopStaleLogin, noteConnection)},
+			DialOptions: []grpc.DialOption{grpc.WithConnectParams(reconnect), grpc.WithStatsHandler(reconnectCounter{reconnects}), grpc.WithChainUnaryInterceptor(stopStaleLogin, noteConnection)},
 		}
 		if password != "" {
 			config.DialTimeout = CallTimeout // bounds the login
@@ -65,9 +67,9 @@ func (e External) Backend(log hclog.Logger) (Backend, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &Conn{Client: client, Leases: clientv3.RetryLeaseClient(client), Members: pb.NewMaintenanceClient(client.ActiveConnection())}, nil
+		return &Conn{Client: client, Keys: clientv3.RetryKVClient(client), Leases: clientv3.RetryLeaseClient(client), Members: pb.NewMaintenanceClient(client.ActiveConnection())}, nil
 	}
-	return Backend{Name: "etcd at " + strings.Join(endpoints, ","), QuotaBytes: e.QuotaBytes, Connect: connect}, nil
+	return Backend{Name: "etcd at " + strings.Join(endpoints, ","), QuotaBytes: e.QuotaBytes, Connect: connect, Reconnects: reconnects}, nil
 }
 
 // gRPC's own backoff grows to two minutes, which would prolong every outage by that much.

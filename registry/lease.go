@@ -12,8 +12,8 @@ import (
 type Lease int64
 
 // Grant takes a new lease.
-func (r *Registry) Grant(ctx context.Context, ttl time.Duration) (Lease, error) {
-	return call(ctx, r, func(ctx context.Context, conn *Conn) (Lease, error) {
+func (c *connection) Grant(ctx context.Context, ttl time.Duration) (Lease, error) {
+	return call(ctx, c, func(ctx context.Context, conn *Conn) (Lease, error) {
 		granted, err := conn.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
 		if err != nil {
 			return 0, err
@@ -23,8 +23,8 @@ func (r *Registry) Grant(ctx context.Context, ttl time.Duration) (Lease, error) 
 }
 
 // Revoke ends a lease and removes its keys.
-func (r *Registry) Revoke(ctx context.Context, lease Lease) error {
-	_, err := call(ctx, r, func(ctx context.Context, conn *Conn) (*clientv3.LeaseRevokeResponse, error) {
+func (c *connection) Revoke(ctx context.Context, lease Lease) error {
+	_, err := call(ctx, c, func(ctx context.Context, conn *Conn) (*clientv3.LeaseRevokeResponse, error) {
 		return conn.Revoke(ctx, clientv3.LeaseID(lease))
 	})
 	return err
@@ -37,19 +37,19 @@ type renewalStream struct {
 }
 
 // Renew restarts a lease's time to live. It fails with ErrLeaseLost if the lease is gone.
-func (r *Registry) Renew(ctx context.Context, lease Lease) error {
-	r.renewing.Lock()
-	defer r.renewing.Unlock()
-	renewed, err := call(ctx, r, func(ctx context.Context, conn *Conn) (*pb.LeaseKeepAliveResponse, error) {
-		reused := r.renewals != nil
-		renewed, err := r.exchange(ctx, conn, lease)
+func (c *connection) Renew(ctx context.Context, lease Lease) error {
+	c.renewing.Lock()
+	defer c.renewing.Unlock()
+	renewed, err := call(ctx, c, func(ctx context.Context, conn *Conn) (*pb.LeaseKeepAliveResponse, error) {
+		reused := c.renewals != nil
+		renewed, err := c.exchange(ctx, conn, lease)
 		if err != nil && reused && ctx.Err() == nil {
 			// A stream dies with its member or its token, which says nothing about etcd as it is now.
-			r.dropRenewals()
-			renewed, err = r.exchange(ctx, conn, lease)
+			c.dropRenewals()
+			renewed, err = c.exchange(ctx, conn, lease)
 		}
 		if err != nil {
-			r.dropRenewals()
+			c.dropRenewals()
 			if ctx.Err() != nil {
 				return nil, ctx.Err()
 			}
@@ -62,13 +62,13 @@ func (r *Registry) Renew(ctx context.Context, lease Lease) error {
 	return err
 }
 
-func (r *Registry) exchange(ctx context.Context, conn *Conn, lease Lease) (_ *pb.LeaseKeepAliveResponse, err error) {
+func (c *connection) exchange(ctx context.Context, conn *Conn, lease Lease) (_ *pb.LeaseKeepAliveResponse, err error) {
 	var streamCtx context.Context
-	if r.renewals == nil {
-		r.renewals = &renewalStream{}
-		streamCtx, r.renewals.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	if c.renewals == nil {
+		c.renewals = &renewalStream{}
+		streamCtx, c.renewals.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	}
-	stream := r.renewals
+	stream := c.renewals
 	defer context.AfterFunc(ctx, stream.cancel)()
 	if streamCtx != nil {
 		if stream.Lease_LeaseKeepAliveClient, err = conn.Leases.LeaseKeepAlive(streamCtx); err != nil {
@@ -81,9 +81,9 @@ func (r *Registry) exchange(ctx context.Context, conn *Conn, lease Lease) (_ *pb
 	return stream.Recv()
 }
 
-func (r *Registry) dropRenewals() {
-	if r.renewals != nil {
-		r.renewals.cancel()
-		r.renewals = nil
+func (c *connection) dropRenewals() {
+	if c.renewals != nil {
+		c.renewals.cancel()
+		c.renewals = nil
 	}
 }

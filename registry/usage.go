@@ -16,7 +16,7 @@ import (
 // Usage asks a member for its version and how full it is.
 func (r *Registry) Usage(ctx context.Context) (api.EtcdStatus, error) {
 	usage := api.EtcdStatus{Embedded: r.backend.Embedded}
-	status, err := call(ctx, r, func(ctx context.Context, conn *Conn) (*pb.StatusResponse, error) {
+	status, err := call(ctx, r.connection, func(ctx context.Context, conn *Conn) (*pb.StatusResponse, error) {
 		return conn.Members.Status(ctx, &pb.StatusRequest{})
 	})
 	if err != nil {
@@ -48,7 +48,7 @@ func (r *Registry) Remeasure(ctx context.Context) {
 
 // compacted reports whether etcd's history has ever been compacted.
 func (r *Registry) compacted(ctx context.Context) (bool, error) {
-	return call(ctx, r, func(ctx context.Context, conn *Conn) (bool, error) {
+	return call(ctx, r.connection, func(ctx context.Context, conn *Conn) (bool, error) {
 		_, err := conn.Get(ctx, r.clusterKey(), clientv3.WithRev(1), clientv3.WithCountOnly())
 		if errors.Is(err, rpctypes.ErrCompacted) {
 			return true, nil

@@ -10,7 +10,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/api/client"
-	"snowflaked/daemon/internal/counter"
+	"snowflaked/daemon/internal/quota"
 )
 
 func (e *examination) checkEtcd(ctx context.Context, daemon *client.Client) (fleet api.Fleet) {
@@ -50,9 +50,9 @@ func (e *examination) askEtcd(ctx context.Context) (api.Fleet, *api.EtcdStatus, 
 	if err != nil {
 		return api.Fleet{}, nil, err
 	}
-	quota := counter.NewQuota(e.Etcd)
-	quota.Refresh(ctx)
-	return snapshot.Fleet(e.now), quota.Usage(), nil
+	guard := quota.New(e.Etcd)
+	guard.Refresh(ctx)
+	return snapshot.Fleet(e.now), guard.Usage(), nil
 }
 
 func (e *examination) checkUsage(usage *api.EtcdStatus) {
@@ -61,7 +61,7 @@ func (e *examination) checkUsage(usage *api.EtcdStatus) {
 	} else {
 		e.ok("etcd", "reachable, version %s", usage.Version)
 	}
-	if warning := counter.Warning(usage); warning != "" {
+	if warning := quota.Warning(usage); warning != "" {
 		e.noteMessage("etcd quota", Warn, warning)
 	} else {
 		e.ok("etcd quota", "%.1f of %d MiB in use", float64(usage.UsedBytes)/(1<<20), usage.QuotaBytes>>20)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -62,7 +63,7 @@ func (s *Server) Backend() registry.Backend {
 			return nil, ctx.Err()
 		}
 	}
-	return registry.Backend{Name: "the embedded etcd", Embedded: true, QuotaBytes: s.quotaBytes, Connect: connect, CheckDisk: s.checkDisk}
+	return registry.Backend{Name: "the embedded etcd", Embedded: true, QuotaBytes: s.quotaBytes, Connect: connect, CheckDisk: s.checkDisk, Reconnects: new(atomic.Uint64)}
 }
 
 // Run serves and compacts until ctx ends.
@@ -81,6 +82,7 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	s.conn = &registry.Conn{
 		Client:  v3client.New(server),
+		Keys:    adapter.KvServerToKvClient(v3rpc.NewQuotaKVServer(server)),
 		Leases:  adapter.LeaseServerToLeaseClient(v3rpc.NewQuotaLeaseServer(server)),
 		Members: adapter.MaintenanceServerToMaintenanceClient(v3rpc.NewMaintenanceServer(server, nil)),
 	}

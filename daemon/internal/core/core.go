@@ -17,6 +17,7 @@ import (
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
+	"snowflaked/daemon/internal/quota"
 	"snowflaked/daemon/internal/sequence"
 	"snowflaked/registry"
 )
@@ -54,7 +55,7 @@ type Core struct {
 	state     *clockguard.State
 	watch     *clockguard.Watch
 	keeper    *keeper.Keeper
-	quota     *counter.Quota
+	quota     *quota.Guard
 	stepped   chan struct{}
 	attempted chan struct{}
 	listings  chan struct{}
@@ -70,7 +71,7 @@ func New(config Config) (*Core, error) {
 		config.Log.Warn("one copy of the state record was damaged; using the other, and acquiring a slot afresh")
 	}
 	c := &Core{
-		Version: config.Version, config: config, state: state, watch: clockguard.NewWatch(config.Clock), quota: counter.NewQuota(config.Registry),
+		Version: config.Version, config: config, state: state, watch: clockguard.NewWatch(config.Clock), quota: quota.New(config.Registry),
 		stepped: make(chan struct{}, 1), attempted: make(chan struct{}), listings: make(chan struct{}, maxListings),
 	}
 	c.Issuer = issuer.New(issuer.Config{Watch: c.watch, State: state, MaxClockWait: config.MaxClockWait, Rand: newRand(), Stepped: c.noteStep})

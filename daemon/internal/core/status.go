@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"snowflaked/api"
-	"snowflaked/daemon/internal/counter"
+	"snowflaked/daemon/internal/quota"
 )
 
 const lastYear = 365 * 24 * time.Hour
@@ -39,7 +39,7 @@ func (c *Core) Status() api.Status {
 	}
 	status.ReservedUntil, status.LastIssued = timeOrNil(reservedMs), timeOrNil(issuing.LastIssuedMs)
 
-	warnings := []string{keeping.Warning, counter.Warning(status.Etcd)}
+	warnings := []string{keeping.Warning, quota.Warning(status.Etcd)}
 	if stalled, _ := c.state.Health(); stalled {
 		warnings = append(warnings, "flushes of the state file are stalled, so a power cut could lose the order of IDs; check its disk")
 	}

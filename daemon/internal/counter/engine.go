@@ -15,6 +15,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
+	"snowflaked/daemon/internal/quota"
 	"snowflaked/registry"
 )
 
@@ -25,7 +26,7 @@ const holdOff = 250 * time.Millisecond
 type Config struct {
 	Registry *registry.Registry
 	Clock    clockguard.Clock
-	Quota    *Quota
+	Quota    *quota.Guard
 	// Ready returns an error until the daemon knows that it is in the right cluster.
 	Ready func(context.Context) error
 	// BadClock returns why the clock cannot be trusted, if it cannot.
@@ -94,7 +95,7 @@ func (e *Engine) Do(ctx context.Context, ops ...Op) ([]Op, error) {
 
 // Run commits jobs until ctx ends.
 func (e *Engine) Run(ctx context.Context) {
-	defer e.config.Quota.refreshing.Wait() // a call that outlives the embedded etcd crashes it
+	defer e.config.Quota.Wait() // a call that outlives the embedded etcd crashes it
 	for {
 		select {
 		case <-ctx.Done():
@@ -179,7 +180,7 @@ func (e *Engine) update(ctx context.Context) error {
 			return err
 		}
 	}
-	full, brimming := e.config.Quota.check(ctx)
+	full, brimming := e.config.Quota.Check(ctx)
 	counters, err := e.config.Registry.Update(ctx, guesses, func(counters []registry.Counter) {
 		// The verdict comes second, so that it has seen any step that the reading has.
 		nowMs := e.config.Clock.Read().WallMs()
@@ -190,7 +191,14 @@ func (e *Engine) update(ctx context.Context) error {
 	}
 	e.batch.settle(counters)
 	e.cache.keep(counters)
-	if e.config.Quota.spend(counters) {
+	var written, nameBytes int
+	for _, counter := range counters {
+		if counter.Writes > 0 {
+			written, nameBytes = written+1, nameBytes+len(counter.Name)
+		}
+	}
+	if written > 0 {
+		e.config.Quota.Spend(written, nameBytes)
 		e.commits.Add(1)
 	}
 	return nil

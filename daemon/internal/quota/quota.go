@@ -1,4 +1,5 @@
-package counter
+// Package quota stops counters before they can fill etcd and take IDs down.
+package quota
 
 import (
 	"context"
@@ -15,7 +16,7 @@ const (
 	WarnPercent   = 50
 	RefusePercent = 70
 	// Deletions and the blocks of existing sequences go on for a while longer.
-	brimPercent = 85
+	hardLimitPercent = 85
 )
 
 // bytesPerWrite is what a small write costs etcd until it is compacted, besides its name.
@@ -25,8 +26,8 @@ const bytesPerWrite = 230
 // in this time keeps what it does not show yet to a few hundredths.
 const minHundredthTime = 25 * time.Millisecond
 
-// Quota follows how full etcd is, so that counters can never fill it and take IDs down.
-type Quota struct {
+// Guard follows how full etcd is, so that counters can never fill it and take IDs down.
+type Guard struct {
 	registry   *registry.Registry
 	refreshing sync.WaitGroup
 
@@ -36,18 +37,18 @@ type Quota struct {
 	spent   int64 // since then
 }
 
-// NewQuota returns a Quota that has not asked yet.
-func NewQuota(registry *registry.Registry) *Quota { return &Quota{registry: registry} }
+// New returns a Guard that has not asked yet.
+func New(registry *registry.Registry) *Guard { return &Guard{registry: registry} }
 
 // Usage returns what etcd last said, or nil.
-func (q *Quota) Usage() *api.EtcdStatus {
+func (q *Guard) Usage() *api.EtcdStatus {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.usage
 }
 
 // Refresh asks etcd. On failure the earlier figures stay.
-func (q *Quota) Refresh(ctx context.Context) {
+func (q *Guard) Refresh(ctx context.Context) {
 	usage, err := q.registry.Usage(ctx)
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -77,11 +78,11 @@ func over(usage *api.EtcdStatus, percent int64) bool {
 	return usage != nil && usage.QuotaBytes > 0 && usage.UsedBytes >= usage.QuotaBytes/100*percent
 }
 
-// check returns the refusal for writes if etcd is too full. It asks again
+// Check returns the refusal for writes if etcd is too full. It asks again
 // every second, and sooner if this host alone has written a hundredth of the quota.
-func (q *Quota) check(ctx context.Context) (full *api.Refusal, brimming bool) {
+func (q *Guard) Check(ctx context.Context) (full *api.Refusal, overHardLimit bool) {
 	if err := q.registry.CheckDisk(); err != nil {
-		return unavailable(err), true
+		return api.Refuse(api.Unavailable, "nothing was applied: %v", err), true
 	}
 	q.mu.Lock()
 	age := time.Since(q.askedAt)
@@ -102,19 +103,17 @@ func (q *Quota) check(ctx context.Context) (full *api.Refusal, brimming bool) {
 		}
 	}
 	if usage := q.Usage(); over(usage, RefusePercent) {
-		return api.Refuse(api.Unavailable, "nothing was applied: %s", Warning(usage)), over(usage, brimPercent)
+		return api.Refuse(api.Unavailable, "nothing was applied: %s", Warning(usage)), over(usage, hardLimitPercent)
 	}
 	return nil, false
 }
 
-// spend notes a commit's writes and reports whether there were any.
-func (q *Quota) spend(counters []registry.Counter) (wrote bool) {
+// Spend notes that keys were written, with so many bytes in their names together.
+func (q *Guard) Spend(keys, nameBytes int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, counter := range counters {
-		if counter.Writes > 0 {
-			q.spent, wrote = q.spent+bytesPerWrite+int64(len(counter.Name)), true
-		}
-	}
-	return wrote
+	q.spent += int64(keys*bytesPerWrite + nameBytes)
 }
+
+// Wait returns once no call to etcd is under way in the background.
+func (q *Guard) Wait() { q.refreshing.Wait() }

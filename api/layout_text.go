@@ -92,7 +92,9 @@ func (l *Layout) namedFields() []namedField {
 
 func (l *Layout) setFields(list string) error {
 	known, total := l.namedFields(), 0
-	for _, item := range slices.Backward(strings.Split(list, ",")) {
+	items := strings.Split(list, ",")
+	slices.Reverse(items) // shifts count from the low field
+	for _, item := range items {
 		name, width, _ := strings.Cut(item, ":")
 		name = strings.TrimSpace(name)
 		i := slices.IndexFunc(known, func(f namedField) bool { return f.name == name })

@@ -43,7 +43,8 @@ func Refuse(code Code, format string, args ...any) *Refusal {
 
 // AsRefusal returns the refusal inside err, or else err's text under the code ERR.
 func AsRefusal(err error) *Refusal {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
+	var refusal *Refusal
+	if errors.As(err, &refusal) {
 		return refusal
 	}
 	return &Refusal{Code: BadRequest, Message: err.Error()}

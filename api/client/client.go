@@ -103,7 +103,8 @@ func mayPass(err error) (lasts time.Duration, passing bool) {
 	if err == nil {
 		return 0, false
 	}
-	if refusal, ok := errors.AsType[*api.Refusal](err); ok {
+	var refusal *api.Refusal
+	if errors.As(err, &refusal) {
 		switch refusal.Code {
 		case api.ClockBehind, api.ClockAhead, api.NoSlot, api.Storage, api.Unavailable:
 			return refusal.RetryAfter(), true

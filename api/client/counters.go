@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"strconv"
 	"time"
 
@@ -111,16 +110,16 @@ type Entry struct {
 }
 
 // Counters lists the counters whose names match a Redis glob, such as "*". An error ends the list.
-func (c *Client) Counters(ctx context.Context, pattern string) iter.Seq2[Entry, error] {
+func (c *Client) Counters(ctx context.Context, pattern string) Entries {
 	return c.list(ctx, "COUNTERS", pattern)
 }
 
 // Sequences is Counters for sequences.
-func (c *Client) Sequences(ctx context.Context, pattern string) iter.Seq2[Entry, error] {
+func (c *Client) Sequences(ctx context.Context, pattern string) Entries {
 	return c.list(ctx, "SEQUENCES", pattern)
 }
 
-func (c *Client) list(ctx context.Context, command, pattern string) iter.Seq2[Entry, error] {
+func (c *Client) list(ctx context.Context, command, pattern string) Entries {
 	return func(yield func(Entry, error) bool) {
 		for cursor := "0"; ; {
 			reply, err := c.ask(ctx, command, cursor, "MATCH", pattern)

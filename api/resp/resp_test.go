@@ -131,7 +131,7 @@ func TestForeignRepliesAreRejected(t *testing.T) {
 
 func BenchmarkAppendRun(b *testing.B) {
 	var out []byte
-	for b.Loop() {
+	for range b.N {
 		out = resp.AppendRun(out[:0], api.Run{First: 1050118621198921728, Step: 1, Count: 1000}, resp.AsBulk)
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N)/1000, "ns/ID")

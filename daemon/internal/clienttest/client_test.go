@@ -1,4 +1,5 @@
-package client_test
+// These tests run the Go client against a real daemon, which the api module may not import.
+package clienttest
 
 import (
 	"context"

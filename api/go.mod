@@ -1,0 +1,3 @@
+module snowflaked/api
+
+go 1.22

@@ -26,36 +26,79 @@ type Cluster struct {
 	Layout api.Layout `json:"layout"`
 }
 
-// ClusterView is the cluster record as it was read.
+// ClusterView is the records about the whole cluster as they were read.
 type ClusterView struct {
 	Cluster
-	Version Version
-	// Settling is set while a new record's creator waits for daemons whose keys etcd may have lost.
+	Version  Version
+	Revision int64 // etcd's, at the read
+	// Settling is set while only returning daemons are admitted: after the cluster record was
+	// created, after etcd lost history, and during a move.
 	Settling bool
+	// Era names etcd's history since its last loss. It is empty until a guarded host has read the cluster.
+	Era    string
+	Freeze *api.Freeze
+	// Examined is set if the read was searched for lost history. See Guard.
+	Examined bool
+
+	era                      eraRecord
+	stamp                    logStamp
+	eraVersion, stampVersion Version
 }
 
 func (r *Registry) clusterKey() string  { return r.prefix + "cluster" }
 func (r *Registry) settlingKey() string { return r.prefix + "settling" }
 
-// readWithCluster reads the cluster record and further keys in one snapshot.
+// maxReadings allows for a loss, a lost race to record it, and a few changes by other hosts.
+const maxReadings = 8
+
+// readWithCluster reads the cluster's records and further keys in one snapshot.
 func (r *Registry) readWithCluster(ctx context.Context, gets ...clientv3.Op) (ClusterView, keySets, error) {
-	found, err := r.read(ctx, append(gets, clientv3.OpGet(r.clusterKey()), clientv3.OpGet(r.settlingKey()))...)
-	if err != nil {
-		return ClusterView{}, nil, err
+	count := len(gets)
+	for _, key := range []string{r.clusterKey(), r.settlingKey(), r.eraKey(), r.stampKey()} {
+		gets = append(gets, clientv3.OpGet(key))
 	}
-	view := ClusterView{Version: versionOf(found[len(gets)]), Settling: len(found[len(gets)+1]) > 0}
+	for range maxReadings {
+		read := reading{before: r.Seen(), reconnects: r.Reconnects()}
+		response, err := r.txn(ctx, nil, gets, nil)
+		if err != nil {
+			return ClusterView{}, nil, err
+		}
+		found := rangesOf(response)
+		if read.view, err = r.clusterViewOf(found[count:]); err != nil {
+			return read.view, nil, err
+		}
+		read.header, read.view.Revision = response.Header, response.Header.Revision
+		if trusted, err := r.examine(ctx, &read); trusted || err != nil {
+			return read.view, found[:count], err
+		}
+	}
+	return ClusterView{}, nil, errors.New("etcd's history kept changing while it was read; check that all members belong to one etcd")
+}
+
+// ReadCluster reads the records about the whole cluster.
+func (r *Registry) ReadCluster(ctx context.Context) (ClusterView, error) {
+	view, _, err := r.readWithCluster(ctx)
+	return view, err
+}
+
+func (r *Registry) clusterViewOf(found keySets) (view ClusterView, err error) {
+	view = ClusterView{Version: versionOf(found[0]), Settling: len(found[1]) > 0, eraVersion: versionOf(found[2]), stampVersion: versionOf(found[3])}
 	var header struct {
 		Format int `json:"format"`
 	}
 	if json.Unmarshal([]byte(view.Version.Value), &header) == nil && header.Format > Format {
-		return view, nil, fmt.Errorf("the keys of %s were %w (format %d; this one reads format %d); upgrade this host",
+		return view, fmt.Errorf("the keys of %s were %w (format %d; this one reads format %d); upgrade this host",
 			r.Name(), ErrNewerFormat, header.Format, Format)
 	}
 	view.Cluster, err = decode[Cluster](r.clusterKey(), view.Version)
 	if err == nil && view.Version.Exists() && view.Layout.IsZero() {
 		err = unreadable(r.clusterKey())
 	}
-	return view, found[:len(gets)], err
+	// If either is unreadable it counts as missing, and is written anew.
+	view.era, _ = decode[eraRecord]("", view.eraVersion)
+	view.stamp, _ = decode[logStamp]("", view.stampVersion)
+	view.Era, view.Freeze = view.era.ID, view.era.Frozen.public()
+	return view, err
 }
 
 // CheckID returns an error unless want is empty or the record exists and has that id.

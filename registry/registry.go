@@ -28,6 +28,7 @@ type Registry struct {
 	connection *connection // nil on a simulated etcd
 	kv         clientv3.KV
 	prefix     string
+	witness    witness
 
 	contended atomic.Bool // the last update waited for its turn, so the next one queues at once
 }
@@ -54,7 +55,12 @@ func On(etcd Etcd, backend Backend, prefix string) *Registry {
 func (r *Registry) Name() string { return r.backend.Name + " under " + r.prefix }
 
 func (r *Registry) txn(ctx context.Context, when []clientv3.Cmp, then, otherwise []clientv3.Op) (*clientv3.TxnResponse, error) {
-	return r.kv.Txn(ctx).If(when...).Then(then...).Else(otherwise...).Commit()
+	before := r.Seen()
+	response, err := r.kv.Txn(ctx).If(when...).Then(then...).Else(otherwise...).Commit()
+	if err == nil {
+		r.witness.compare(before, response.Header)
+	}
+	return response, err
 }
 
 // keySets holds the keys that each get of a transaction found.
@@ -104,11 +110,7 @@ func unchanged(key string, seen Version) []clientv3.Cmp {
 	return guards
 }
 
-type storedRecord interface {
-	Cluster | Mark | Holder | counterRecord | sweepRecord
-}
-
-func encode[Record storedRecord](record Record) string {
+func encode[Record any](record Record) string {
 	// Marshal fails only for a time past the year 9999, which reads back as ErrUnreadable.
 	text, _ := json.Marshal(record)
 	return string(text)
@@ -117,7 +119,7 @@ func encode[Record storedRecord](record Record) string {
 // ErrUnreadable means that a key holds something that snowflaked did not write.
 var ErrUnreadable = errors.New("unreadable record")
 
-func decode[Record storedRecord](key string, seen Version) (record Record, err error) {
+func decode[Record any](key string, seen Version) (record Record, err error) {
 	if seen.Exists() && json.Unmarshal([]byte(seen.Value), &record) != nil {
 		err = unreadable(key)
 	}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 )
 
 // SystemSocket is where the system service listens.
@@ -27,7 +28,7 @@ func tempSocket() string {
 // the user's. The system's comes first because a private daemon's IDs can collide with a cluster's.
 func FindSocket() (string, error) {
 	if path := os.Getenv("SNOWFLAKED_SOCKET"); path != "" {
-		return path, nil
+		return path, CheckSocketPath(path)
 	}
 	if _, err := os.Stat(SystemSocket); !errors.Is(err, fs.ErrNotExist) {
 		return SystemSocket, nil
@@ -38,6 +39,16 @@ func FindSocket() (string, error) {
 		}
 	}
 	return "", fmt.Errorf("no socket at %s or %s: %w", SystemSocket, UserSocket(), fs.ErrNotExist)
+}
+
+var networkAddress = regexp.MustCompile(`^\s*((tcp|rediss?)://.*|[^/]*:[0-9]+\s*)$`)
+
+// CheckSocketPath refuses a host:port that was given where a Unix socket's path belongs.
+func CheckSocketPath(path string) error {
+	if networkAddress.MatchString(path) {
+		return Refuse(BadRequest, "a socket is a file's path, not a network address; for TCP, start the daemon with --listen and give the client an Address")
+	}
+	return nil
 }
 
 // CheckPrivate returns an error if another user could plant a socket in dir.

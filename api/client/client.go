@@ -1,12 +1,14 @@
-// Package client draws IDs, counters and sequences from the snowflaked daemon on this host.
+// Package client draws IDs, counters and sequences from a snowflaked daemon.
 //
 //	ids := client.New(client.Options{})
 //	defer ids.Close()
 //	id, err := ids.Next(ctx)
 //
 // A Client is safe for concurrent use. It connects on first use, and rides out a restart of the
-// daemon or a brief refusal until the context's deadline. A refusal is an *api.Refusal, and
-// errors.Is matches it against its code, such as api.ClockBehind.
+// daemon or a brief refusal until the context's deadline, or else for Options.Patience.
+// A refusal is an *api.Refusal, and errors.Is matches it against its code, such as api.ClockBehind.
+//
+// For an application's tests, package fake gives a Client that needs no daemon.
 package client
 
 import (
@@ -14,36 +16,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"os"
 	"time"
-
-	"snowflaked/api"
 )
 
-// Options configures a Client. The zero value works.
-type Options struct {
-	// Socket is the daemon's socket. If empty, it is found as api.FindSocket describes.
-	Socket string
-	// MaxAge, if set, lets Next return an ID that was drawn up to this long before the call.
-	// Such IDs are unique and increase within this Client, but may be below those that
-	// another process on the host got a moment earlier.
-	MaxAge time.Duration
-	// Patience is how long to keep retrying when the context has no deadline.
-	// Zero means five seconds, and a negative value turns retrying off altogether.
-	Patience time.Duration
-}
-
-var (
-	// ErrClosed is returned by calls made during or after Close.
-	ErrClosed = errors.New("the snowflaked client is closed")
-	// ErrUnreachable wraps a failure to connect to the daemon or to hear back from it.
-	ErrUnreachable = errors.New("cannot reach snowflaked")
-)
-
-const (
-	defaultPatience = 5 * time.Second
-	maxBackoff      = 100 * time.Millisecond
-)
+const maxBackoff = 100 * time.Millisecond
 
 // Client talks to one daemon.
 type Client struct {
@@ -51,11 +28,12 @@ type Client struct {
 	pool     *pool
 	shared   sharedDraws
 	ahead    *lookahead // nil without MaxAge
+	batch    batchSize
 }
 
 // New returns a client. It does not connect yet.
 func New(options Options) *Client {
-	c := &Client{patience: cmp.Or(options.Patience, defaultPatience), pool: newPool(options.Socket)}
+	c := &Client{patience: cmp.Or(options.Patience, defaultPatience), pool: newPool(options)}
 	c.shared.pool = c.pool
 	if options.MaxAge > 0 {
 		c.ahead = newLookahead(c.pool, options.MaxAge)
@@ -70,22 +48,23 @@ func (c *Client) Close() error {
 }
 
 // retry repeats attempt while its failure may pass and there is time left.
+//
+// The last attempt gets the whole timeout too. Cutting it short would turn
+// a write that was merely refused into an uncertain one.
 func retry[Result any](ctx context.Context, c *Client, attempt func() (Result, error)) (Result, error) {
-	var deadline time.Time
-	var last error
+	result, err := attempt()
+	if err == nil || c.patience < 0 {
+		return result, err
+	}
+	deadline, timed := ctx.Deadline()
+	if !timed {
+		deadline = time.Now().Add(c.patience)
+	}
 	for backoff := time.Millisecond; ; backoff = min(2*backoff, maxBackoff) {
-		result, err := attempt()
 		lasts, passing := mayPass(err)
-		if err != nil && last != nil && errors.Is(err, ctx.Err()) {
-			return result, fmt.Errorf("%w, after: %w", err, last)
-		} else if !passing || c.patience < 0 {
-			return result, err
-		}
-		if last = err; deadline.IsZero() {
-			deadline, _ = ctx.Deadline()
-			deadline = cmp.Or(deadline, time.Now().Add(c.patience))
-		}
-		if _, timed := ctx.Deadline(); lasts > max(time.Until(deadline), 0) || !timed && time.Now().After(deadline) {
+		left := time.Until(deadline)
+		outOfPatience := !timed && (left < 0 || errors.Is(err, os.ErrDeadlineExceeded))
+		if !passing || outOfPatience || lasts > max(left, 0) {
 			return result, err
 		}
 		select {
@@ -95,22 +74,12 @@ func retry[Result any](ctx context.Context, c *Client, attempt func() (Result, e
 		case <-c.pool.closed:
 			return result, ErrClosed
 		}
-	}
-}
-
-// mayPass reports whether the same request may succeed later without harm, and how soon if that is known.
-func mayPass(err error) (lasts time.Duration, passing bool) {
-	if err == nil {
-		return 0, false
-	}
-	var refusal *api.Refusal
-	if errors.As(err, &refusal) {
-		switch refusal.Code {
-		case api.ClockBehind, api.ClockAhead, api.NoSlot, api.Storage, api.Unavailable:
-			return refusal.RetryAfter(), true
-		default:
-			return 0, false
+		previous := err
+		if result, err = attempt(); err == nil {
+			return result, nil
+		}
+		if errors.Is(err, ctx.Err()) {
+			return result, fmt.Errorf("%w, after: %w", err, previous)
 		}
 	}
-	return 0, errors.Is(err, ErrUnreachable) && !errors.Is(err, fs.ErrPermission)
 }

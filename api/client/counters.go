@@ -95,8 +95,8 @@ func (c *Client) NextSeqN(ctx context.Context, name string, n int) ([]int64, err
 	return numbers, nil
 }
 
-// SeqFloor makes this host's numbers, and every block reserved later, start above value.
-// Other hosts first use up the blocks that they hold.
+// SeqFloor raises a sequence. Once it has returned nil, no host gives a number at or below value.
+// After an error some hosts still may, and the call is safe to repeat.
 func (c *Client) SeqFloor(ctx context.Context, name string, value int64) error {
 	_, err := c.ask(ctx, "SEQFLOOR", name, decimal(value))
 	return err

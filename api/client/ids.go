@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"snowflaked/api"
 )
@@ -44,23 +46,53 @@ func (c *Client) NextRuns(ctx context.Context, n int) (runs []api.Run, err error
 	if n < 1 {
 		return nil, api.Refuse(api.BadRequest, "the count must be at least 1, not %d", n)
 	}
-	for ; n > 0; n -= api.MaxBatch {
-		more, err := retry(ctx, c, func() ([]api.Run, error) {
-			switch count := min(n, api.MaxBatch); {
-			case c.ahead != nil:
-				return c.ahead.take(ctx, count)
-			case count <= maxSharedCount:
-				return c.shared.nextRuns(ctx, count)
-			default:
-				return c.pool.drawRuns(ctx, count)
-			}
-		})
+	for n > 0 {
+		count := min(n, c.batch.get())
+		more, err := retry(ctx, c, func() ([]api.Run, error) { return c.drawBatch(ctx, count) })
 		if err != nil {
 			return nil, err
 		}
 		runs = append(runs, more...)
+		n -= count
 	}
 	return runs, nil
+}
+
+func (c *Client) drawBatch(ctx context.Context, count int) (runs []api.Run, err error) {
+	if count > maxSharedCount {
+		began := time.Now()
+		defer func() {
+			if err == nil {
+				c.batch.adjust(count, time.Since(began), c.pool.timeout)
+			}
+		}()
+	}
+	switch {
+	case c.ahead != nil:
+		return c.ahead.take(ctx, count)
+	case count <= maxSharedCount:
+		return c.shared.nextRuns(ctx, count)
+	default:
+		return c.pool.drawRuns(ctx, count, hasDeadline(ctx))
+	}
+}
+
+// batchSize is the most IDs to ask for at once. A slow layout takes seconds for api.MaxBatch,
+// which would look like a daemon that hangs, so the size follows the pace of the answers.
+type batchSize struct{ size atomic.Int64 }
+
+const minBatchSize = 2 * maxSharedCount
+
+func (b *batchSize) get() int { return max(int(b.size.Load()), minBatchSize) }
+
+// adjust aims at answers that take a small part of the timeout, as other callers may slow them down.
+func (b *batchSize) adjust(count int, took, timeout time.Duration) {
+	switch {
+	case took > timeout/16:
+		b.size.Store(int64(count / 2))
+	case took < timeout/32 && count == b.get():
+		b.size.Store(int64(min(2*count, api.MaxBatch)))
+	}
 }
 
 // split returns the first n IDs of runs and the rest. It leaves runs as they are.

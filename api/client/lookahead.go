@@ -108,7 +108,7 @@ func (l *lookahead) takeRun(limit int) api.Run {
 // refillAhead gives way to waiters, or one that needs more than the stock holds would never get to draw.
 func (l *lookahead) refillAhead(now time.Duration) {
 	if l.refill == nil && l.waiters == 0 && l.stocked < l.demand() {
-		refill := &draw{count: l.demand(), done: make(chan struct{})}
+		refill := newDraw(l.demand(), l.pool.timeout)
 		l.refill = refill
 		go func() { _, _ = l.fetch(context.Background(), refill, now, 0) }() // waiters read the error in refill
 	}
@@ -116,10 +116,10 @@ func (l *lookahead) refillAhead(now time.Duration) {
 
 // fetch runs a refill. Its first own IDs are returned, whatever their age, and the rest are stocked.
 func (l *lookahead) fetch(ctx context.Context, refill *draw, askedAt time.Duration, own int) (runs []api.Run, err error) {
-	drawn, err := l.pool.drawRuns(ctx, refill.count)
+	drawn, err := l.pool.drawRuns(ctx, refill.count, hasDeadline(ctx))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	defer close(refill.done)
+	defer refill.finish()
 	if l.refill = nil; err != nil {
 		if ctx.Err() == nil { // one caller's cancellation is not the others' failure
 			refill.err = err
@@ -153,14 +153,14 @@ func (l *lookahead) take(ctx context.Context, count int) (runs []api.Run, err er
 		}
 		refill := l.refill
 		if refill == nil {
-			refill = &draw{count: max(count, l.demand()), done: make(chan struct{})}
+			refill = newDraw(max(count, l.demand()), l.pool.timeout)
 			l.refill = refill
 			l.mu.Unlock()
 			return l.fetch(ctx, refill, time.Since(l.start), count)
 		}
 		l.waiters++
 		l.mu.Unlock()
-		err = refill.wait(ctx)
+		err = refill.wait(ctx, hasDeadline(ctx))
 		l.mu.Lock()
 		if l.waiters--; err != nil {
 			l.mu.Unlock()

@@ -1,14 +1,7 @@
 package client
 
 import (
-	"bufio"
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"net"
-	"os"
-	"strconv"
 	"sync"
 	"time"
 
@@ -16,36 +9,30 @@ import (
 	"snowflaked/api/resp"
 )
 
-const (
-	maxConnections = 64
-	// replyLimit ends the wait for a daemon that is frozen, when the context would not.
-	replyLimit = 30 * time.Second
-)
-
-type connection struct {
-	net.Conn
-	in         *bufio.Reader
-	out        []byte
-	deadlineAt time.Time
-}
+const maxConnections = 64
 
 // pool lends connections, one request at a time each.
 type pool struct {
-	closed chan struct{}
+	invalid error // what is wrong with the options
+	auth    []string
+	timeout time.Duration
+	closed  chan struct{}
 	// IDs have their own room, so that counters waiting for etcd cannot hold them up.
 	idRoom, otherRoom chan struct{}
 
-	mu     sync.Mutex
-	socket string
-	idle   []*connection
-	all    map[*connection]struct{} // nil once closed
+	mu   sync.Mutex
+	to   endpoint
+	idle []*connection
+	all  map[*connection]struct{} // nil once closed
 }
 
-func newPool(socket string) *pool {
-	return &pool{
-		socket: socket, closed: make(chan struct{}), all: map[*connection]struct{}{},
+func newPool(options Options) *pool {
+	p := &pool{
+		auth: options.auth(), timeout: options.timeout(), closed: make(chan struct{}), all: map[*connection]struct{}{},
 		idRoom: make(chan struct{}, maxConnections), otherRoom: make(chan struct{}, maxConnections),
 	}
+	p.to, p.invalid = options.endpoint()
+	return p
 }
 
 func (p *pool) isClosed() bool {
@@ -64,39 +51,74 @@ func (p *pool) close() {
 		close(p.closed)
 	}
 	for conn := range p.all {
-		_ = conn.Close()
+		conn.close()
 	}
 	p.all, p.idle = nil, nil
 }
 
-func (p *pool) get(ctx context.Context) (conn *connection, reused bool, err error) {
+// takeIdle returns nil if no connection is idle.
+func (p *pool) takeIdle() (conn *connection) {
 	p.mu.Lock()
-	socket := p.socket
+	defer p.mu.Unlock()
 	if last := len(p.idle) - 1; last >= 0 {
 		conn, p.idle = p.idle[last], p.idle[:last]
 	}
-	p.mu.Unlock()
-	if conn != nil {
-		return conn, true, nil
+	return conn
+}
+
+// open makes a new connection and logs in.
+func (p *pool) open(ctx context.Context, deadline time.Time) (conn *connection, err error) {
+	if p.invalid != nil {
+		return nil, p.invalid
 	}
-	if socket == "" {
-		if socket, err = api.FindSocket(); err != nil {
-			return nil, false, err
+	p.mu.Lock()
+	to := p.to
+	p.mu.Unlock()
+	if to.address == "" {
+		if to.address, err = api.FindSocket(); err != nil {
+			return nil, err
 		}
 	}
-	raw, err := new(net.Dialer).DialContext(ctx, "unix", socket)
-	if err != nil {
-		return nil, false, err
+	// Close cannot end a dial by closing its socket, and a dial over TCP may take long.
+	dialing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	go func() {
+		defer cancel()
+		select {
+		case <-p.closed:
+		case <-ctx.Done():
+		case <-dialing.Done():
+		}
+	}()
+	if conn, err = dial(dialing, to, deadline); err != nil {
+		return nil, err
 	}
-	conn = &connection{Conn: raw, in: bufio.NewReader(raw)}
+	if !p.add(conn, to.address) {
+		conn.close()
+		return nil, ErrClosed
+	}
+	if p.auth == nil {
+		return conn, nil
+	}
+	conn.waitUntil(deadline, 0)
+	if err := conn.logIn(ctx, p.auth); err != nil {
+		p.put(conn, false)
+		return nil, err
+	}
+	return conn, nil
+}
+
+// add reports false if the pool is closed.
+func (p *pool) add(conn *connection, address string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.all == nil {
-		return nil, false, errors.Join(ErrClosed, raw.Close())
+		return false
 	}
+	p.all[conn] = struct{}{}
 	// Staying with the first daemon found keeps a restart from switching to an unrelated one.
-	p.socket, p.all[conn] = socket, struct{}{}
-	return conn, false, nil
+	p.to.address = address
+	return true
 }
 
 func (p *pool) put(conn *connection, usable bool) {
@@ -107,88 +129,82 @@ func (p *pool) put(conn *connection, usable bool) {
 		return
 	}
 	delete(p.all, conn)
-	_ = conn.Close()
+	conn.close()
 }
 
-// exchange makes one attempt. sent reports whether the daemon may have seen a request that failed.
+// exchange makes one attempt, which the context's deadline ends, or else the timeout.
+// sent reports whether the daemon may have seen a request that failed.
 func (p *pool) exchange(ctx context.Context, room chan struct{}, words ...string) (reply resp.Reply, sent bool, err error) {
-	if err := ctx.Err(); err != nil {
+	if hasDeadline(ctx) {
+		return p.exchangeWithin(ctx, 0, room, words)
+	}
+	return p.exchangeWithin(ctx, p.timeout, room, words)
+}
+
+func hasDeadline(ctx context.Context) bool {
+	_, has := ctx.Deadline()
+	return has
+}
+
+// exchangeWithin gives up when the context ends, or after limit unless that is 0.
+func (p *pool) exchangeWithin(ctx context.Context, limit time.Duration, room chan struct{}, words []string) (reply resp.Reply, sent bool, err error) {
+	var deadline time.Time
+	if limit > 0 {
+		deadline = time.Now().Add(limit)
+	}
+	if err := enter(ctx, room, limit); err != nil {
 		return reply, false, err
 	}
-	select {
-	case room <- struct{}{}:
-		defer func() { <-room }()
-	case <-ctx.Done():
-		return reply, false, ctx.Err()
-	}
+	defer func() { <-room }()
 	// A connection that the daemon closed while it was idle fails before anything is sent.
-	for reused := true; reused && !sent; {
-		var conn *connection
-		if conn, reused, err = p.get(ctx); err != nil {
-			break
+	for fresh := false; !fresh && !sent; {
+		conn := p.takeIdle()
+		if fresh = conn == nil; fresh {
+			if conn, err = p.open(ctx, deadline); err != nil {
+				break
+			}
+		} else if conn.hungUp() {
+			p.put(conn, false)
+			continue
 		}
+		conn.waitUntil(deadline, limit/64)
 		var usable bool
 		reply, sent, usable, err = conn.roundTrip(ctx, words)
 		if p.put(conn, usable); err == nil {
 			return reply, false, reply.Err()
 		}
 	}
-	return reply, sent, p.explain(ctx, err)
+	if p.isClosed() {
+		return reply, sent, ErrClosed
+	}
+	if ctx.Err() != nil {
+		return reply, sent, ctx.Err()
+	}
+	return reply, sent, explain(err, p.to.network, limit)
 }
 
-func (c *connection) roundTrip(ctx context.Context, words []string) (reply resp.Reply, sent, usable bool, err error) {
-	if time.Until(c.deadlineAt) < replyLimit {
-		c.deadlineAt = time.Now().Add(replyLimit + time.Second)
-		_ = c.SetDeadline(c.deadlineAt) // fails only if closed, as the write then does
+// enter takes a place in the room. It gives up when the context ends, or after limit unless that is 0.
+func enter(ctx context.Context, room chan struct{}, limit time.Duration) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	unwatch := func() bool { return true }
-	if ctx.Done() != nil {
-		unwatch = context.AfterFunc(ctx, func() { _ = c.Close() })
+	select {
+	case room <- struct{}{}:
+		return nil
+	default:
 	}
-	c.out = resp.AppendRequest(c.out[:0], words...)
-	written, err := c.Write(c.out)
-	if err == nil {
-		reply, err = resp.ReadReply(c.in)
+	var expired <-chan time.Time
+	if limit > 0 {
+		timer := time.NewTimer(limit)
+		defer timer.Stop()
+		expired = timer.C
 	}
-	return reply, written > 0, unwatch() && err == nil, err
-}
-
-func (p *pool) explain(ctx context.Context, err error) error {
-	switch {
-	case p.isClosed():
-		return ErrClosed
-	case ctx.Err() != nil:
+	select {
+	case room <- struct{}{}:
+		return nil
+	case <-ctx.Done():
 		return ctx.Err()
-	case errors.Is(err, resp.ErrMalformed):
-		return fmt.Errorf("%w; is this snowflaked's ids.sock?", err)
-	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("%w: %w; add this user to the socket's group and log in again", ErrUnreachable, err)
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("%w: %w; the daemon is not answering, so restart it", ErrUnreachable, err)
+	case <-expired:
+		return silence(limit)
 	}
-	return fmt.Errorf("%w: %w; start it with systemctl start snowflaked or snowflaked serve, or name its socket", ErrUnreachable, err)
-}
-
-// drawRuns asks once for n IDs.
-func (p *pool) drawRuns(ctx context.Context, n int) ([]api.Run, error) {
-	reply, _, err := p.exchange(ctx, p.idRoom, "NEXTRUNS", strconv.Itoa(n))
-	if err != nil {
-		return nil, err
-	}
-	runs := make([]api.Run, len(reply.Items))
-	for i, item := range reply.Items {
-		if len(item.Items) != 3 || item.Items[2].Int < 1 {
-			return nil, resp.ErrMalformed
-		}
-		first, err := api.ParseID(item.Items[0].Text)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", resp.ErrMalformed, err)
-		}
-		runs[i] = api.Run{First: first, Step: item.Items[1].Int, Count: int(item.Items[2].Int)}
-		n -= runs[i].Count
-	}
-	if n != 0 {
-		return nil, resp.ErrMalformed
-	}
-	return runs, nil
 }

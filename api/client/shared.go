@@ -20,27 +20,6 @@ type sharedDraws struct {
 	waiting []*draw
 }
 
-// draw is one request and its outcome.
-type draw struct {
-	count int
-	done  chan struct{}
-	runs  []api.Run
-	err   error
-}
-
-func (d *draw) wait(ctx context.Context) error {
-	if ctx.Done() == nil { // a plain receive is half the cost of a select
-		<-d.done
-		return d.err
-	}
-	select {
-	case <-d.done:
-		return d.err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 func (s *sharedDraws) next(ctx context.Context) (api.ID, error) {
 	runs, skip, err := s.join(ctx, 1)
 	if err != nil {
@@ -67,24 +46,26 @@ func (s *sharedDraws) join(ctx context.Context, count int) (runs []api.Run, skip
 	if err := ctx.Err(); err != nil {
 		return nil, 0, err
 	}
+	timed := hasDeadline(ctx)
 	s.mu.Lock()
 	if !s.busy {
 		// A lone caller makes the trip itself, which saves two goroutine switches.
 		s.busy = true
 		s.mu.Unlock()
-		runs, err = s.pool.drawRuns(ctx, count)
+		runs, err = s.pool.drawRuns(ctx, count, timed)
 		if next := s.takeNext(); next != nil {
 			go s.serve(next)
 		}
 		return runs, 0, err
 	}
-	if n := len(s.waiting); n == 0 || s.waiting[n-1].count+count > api.MaxBatch {
-		s.waiting = append(s.waiting, &draw{done: make(chan struct{})})
+	if n := len(s.waiting); n == 0 || s.waiting[n-1].count+count > api.MaxBatch || s.waiting[n-1].overdue.Load() {
+		s.waiting = append(s.waiting, newDraw(0, s.pool.timeout))
 	}
 	joined := s.waiting[len(s.waiting)-1]
 	skip, joined.count = joined.count, joined.count+count
+	joined.timed = joined.timed || timed
 	s.mu.Unlock()
-	if err := joined.wait(ctx); err != nil {
+	if err := joined.wait(ctx, timed); err != nil {
 		return nil, 0, err
 	}
 	return joined.runs, skip, nil
@@ -101,7 +82,7 @@ func (s *sharedDraws) takeNext() (next *draw) {
 
 func (s *sharedDraws) serve(next *draw) {
 	for ; next != nil; next = s.takeNext() {
-		next.runs, next.err = s.pool.drawRuns(context.Background(), next.count)
-		close(next.done)
+		next.runs, next.err = s.pool.drawRuns(context.Background(), next.count, next.timed)
+		next.finish()
 	}
 }

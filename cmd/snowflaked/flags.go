@@ -27,6 +27,8 @@ const (
 	// briefly is how long a command rides out a restart or a refusal.
 	briefly = time.Second
 	once    = -1
+	// answerLimit is when a command takes the daemon for hung. A counter may wait four seconds for etcd.
+	answerLimit = 6 * time.Second
 )
 
 func jsonFlag(flags *pflag.FlagSet) *bool { return flags.Bool("json", false, "print JSON") }
@@ -48,7 +50,7 @@ func defineSocket(flags *pflag.FlagSet) *socketFlag {
 }
 
 func (s *socketFlag) client(patience time.Duration) *client.Client {
-	return client.New(client.Options{Socket: s.path, Patience: patience})
+	return client.New(client.Options{Socket: s.path, Patience: patience, Timeout: answerLimit})
 }
 
 func (s *socketFlag) status(ctx context.Context) (api.Status, error) {

@@ -133,14 +133,14 @@ func (h *Host) Kill() {
 
 // Client returns a Go client that makes one attempt at each call.
 func (h *Host) Client() *client.Client {
-	c := client.New(client.Options{Socket: h.Socket(), Patience: -1})
+	c := client.New(client.Options{Socket: h.Socket(), Patience: -1, Timeout: time.Minute})
 	h.t.Cleanup(func() { _ = c.Close() })
 	return c
 }
 
 // Next asks once for an ID, on a new connection.
 func (h *Host) Next() (api.ID, error) {
-	c := client.New(client.Options{Socket: h.Socket(), Patience: -1})
+	c := client.New(client.Options{Socket: h.Socket(), Patience: -1, Timeout: time.Minute})
 	defer c.Close()
 	return c.Next(context.Background())
 }
@@ -172,7 +172,7 @@ func (h *Host) AwaitRefusal(code api.Code) (message string) {
 // Status asks the daemon for its status.
 func (h *Host) Status() api.Status {
 	h.t.Helper()
-	c := client.New(client.Options{Socket: h.Socket(), Patience: -1})
+	c := client.New(client.Options{Socket: h.Socket(), Patience: -1, Timeout: time.Minute})
 	defer c.Close()
 	status, err := c.Status(context.Background())
 	if err != nil {

@@ -1,0 +1,18 @@
+package main
+
+import (
+	"sync"
+	"syscall"
+	"testing"
+)
+
+func TestAHungDaemonIsAnErrorInEveryCommand(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	must(t, u.serve("--standalone").Process.Signal(syscall.SIGSTOP))
+	var commands sync.WaitGroup
+	for _, args := range []string{"next", "next -n 500000", "counter incr n", "counter list", "sequence next s", "sequence floor s 5", "slots"} {
+		commands.Go(func() { u.run(args).complains(1, "did not answer within 6s") })
+	}
+	commands.Wait()
+}

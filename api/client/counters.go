@@ -40,7 +40,11 @@ func (c *Client) Incr(ctx context.Context, name string) (int64, error) { return 
 
 // IncrBy adds n, which may be negative, to a counter and returns the new value.
 func (c *Client) IncrBy(ctx context.Context, name string, n int64) (int64, error) {
-	reply, err := c.change(ctx, "INCRBY", name, decimal(n))
+	words := []string{"INCRBY", name, decimal(n)}
+	if n == 1 {
+		words = []string{"INCR", name} // a user may be granted this command alone
+	}
+	reply, err := c.change(ctx, words...)
 	return reply.Int, err
 }
 

@@ -33,7 +33,7 @@ func TestEachNewConnectionLogsInAndAWriteAfterAHangUpIsCertain(t *testing.T) {
 				time.Sleep(brief) // for the news to cross the loopback
 			}
 		}
-		if want := []string{"AUTH orders two words", "INCRBY a 1", "INCRBY b 1", "AUTH orders two words", "INCRBY c 1"}; !slices.Equal(s.requests(), want) {
+		if want := []string{"AUTH orders two words", "INCR a", "INCR b", "AUTH orders two words", "INCR c"}; !slices.Equal(s.requests(), want) {
 			t.Errorf("heard %q", s.requests())
 		}
 	}

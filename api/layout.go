@@ -19,9 +19,6 @@ func (f field) size() int64           { return 1 << f.bits }
 func (f field) of(id ID) int64        { return int64(id) >> f.shift & (f.size() - 1) }
 func (f field) holding(n int64) int64 { return n << f.shift }
 
-// lastYearMs ends the year 9999, the last that RFC 3339 can write.
-const lastYearMs = 253_402_300_799_999
-
 // Slot is the datacenter and worker numbers that one daemon puts in its IDs.
 type Slot struct {
 	Datacenter int `json:"datacenter"`
@@ -57,7 +54,7 @@ func (l Layout) PerTick() int { return int(l.sequence.size()) }
 func (l Layout) Step() int64 { return l.sequence.holding(1) }
 
 // LastTick is the highest tick that an ID can carry.
-func (l Layout) LastTick() int64 { return min(l.time.size()-1, l.TickAt(lastYearMs)-1) }
+func (l Layout) LastTick() int64 { return min(l.time.size()-1, l.TickAt(MaxUnixMs)-1) }
 
 // End is when the time field runs out.
 func (l Layout) End() time.Time { return time.UnixMilli(l.StartOf(l.LastTick() + 1)).UTC() }
@@ -91,14 +88,8 @@ func (l Layout) Decode(id ID) (Parts, error) {
 
 // Bounds returns the lowest and highest ID that can be made from one time to another, both included.
 func (l Layout) Bounds(from, to time.Time) (lowest, highest ID, err error) {
-	first, last := max(l.TickAt(from.UnixMilli()), 0), min(l.TickAt(to.UnixMilli()), l.LastTick())
-	switch {
-	case to.Before(from):
-		return 0, 0, fmt.Errorf("the period ends (%s) before it begins (%s)", FormatTime(to), FormatTime(from))
-	case first > last:
-		return 0, 0, fmt.Errorf("the period is outside the layout's time, %s to %s", FormatTime(l.Epoch()), FormatTime(l.End()))
-	}
-	return ID(l.time.holding(first)), ID(l.time.holding(last) | (l.time.holding(1) - 1)), nil
+	low, high, err := l.Published().Bounds(from, to, nil)
+	return ID(low), ID(high), err
 }
 
 // UsableAt returns an error if no ID can be made at the given time.

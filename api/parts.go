@@ -16,8 +16,7 @@ type Parts struct {
 // Time is when the ID was made, to the layout's tick.
 func (p Parts) Time() time.Time { return time.UnixMilli(p.UnixMs).UTC() }
 
-// AppendJSON appends the parts as one JSON object. It is written out because decoding
-// a large file spends most of its time here.
+// AppendJSON appends the parts as one JSON object.
 func (p Parts) AppendJSON(out []byte) []byte {
 	out = strconv.AppendInt(append(out, `{"id":"`...), int64(p.ID), 10)
 	out = AppendTime(append(out, `","time":"`...), p.Time())

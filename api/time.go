@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// MaxUnixMs is the last millisecond of the year 9999, the latest time that RFC 3339 can write.
+const MaxUnixMs = 253_402_300_799_999
+
 // AppendTime appends t as RFC 3339 in UTC, always with milliseconds so that columns align.
 func AppendTime(out []byte, t time.Time) []byte {
 	// The standard library has a fast path for this format only.
@@ -40,7 +43,7 @@ func ParseTime(text string) (time.Time, error) {
 				if err != nil {
 					continue
 				}
-				if ms := t.UnixMilli(); ms < 0 || ms > lastYearMs {
+				if ms := t.UnixMilli(); ms < 0 || ms > MaxUnixMs {
 					return time.Time{}, fmt.Errorf("%.40q is outside the years 1970 to 9999", text)
 				}
 				return t.UTC(), nil
@@ -61,7 +64,7 @@ func timeFromNumber(ms int64) (time.Time, error) {
 		return time.Time{}, fmt.Errorf("%d is before 1970", ms)
 	case ms > 0 && ms < plausibleMs:
 		return time.Time{}, fmt.Errorf("%d looks like seconds or a date; write Unix milliseconds (%d000) or YYYY-MM-DD", ms, ms)
-	case ms > lastYearMs:
+	case ms > MaxUnixMs:
 		return time.Time{}, fmt.Errorf("%d looks like microseconds or nanoseconds; write Unix milliseconds", ms)
 	}
 	return time.UnixMilli(ms).UTC(), nil

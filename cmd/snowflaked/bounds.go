@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -15,31 +17,50 @@ import (
 type period struct {
 	From    string `json:"from"`
 	To      string `json:"to"`
-	Lowest  api.ID `json:"lowest"`
-	Highest api.ID `json:"highest"`
+	Lowest  uint64 `json:"lowest,string"`
+	Highest uint64 `json:"highest,string"`
+}
+
+// timeFlag returns the zero time for a flag that was not given.
+func timeFlag(name, text string) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	parsed, err := api.ParseTime(text)
+	if err != nil {
+		return time.Time{}, usagef("%s: %w", name, err)
+	}
+	return parsed, nil
 }
 
 func defineBounds(flags *pflag.FlagSet) action {
-	texts := [2]*string{
-		flags.String("from", "", "the period's first `time`: RFC 3339, a date or Unix milliseconds; UTC unless it says otherwise"),
-		flags.String("to", "", "the period's last `time`, included; a date alone is its midnight"),
-	}
+	fromText := flags.String("from", "", "the period's first `time`: RFC 3339, a date or Unix milliseconds; UTC unless it says otherwise (default: the layout's epoch)")
+	toText := flags.String("to", "", "the period's last `time`, included; a date alone is its midnight (default: the layout's end)")
+	leading := flags.StringToInt64("field", nil, "`name=number` for each field that comes before the time, such as worker=3")
+	flags.Lookup("field").DefValue = ""
 	layoutFlags, socket, asJSON := defineLayout(flags, "the local daemon's"), defineSocket(flags), jsonFlag(flags)
-	return func(ctx context.Context, _ []string) (err error) {
-		var times [2]time.Time
-		for n, name := range []string{"--from", "--to"} {
-			if *texts[n] == "" {
-				return usagef("bounds needs %s; see: snowflaked help bounds", name)
-			} else if times[n], err = api.ParseTime(*texts[n]); err != nil {
-				return usagef("%s: %w", name, err)
-			}
+	return func(ctx context.Context, _ []string) error {
+		from, fromErr := timeFlag("--from", *fromText)
+		to, toErr := timeFlag("--to", *toText)
+		if err := cmp.Or(fromErr, toErr); err != nil {
+			return err
 		}
-		layout, err := layoutFlags.orDaemons(ctx, socket)
+		if from.IsZero() && to.IsZero() {
+			return usagef("bounds needs --from, --to or both; see: snowflaked help bounds")
+		}
+		layout, err := layoutFlags.publishedOrDaemons(ctx, socket)
 		if err != nil {
 			return err
 		}
-		result := period{From: api.FormatTime(times[0]), To: api.FormatTime(times[1])}
-		if result.Lowest, result.Highest, err = layout.Bounds(times[0], times[1]); err != nil {
+		// An open end never passes the given one, so that a time outside the layout is reported as that.
+		if from.IsZero() {
+			from = slices.MinFunc([]time.Time{layout.Epoch(), to}, time.Time.Compare)
+		}
+		if to.IsZero() {
+			to = slices.MaxFunc([]time.Time{layout.End().Add(-time.Millisecond), from}, time.Time.Compare)
+		}
+		result := period{From: api.FormatTime(from), To: api.FormatTime(to)}
+		if result.Lowest, result.Highest, err = layout.Bounds(from, to, *leading); err != nil {
 			return asUsage(err)
 		}
 		if *asJSON {

@@ -35,7 +35,7 @@ func TestDecodeAndBoundsNeedNoDaemon(t *testing.T) {
 		prints(1, "1050118621198921728  2018-10-10T20:19:24.211Z  datacenter=10 worker=27 sequence=0\n4194304  2010-11-04T01:42:54.658Z").
 		complains(1, "using layout twitter", "line 3: \"1.05E+18\" is a floating-point number")
 	u.run("decode --layout js53 5 1050118621198921728").complains(1, "argument 2: 1050118621198921728 is outside")
-	u.typing(strings.Repeat("x\n", 100)).run("decode").complains(1, "line 20:", "80 more")
+	u.typing(strings.Repeat("1E+18\n", 100)).run("decode").complains(1, "line 20:", "80 more")
 	u.run("bounds --layout discord --from 2015-01-01 --to 1420070400001").prints(0, "0\n8388607\n")
 	u.run("bounds --from 2020-01-02 --to 2020-01-01").complains(2, "before it begins")
 	u.run("bounds --from 01/02/2020 --to 2021-01-01").complains(2, "--from", "ambiguous")

@@ -2,13 +2,15 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
-	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -31,48 +33,97 @@ func (r flushingReader) Read(buffer []byte) (int, error) {
 	return r.Reader.Read(buffer)
 }
 
-func appendText(parts api.Parts, out []byte) []byte {
-	out = api.AppendTime(append(strconv.AppendInt(out, int64(parts.ID), 10), "  "...), parts.Time())
-	out = strconv.AppendInt(append(out, "  datacenter="...), int64(parts.Datacenter), 10)
-	out = strconv.AppendInt(append(out, " worker="...), int64(parts.Worker), 10)
-	return strconv.AppendInt(append(out, " sequence="...), int64(parts.Sequence), 10)
+// readIDs calls found for each ID in the arguments, or else in standard input, and reports on standard error.
+// It flushes out, where found is expected to write.
+func readIDs(layout api.PublishedLayout, args []string, out *bufio.Writer, found func(id uint64, unixMs int64)) error {
+	complaints := 0
+	scanner := idlist.New(layout, time.Now, idlist.Handler{Found: found, Mangled: func(place string, err error) {
+		if complaints++; complaints <= maxComplaints {
+			_ = out.Flush() // keeps the order on a terminal; an error comes up again below
+			fmt.Fprintf(os.Stderr, "snowflaked: %s: %v\n", place, err)
+		}
+	}})
+	var err error
+	if len(args) > 0 {
+		scanner.ReadArguments(args)
+	} else {
+		err = scanner.Read(flushingReader{os.Stdin, out})
+	}
+	if err = cmp.Or(err, out.Flush()); err != nil {
+		return err
+	}
+	for _, note := range scanner.Notes() {
+		fmt.Fprintln(os.Stderr, "snowflaked:", note)
+	}
+	switch {
+	case complaints > maxComplaints:
+		return fmt.Errorf("and %d more that could not be decoded", complaints-maxComplaints)
+	case complaints > 0:
+		return reportedError{errors.New("not all could be decoded")}
+	case scanner.Found() == 0:
+		return fmt.Errorf("found no ID of layout %s", layout)
+	}
+	return nil
+}
+
+// publishedOrDaemons is orDaemons for commands that only read IDs, and so take layouts that cannot be served.
+func (l *layoutFlags) publishedOrDaemons(ctx context.Context, socket *socketFlag) (api.PublishedLayout, error) {
+	if *l == (layoutFlags{}) {
+		layout, err := l.orDaemons(ctx, socket)
+		return layout.Published(), err
+	}
+	layout, err := api.ParsePublishedLayout(l.fields, l.epoch, l.tick)
+	return layout, asUsage(err)
+}
+
+// shownFields returns datacenter, worker and sequence, unless the layout has names of its own.
+func shownFields(layout api.PublishedLayout) []api.Field {
+	usual := []api.Field{{Name: "datacenter"}, {Name: "worker"}, {Name: "sequence"}}
+	for _, field := range layout.Fields() {
+		i := slices.IndexFunc(usual, func(f api.Field) bool { return f.Name == field.Name })
+		if i < 0 {
+			return layout.Fields()
+		}
+		usual[i] = field
+	}
+	return usual
+}
+
+func appendDecodedText(out []byte, id uint64, unixMs int64, fields []api.Field) []byte {
+	out = append(strconv.AppendUint(out, id, 10), "  "...)
+	out = append(api.AppendTime(out, time.UnixMilli(unixMs)), ' ')
+	for _, field := range fields {
+		out = append(append(out, ' '), field.Name...)
+		out = strconv.AppendUint(append(out, '='), field.Of(id), 10)
+	}
+	return append(out, '\n')
+}
+
+// appendDecodedJSON is written out because decoding a large file spends most of its time here.
+func appendDecodedJSON(out []byte, id uint64, unixMs int64, fields []api.Field) []byte {
+	out = strconv.AppendUint(append(out, `{"id":"`...), id, 10)
+	out = api.AppendTime(append(out, `","time":"`...), time.UnixMilli(unixMs))
+	out = strconv.AppendInt(append(out, `","unix_ms":`...), unixMs, 10)
+	for _, field := range fields {
+		out = append(append(out, `,"`...), field.Name...)
+		out = strconv.AppendUint(append(out, `":`...), field.Of(id), 10)
+	}
+	return append(out, "}\n"...)
 }
 
 func defineDecode(flags *pflag.FlagSet) action {
 	layoutFlags, socket, asJSON := defineLayout(flags, "the local daemon's"), defineSocket(flags), jsonFlag(flags)
 	return func(ctx context.Context, args []string) error {
-		layout, err := layoutFlags.orDaemons(ctx, socket)
+		layout, err := layoutFlags.publishedOrDaemons(ctx, socket)
 		if err != nil {
 			return err
 		}
-		out := bufio.NewWriterSize(os.Stdout, outputBuffer)
-		input, place, format := io.Reader(flushingReader{os.Stdin, out}), "line", appendText
-		if len(args) > 0 {
-			input, place = strings.NewReader(strings.Join(args, "\n")), "argument"
-		}
+		out, fields, format := bufio.NewWriterSize(os.Stdout, outputBuffer), shownFields(layout), appendDecodedText
 		if *asJSON {
-			format = api.Parts.AppendJSON
+			format = appendDecodedJSON
 		}
-		var complaints int
-		complain := func(line int, err error) {
-			if complaints++; complaints <= maxComplaints {
-				_ = out.Flush() // keeps the order on a terminal; an error comes up again below
-				fmt.Fprintf(os.Stderr, "snowflaked: %s %d: %v\n", place, line, err)
-			}
-		}
-		err = idlist.Read(input, complain, func(line int, id api.ID) {
-			if parts, err := layout.Decode(id); err != nil {
-				complain(line, err)
-			} else {
-				_, _ = out.Write(append(format(parts, out.AvailableBuffer()), '\n'))
-			}
+		return readIDs(layout, args, out, func(id uint64, unixMs int64) {
+			_, _ = out.Write(format(out.AvailableBuffer(), id, unixMs, fields)) // readIDs reports the error
 		})
-		switch err = errors.Join(err, out.Flush()); {
-		case err != nil || complaints == 0:
-			return err
-		case complaints > maxComplaints:
-			return fmt.Errorf("and %d more that could not be decoded", complaints-maxComplaints)
-		}
-		return reportedError{errors.New("not all could be decoded")}
 	}
 }

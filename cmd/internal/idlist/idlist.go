@@ -1,15 +1,16 @@
-// Package idlist reads IDs as people paste and save them: in a column, a CSV row,
-// a JSON array or an SQL list.
+// Package idlist finds IDs in what people have: lists, CSV, JSON, tables, logs and URLs.
+//
+// A number alone on its line is an ID. Among other text, a number is one only if its value
+// and its label both allow it (judge.go).
 package idlist
 
 import (
 	"bufio"
-	"errors"
+	"bytes"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
-	"unicode"
+	"time"
 
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -17,53 +18,224 @@ import (
 	"snowflaked/api"
 )
 
-const maxLineBytes = 256 << 20
-
-// groupedDigits finds one number that would otherwise be read as several: 1,050,118 or 1 050 118 or 12,00.
-var groupedDigits = regexp.MustCompile(`(?:^|[^\d.])(\d{1,3}(?:[,.'’ \x{a0}\x{202f}\x{2009}]\d{3})+|\d+,0+)(?:$|[^\d])`)
-
-func isSeparator(r rune) bool {
-	return (r < '0' || r > '9') && (unicode.IsSpace(r) || strings.ContainsRune(",;|\"'`“”‘’„«»[]()=\ufeff\u200b", r))
+// Handler receives what a Scanner finds, in the order of the input.
+type Handler struct {
+	Found func(id uint64, unixMs int64)
+	// Mangled is called for what was meant as an ID and cannot be read as one.
+	// Its place is "line 3" or "argument 3".
+	Mangled func(place string, err error)
 }
 
-// Read calls found for each ID, and complain for each line that holds anything else.
-// Such a line yields no ID, since its pieces may belong to one damaged number.
-func Read(input io.Reader, complain func(line int, err error), found func(line int, id api.ID)) error {
-	lines := bufio.NewScanner(transform.NewReader(input, encoding.BOMOverride(transform.Nop)))
-	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
-	var ids []api.ID
-	line := 1
-	for ; lines.Scan(); line++ {
-		var err error
-		if ids, err = parseLine(ids[:0], lines.Text()); err != nil {
-			complain(line, err)
-		}
-		for _, id := range ids {
-			found(line, id)
-		}
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is over %d MiB; put one ID on each line", line, maxLineBytes>>20)
-	}
-	return lines.Err()
+// Scanner reads one input. Its memory does not grow with the input or with the length of a line.
+type Scanner struct {
+	handler Handler
+	judge   judge
+	report  report
+	lexer   lexer
+	header  header
+
+	line     int
+	midLine  bool // the line began in an earlier piece
+	hasText  bool // the line is not blank
+	answered bool // the line gave an ID or a complaint
+	// structured says that the input has shown itself to be more than a list of IDs.
+	structured bool
+	// inList says that the last line ended in a comma or an opening bracket.
+	inList bool
+	lastID uint64
+	// idPositions are where earlier lines had an ID. They settle numbers that could also be times.
+	idPositions [maxPositions]bool
+	position    int // how many long numbers the line has had
 }
 
-func parseLine(ids []api.ID, text string) ([]api.ID, error) {
-	var problem error
-	short := false
-	for word := range strings.FieldsFuncSeq(text, isSeparator) {
-		id, err := api.ParseID(word)
-		if ids, short = append(ids, id), short || len(word) <= 3; problem == nil {
-			problem = err
+const maxPositions = 64
+
+// New returns a Scanner for IDs of a layout. It asks now for the time as input arrives.
+func New(layout api.PublishedLayout, now func() time.Time, handler Handler) *Scanner {
+	return &Scanner{handler: handler, judge: newJudge(layout, now), report: newReport(layout)}
+}
+
+// Read scans the input to its end.
+func (s *Scanner) Read(input io.Reader) error {
+	var split splitter
+	pieces := bufio.NewScanner(clockedReader{transform.NewReader(input, encoding.BOMOverride(transform.Nop)), &s.judge})
+	pieces.Buffer(make([]byte, 2*pieceBytes), 2*pieceBytes)
+	pieces.Split(split.next)
+	for pieces.Scan() {
+		s.scan(pieces.Bytes(), split.lineGoesOn)
+	}
+	if s.midLine {
+		s.scan(nil, false)
+	}
+	return pieces.Err()
+}
+
+// ReadArguments scans each argument as a line, and complains of one that holds no ID.
+func (s *Scanner) ReadArguments(args []string) {
+	s.report.unit = "argument"
+	for _, arg := range args {
+		s.structured, s.header = false, header{}
+		s.scan([]byte(strings.NewReplacer("\r", " ", "\n", " ").Replace(arg)), false)
+		if s.hasText && !s.answered {
+			s.report.linesWithNone--
+			s.reject(strings.TrimSpace(arg))
 		}
 	}
-	if problem == nil && short && len(ids) > 1 {
-		if match := groupedDigits.FindStringSubmatch(text); match != nil {
-			problem = fmt.Errorf("%.40q could be one formatted number or several IDs; write IDs as plain digits, one on each line", match[1])
+}
+
+// Found is how many IDs there have been.
+func (s *Scanner) Found() int { return s.report.ids }
+
+// Notes returns what the user should know about the input so far, as one sentence for each kind.
+func (s *Scanner) Notes() []string { return s.report.notes() }
+
+// clockedReader keeps the judge's time current while a log is being followed.
+type clockedReader struct {
+	io.Reader
+	judge *judge
+}
+
+func (r clockedReader) Read(buffer []byte) (int, error) {
+	n, err := r.Reader.Read(buffer)
+	r.judge.readClock()
+	return n, err
+}
+
+// scan takes a whole line, or one piece of a long line.
+func (s *Scanner) scan(piece []byte, lineGoesOn bool) {
+	whole := !s.midLine && !lineGoesOn
+	if !s.midLine {
+		s.line++
+		s.hasText, s.answered, s.position = false, false, 0
+		s.lexer.startLine()
+	}
+	s.midLine = lineGoesOn
+	trimmed := bytes.TrimSpace(piece)
+	if value, isNumber := parseDigits(trimmed); isNumber && whole && (!s.structured || !s.inList) {
+		s.hasText, s.inList = true, false
+		s.accept(number{text: trimmed, value: value, fits: true})
+		return
+	}
+	s.scanNumbers(piece, whole)
+	if len(trimmed) > 0 {
+		s.inList = strings.IndexByte(",[", trimmed[len(trimmed)-1]) >= 0
+	}
+	if !lineGoesOn && s.hasText && !s.answered {
+		s.report.linesWithNone++
+	}
+}
+
+func (s *Scanner) scanNumbers(piece []byte, whole bool) {
+	numbers, hasWords := s.lexer.numbers(piece, s.header.delimiter)
+	s.hasText = s.hasText || hasWords || len(numbers) > 0
+	if whole && len(numbers) == 0 && hasWords {
+		s.header.learn(piece)
+	} else if whole {
+		s.header.label(piece, numbers)
+	}
+	s.structured = s.structured || hasWords
+	switch {
+	case len(numbers) == 0:
+	case whole && !hasWords && len(numbers) == 1 && s.standsAlone(piece):
+		s.takeAlone(numbers[0])
+	case !s.structured && s.isListOfIDs(numbers):
+		for _, n := range numbers {
+			if len(numbers) > 1 && s.judge.tooEarly(n) {
+				s.report.small.add(s.line, n.value)
+			}
+			s.accept(n)
+		}
+	default:
+		s.takeAmongText(numbers)
+	}
+}
+
+// standsAlone reports whether a line's only number is more than a cell of a row or an item of an array.
+func (s *Scanner) standsAlone(line []byte) bool {
+	if !s.structured {
+		return true
+	}
+	return !s.inList && s.header.columns() < 2 && !bytes.ContainsAny(line, ",;[]")
+}
+
+func (s *Scanner) takeAlone(n number) {
+	if n.isPhone() || (n.form == float || n.form == grouped) && n.value < smallestMangled {
+		return
+	}
+	s.accept(n)
+}
+
+// isListOfIDs reports whether a line of nothing but numbers is to be taken whole.
+// It is not if some of them look like IDs or times: then it is a row, and each number is judged.
+func (s *Scanner) isListOfIDs(numbers []number) bool {
+	for _, n := range numbers {
+		if n.form == float || n.form == grouped || n.text[0] == '+' || n.fits && (isUnixTime(n.value, s.judge.nowMs) || s.judge.byValue(n) == likely) {
+			return false
 		}
 	}
-	if problem != nil {
-		return nil, problem
+	return true
+}
+
+func (s *Scanner) takeAmongText(numbers []number) {
+	inList := !s.structured
+	for _, n := range numbers {
+		verdict := s.judge.verdict(n)
+		position := min(s.position, maxPositions-1)
+		if n.value >= smallestID {
+			s.position++
+		}
+		if verdict == perhapsTime && (inList || s.idPositions[position]) || verdict == farAhead && inList {
+			verdict = likely
+		}
+		if n.label == labelID && s.isOwnOutput(n) {
+			verdict = likely
+		}
+		switch {
+		case verdict == likely && n.label == labelCopy && n.value == s.lastID:
+		case verdict == likely:
+			s.idPositions[position] = true
+			s.accept(n)
+		default:
+			s.structured = true
+			// In a line of nothing but numbers, even a small one may have been meant as an ID.
+			if verdict != unlikely || inList && n.form == integer {
+				s.report.skipped.add(s.line, n.value)
+			}
+		}
 	}
-	return ids, nil
+}
+
+// isOwnOutput recognises the JSON that decode prints by the ID's own time after it.
+func (s *Scanner) isOwnOutput(n number) bool {
+	rest, hasTime := bytes.CutPrefix(n.after, []byte(`","time":"`))
+	unixMs, valid := s.judge.layout.UnixMs(n.value)
+	return hasTime && valid && bytes.HasPrefix(rest, api.AppendTime(nil, time.UnixMilli(unixMs)))
+}
+
+// accept takes a number that is meant as an ID, and complains if it cannot be one.
+func (s *Scanner) accept(n number) {
+	unixMs, valid := s.judge.layout.UnixMs(n.value)
+	switch {
+	case n.form == grouped:
+		s.complain(fmt.Errorf("%.40q could be one formatted number or several IDs; write IDs as plain digits, one on each line", n.text))
+	case n.form != integer || !n.fits || !valid:
+		s.reject(string(n.text))
+	default:
+		s.answered, s.lastID = true, n.value
+		s.report.count(s.line, n.value, unixMs-s.judge.nowMs)
+		s.handler.Found(n.value, unixMs)
+	}
+}
+
+func (s *Scanner) reject(text string) {
+	_, err := api.ParseID(text)
+	if _, fits := parseDigits([]byte(text)); fits || err == nil {
+		err = fmt.Errorf("%.40s is outside the range of layout %s", text, s.judge.layout)
+	}
+	s.complain(err)
+}
+
+func (s *Scanner) complain(err error) {
+	s.answered = true
+	s.handler.Mangled(s.report.place(s.line), err)
 }

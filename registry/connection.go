@@ -2,126 +2,155 @@ package registry
 
 import (
 	"context"
-	"sync"
-	"sync/atomic"
+	"errors"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 )
 
-// CallTimeout bounds every call: etcd's client would otherwise wait for ever.
-const CallTimeout = 2 * time.Second
-
-// Conn is an open connection to etcd.
-type Conn struct {
-	*clientv3.Client
-	Keys pb.KVClient
-	// Leases renews leases without the client's own goroutines and timers.
-	Leases pb.LeaseClient
-	// Members asks whichever member is connected, where the client would dial a named one anew.
-	Members pb.MaintenanceClient
-}
-
-// Backend is an etcd: external or embedded.
-type Backend struct {
-	// Name identifies it in messages and in stored claims.
-	Name     string
-	Embedded bool
-	// QuotaBytes is assumed for a server that does not report its own.
-	QuotaBytes int64
-	// CheckDisk, if set, returns an error while the server's disk has no room for counters.
-	CheckDisk func() error
-	// Reconnects counts the network connections that have begun or ended.
-	Reconnects *atomic.Uint64
-	// Connect is tried until it succeeds, and again when the client can no longer log in.
-	Connect func(context.Context) (*Conn, error)
-}
+const (
+	// CallTimeout is how long a server may take to answer.
+	CallTimeout = 2 * time.Second
+	// failoverTimeout bounds a call that has other members to try, or an election to wait for.
+	failoverTimeout = 3800 * time.Millisecond
+	retryPause      = 50 * time.Millisecond
+)
 
 // connection is the Etcd of a real server.
 type connection struct {
 	backend Backend
-	prefix  string // for messages
+	prefix  string
 	observe func(took time.Duration, err error)
-
-	connecting chan struct{}
-	conn       atomic.Pointer[Conn]
-
-	renewing sync.Mutex
-	renewals *renewalStream
+	members *members // nil for the embedded etcd
+	gauges  gaugeCache
 }
 
-// Close ends the connection.
+func newConnection(backend Backend, prefix string, observe func(time.Duration, error)) *connection {
+	c := &connection{backend: backend, prefix: prefix, observe: observe}
+	if backend.remote != nil {
+		c.members = newMembers(backend.remote, c.probe())
+	}
+	return c
+}
+
+// probe is the cheapest read that only a member with a quorum answers.
+func (c *connection) probe() *pb.TxnRequest { return countAt(c.prefix+"cluster", 0) }
+
+func countAt(key string, revision int64) *pb.TxnRequest {
+	count := &pb.RangeRequest{Key: []byte(key), Revision: revision, CountOnly: true}
+	return &pb.TxnRequest{Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestRange{RequestRange: count}}}}
+}
+
+// Close ends the connections.
 func (c *connection) Close() {
-	c.renewing.Lock()
-	defer c.renewing.Unlock()
-	c.dropRenewals()
-	if conn := c.conn.Load(); conn != nil {
-		_ = conn.Close() // reports its own cancellation
+	if c.members != nil {
+		c.members.close()
 	}
 }
 
-func (c *connection) connect(ctx context.Context) (*Conn, error) {
-	if conn := c.conn.Load(); conn != nil {
-		return conn, nil
+// Reconnects implements Etcd.
+func (c *connection) Reconnects() uint64 {
+	if c.members == nil {
+		return 0
 	}
-	select {
-	case c.connecting <- struct{}{}:
-		defer func() { <-c.connecting }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if conn := c.conn.Load(); conn != nil {
-		return conn, nil
-	}
-	conn, err := c.backend.Connect(ctx)
-	if err == nil {
-		c.conn.Store(conn)
-	}
-	return conn, err
-}
-
-// call runs one request with a deadline. A member without a leader fails it at once.
-func call[Response any](ctx context.Context, c *connection, request func(context.Context, *Conn) (Response, error)) (response Response, err error) {
-	start := time.Now()
-	defer func() { c.observe(time.Since(start), err) }()
-	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), CallTimeout)
-	defer cancel()
-	for retried := false; ; retried = true {
-		conn, err := c.connect(ctx)
-		if err != nil {
-			return response, c.explain(unsentError{err})
-		}
-		var sent delivery
-		response, err = request(context.WithValue(ctx, deliveryKey{}, &sent), conn)
-		if needsNewLogin(err) {
-			if c.retire(conn); !retried {
-				continue
-			}
-		}
-		return response, c.explain(sent.qualify(err))
-	}
-}
-
-// retire makes the next call connect anew, and lets those under way finish.
-func (c *connection) retire(conn *Conn) {
-	if c.conn.CompareAndSwap(conn, nil) {
-		time.AfterFunc(CallTimeout, func() { _ = conn.Close() })
-	}
+	return c.members.reconnects.Load()
 }
 
 // Txn implements Etcd.
 func (c *connection) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
-	return call(ctx, c, func(ctx context.Context, conn *Conn) (*pb.TxnResponse, error) { return conn.Keys.Txn(ctx, request) })
+	kind := repeatable
+	if changesKeys(request) {
+		kind = atMostOnce
+	}
+	return call(ctx, c, kind, func(ctx context.Context, server Server) (*pb.TxnResponse, error) { return server.Txn(ctx, request) })
 }
 
-// LogIndex implements Etcd.
-func (c *connection) LogIndex(ctx context.Context) (uint64, error) {
-	status, err := call(ctx, c, func(ctx context.Context, conn *Conn) (*pb.StatusResponse, error) {
-		return conn.Members.Status(ctx, &pb.StatusRequest{})
-	})
-	return status.GetRaftIndex(), err
+func changesKeys(request *pb.TxnRequest) bool {
+	changes := func(op *pb.RequestOp) bool {
+		if nested := op.GetRequestTxn(); nested != nil {
+			return changesKeys(nested)
+		}
+		return op.GetRequestRange() == nil
+	}
+	return slices.ContainsFunc(request.Success, changes) || slices.ContainsFunc(request.Failure, changes)
 }
 
-// Reconnects implements Etcd.
-func (c *connection) Reconnects() uint64 { return c.backend.Reconnects.Load() }
+// requestKind says whether a request may be sent again after it may have been applied.
+type requestKind int
+
+const (
+	repeatable requestKind = iota
+	atMostOnce
+)
+
+// call runs a request to its end, on as many members as that takes.
+func call[Response any](ctx context.Context, c *connection, kind requestKind, request func(context.Context, Server) (Response, error)) (response Response, err error) {
+	start := time.Now()
+	if c.members == nil {
+		ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+		defer cancel()
+		response, err = request(ctx, c.backend.Local)
+	} else {
+		err = c.members.send(ctx, start, kind, func(ctx context.Context, server Server) (err error) {
+			response, err = request(ctx, server)
+			return err
+		})
+	}
+	err = c.explain(err)
+	c.observe(time.Since(start), err)
+	return response, err
+}
+
+// send tries one member after another. It repeats an atMostOnce request only if it was not applied.
+func (s *members) send(ctx context.Context, start time.Time, kind requestKind, request func(context.Context, Server) error) error {
+	s.surveyIfDue(start)
+	for attempts := 1; ; attempts++ {
+		member, err := s.choose(ctx, start)
+		if err != nil {
+			return unsentError{err}
+		}
+		err = s.attempt(ctx, member, start, kind, request)
+		if err == nil || ctx.Err() != nil || !isMemberFault(err) {
+			return err
+		}
+		if !errors.Is(err, rpctypes.ErrLeaderChanged) && !errors.Is(err, errLoginPending) {
+			s.distrust(member, err)
+		}
+		if kind == atMostOnce && !notApplied(err) {
+			return err
+		}
+		var pause time.Duration
+		if attempts > 1 {
+			pause = jitter(retryPause * time.Duration(attempts))
+		}
+		if time.Until(s.deadline(start)) < pause+retryPause || !sleep(ctx, pause) {
+			return err
+		}
+	}
+}
+
+// attempt sends a request to one member, and gives it up when there is reason to.
+func (s *members) attempt(ctx context.Context, member *member, start time.Time, kind requestKind, request func(context.Context, Server) error) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	sent := sentRequest{member: member, kind: kind, callStart: start, sentAt: time.Now(), term: member.term.Load()}
+	watcher := time.AfterFunc(member.usualWait(), func() { giveUp(s.watch(ctx, sent)) })
+	defer watcher.Stop()
+	return request(ctx, member)
+}
+
+// jitter returns from half of d to d, so that a fleet does not retry in step.
+func jitter(d time.Duration) time.Duration { return d/2 + rand.N(d/2+1) }
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

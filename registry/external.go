@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -12,16 +11,9 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-
-	"snowflaked/registry/internal/zaplog"
 )
 
 // DefaultQuotaBytes is etcd's own default.
@@ -33,6 +25,7 @@ type External struct {
 	CAFile, CertFile, KeyFile string
 	User, PasswordFile        string
 	QuotaBytes                int64
+	Compact                   bool
 }
 
 // Backend checks the settings and reads the files that they name. It sends nothing.
@@ -41,41 +34,15 @@ func (e External) Backend(log hclog.Logger) (Backend, error) {
 	if err != nil {
 		return Backend{}, err
 	}
-	secure, err := e.tlsConfig(strings.HasPrefix(endpoints[0], "https:"))
+	secure, err := e.tlsConfig(strings.HasPrefix(endpoints[0], "https:"), log)
 	if err != nil {
 		return Backend{}, err
 	}
 	if _, err := e.password(); err != nil {
 		return Backend{}, err
 	}
-	reconnects := new(atomic.Uint64)
-	connect := func(context.Context) (*Conn, error) {
-		password, err := e.password()
-		if err != nil {
-			return nil, err
-		}
-		config := clientv3.Config{
-			Endpoints: endpoints, TLS: secure, Username: e.User, Password: password, Logger: zaplog.NewForClient(log),
-			// Keepalive is what takes a silent member out of rotation; 10 s is gRPC's minimum.
-			DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: CallTimeout,
-			DialOptions: []grpc.DialOption{grpc.WithConnectParams(reconnect), grpc.WithStatsHandler(reconnectCounter{reconnects}), grpc.WithChainUnaryInterceptor(stopStaleLogin, noteConnection)},
-		}
-		if password != "" {
-			config.DialTimeout = CallTimeout // bounds the login
-		}
-		client, err := clientv3.New(config)
-		if err != nil {
-			return nil, err
-		}
-		return &Conn{Client: client, Keys: clientv3.RetryKVClient(client), Leases: clientv3.RetryLeaseClient(client), Members: pb.NewMaintenanceClient(client.ActiveConnection())}, nil
-	}
-	return Backend{Name: "etcd at " + strings.Join(endpoints, ","), QuotaBytes: e.QuotaBytes, Connect: connect, Reconnects: reconnects}, nil
-}
-
-// gRPC's own backoff grows to two minutes, which would prolong every outage by that much.
-var reconnect = grpc.ConnectParams{
-	Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: time.Second},
-	MinConnectTimeout: 5 * time.Second,
+	remote := &dialer{settings: e, endpoints: endpoints, secure: secure}
+	return Backend{Name: "etcd at " + strings.Join(endpoints, ","), QuotaBytes: e.QuotaBytes, Compact: e.Compact, remote: remote}, nil
 }
 
 // endpoints returns the URLs in a canonical form and order.
@@ -115,7 +82,7 @@ func hasAddress(endpoint *url.URL) bool {
 }
 
 // tlsConfig reads the client certificate anew for each handshake, so it can be rotated in place.
-func (e External) tlsConfig(https bool) (*tls.Config, error) {
+func (e External) tlsConfig(https bool, log hclog.Logger) (*tls.Config, error) {
 	switch {
 	case (e.CertFile == "") != (e.KeyFile == ""):
 		return nil, errors.New("--etcd-cert and --etcd-key go together")
@@ -124,12 +91,47 @@ func (e External) tlsConfig(https bool) (*tls.Config, error) {
 	case !https:
 		return nil, nil
 	}
-	config, err := transport.TLSInfo{TrustedCAFile: e.CAFile, CertFile: e.CertFile, KeyFile: e.KeyFile}.ClientConfig()
+	config, err := transport.TLSInfo{TrustedCAFile: e.CAFile}.ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("cannot load the TLS files for etcd: %w", err)
 	}
+	if e.CertFile != "" {
+		pair := &keyPair{certFile: e.CertFile, keyFile: e.KeyFile, log: log}
+		if _, err := pair.load(nil); err != nil {
+			return nil, fmt.Errorf("cannot load the TLS files for etcd: %w", err)
+		}
+		config.GetClientCertificate = pair.load
+	}
 	return config, nil
 }
+
+// keyPair is a client certificate and its key, which a rotation replaces one after the other.
+type keyPair struct {
+	certFile, keyFile string
+	log               hclog.Logger
+	lastGood          atomic.Pointer[tls.Certificate]
+	warned            atomic.Bool
+}
+
+// load falls back on the last pair that matched.
+func (p *keyPair) load(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	pair, err := tls.LoadX509KeyPair(p.certFile, p.keyFile)
+	if err == nil {
+		p.lastGood.Store(&pair)
+		p.warned.Store(false)
+		return &pair, nil
+	}
+	lastGood := p.lastGood.Load()
+	if lastGood == nil {
+		return nil, err
+	}
+	if !p.warned.Swap(true) {
+		p.log.Warn("cannot load --etcd-cert and --etcd-key; using the pair that was loaded before", "cause", err.Error())
+	}
+	return lastGood, nil
+}
+
+var errPasswordFile = errors.New("--etcd-password-file")
 
 func (e External) password() (string, error) {
 	if (e.User == "") != (e.PasswordFile == "") {
@@ -140,11 +142,11 @@ func (e External) password() (string, error) {
 	}
 	text, err := os.ReadFile(e.PasswordFile)
 	if err != nil {
-		return "", fmt.Errorf("--etcd-password-file: %w", err)
+		return "", fmt.Errorf("%w: %w", errPasswordFile, err)
 	}
 	password := strings.Trim(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
 	if password == "" {
-		return "", fmt.Errorf("--etcd-password-file: %s is empty", e.PasswordFile)
+		return "", fmt.Errorf("%w: %s is empty", errPasswordFile, e.PasswordFile)
 	}
 	return password, nil
 }

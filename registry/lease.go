@@ -2,59 +2,37 @@ package registry
 
 import (
 	"context"
+	"errors"
+	"io"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/metadata"
 )
 
 // Lease is an etcd lease; 0 is none.
 type Lease int64
 
-// Grant takes a new lease.
+// Grant takes a new lease. A repeated request can leave an unused one behind, which expires.
 func (c *connection) Grant(ctx context.Context, ttl time.Duration) (Lease, error) {
-	return call(ctx, c, func(ctx context.Context, conn *Conn) (Lease, error) {
-		granted, err := conn.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
-		if err != nil {
-			return 0, err
-		}
-		return Lease(granted.ID), nil
+	granted, err := call(ctx, c, repeatable, func(ctx context.Context, server Server) (*pb.LeaseGrantResponse, error) {
+		return server.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: int64((ttl + time.Second - 1) / time.Second)})
 	})
+	return Lease(granted.GetID()), err
 }
 
 // Revoke ends a lease and removes its keys.
 func (c *connection) Revoke(ctx context.Context, lease Lease) error {
-	_, err := call(ctx, c, func(ctx context.Context, conn *Conn) (*clientv3.LeaseRevokeResponse, error) {
-		return conn.Revoke(ctx, clientv3.LeaseID(lease))
+	_, err := call(ctx, c, repeatable, func(ctx context.Context, server Server) (*pb.LeaseRevokeResponse, error) {
+		return server.LeaseRevoke(ctx, &pb.LeaseRevokeRequest{ID: int64(lease)})
 	})
 	return err
 }
 
-// renewalStream stays open between renewals, since each new stream costs etcd a password hash.
-type renewalStream struct {
-	pb.Lease_LeaseKeepAliveClient
-	cancel context.CancelFunc
-}
-
 // Renew restarts a lease's time to live. It fails with ErrLeaseLost if the lease is gone.
 func (c *connection) Renew(ctx context.Context, lease Lease) error {
-	c.renewing.Lock()
-	defer c.renewing.Unlock()
-	renewed, err := call(ctx, c, func(ctx context.Context, conn *Conn) (*pb.LeaseKeepAliveResponse, error) {
-		reused := c.renewals != nil
-		renewed, err := c.exchange(ctx, conn, lease)
-		if err != nil && reused && ctx.Err() == nil {
-			// A stream dies with its member or its token, which says nothing about etcd as it is now.
-			c.dropRenewals()
-			renewed, err = c.exchange(ctx, conn, lease)
-		}
-		if err != nil {
-			c.dropRenewals()
-			if ctx.Err() != nil {
-				return nil, ctx.Err()
-			}
-		}
-		return renewed, err
+	renewed, err := call(ctx, c, repeatable, func(ctx context.Context, server Server) (*pb.LeaseKeepAliveResponse, error) {
+		return server.LeaseRenew(ctx, &pb.LeaseKeepAliveRequest{ID: int64(lease)})
 	})
 	if err == nil && renewed.TTL <= 0 {
 		return ErrLeaseLost
@@ -62,28 +40,53 @@ func (c *connection) Renew(ctx context.Context, lease Lease) error {
 	return err
 }
 
-func (c *connection) exchange(ctx context.Context, conn *Conn, lease Lease) (_ *pb.LeaseKeepAliveResponse, err error) {
-	var streamCtx context.Context
-	if c.renewals == nil {
-		c.renewals = &renewalStream{}
-		streamCtx, c.renewals.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	}
-	stream := c.renewals
-	defer context.AfterFunc(ctx, stream.cancel)()
-	if streamCtx != nil {
-		if stream.Lease_LeaseKeepAliveClient, err = conn.Leases.LeaseKeepAlive(streamCtx); err != nil {
-			return nil, err
-		}
-	}
-	if err := stream.Send(&pb.LeaseKeepAliveRequest{ID: int64(lease)}); err != nil {
-		return nil, err
-	}
-	return stream.Recv()
+// renewalStream stays open between renewals, which are most of what an idle fleet sends.
+type renewalStream struct {
+	pb.Lease_LeaseKeepAliveClient
+	cancel context.CancelFunc
 }
 
-func (c *connection) dropRenewals() {
-	if c.renewals != nil {
-		c.renewals.cancel()
-		c.renewals = nil
+// LeaseRenew implements Server.
+func (m *member) LeaseRenew(ctx context.Context, request *pb.LeaseKeepAliveRequest) (response *pb.LeaseKeepAliveResponse, err error) {
+	if stream := m.renewals.Swap(nil); stream != nil {
+		// A stream dies with its connection or its token, which says nothing about etcd as it is now.
+		if response, err = m.exchange(ctx, stream, request); err == nil || ctx.Err() != nil {
+			return response, err
+		}
 	}
+	err = m.loggedIn(ctx, func(ctx context.Context) error {
+		stream, err := m.openRenewals(ctx)
+		if err == nil {
+			response, err = m.exchange(ctx, stream, request)
+		}
+		return err
+	})
+	return response, err
+}
+
+func (m *member) openRenewals(ctx context.Context) (*renewalStream, error) {
+	if m.dialErr != nil {
+		return nil, unsent(ctx, m.dialErr)
+	}
+	headers, _ := metadata.FromOutgoingContext(ctx)
+	streamCtx, cancel := context.WithCancel(metadata.NewOutgoingContext(m.life, headers))
+	defer context.AfterFunc(ctx, cancel)()
+	stream, err := pb.NewLeaseClient(m.conn).LeaseKeepAlive(streamCtx)
+	if err != nil {
+		cancel()
+		return nil, unsent(ctx, err)
+	}
+	return &renewalStream{stream, cancel}, nil
+}
+
+// exchange renews over the stream, and keeps it for the next time if it worked.
+func (m *member) exchange(ctx context.Context, stream *renewalStream, request *pb.LeaseKeepAliveRequest) (response *pb.LeaseKeepAliveResponse, err error) {
+	stop := context.AfterFunc(ctx, stream.cancel)
+	if err = stream.Send(request); err == nil || errors.Is(err, io.EOF) { // Recv gives the cause of an EOF
+		response, err = stream.Recv()
+	}
+	if !stop() || err != nil || !m.renewals.CompareAndSwap(nil, stream) {
+		stream.cancel()
+	}
+	return response, translate(ctx, err)
 }

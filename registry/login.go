@@ -3,26 +3,168 @@ package registry
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 )
 
-var errStaleLogin = errors.New("etcd rejects a login that carries an expired token")
+// A login costs etcd a password hash, even after its caller has given up. So it outlives
+// the call that needs it, and one that comes to nothing is followed by a growing pause.
+const (
+	loginTimeout    = 2 * time.Minute
+	firstLoginPause = 500 * time.Millisecond
+	lastLoginPause  = 30 * time.Second
+)
 
-// stopStaleLogin breaks a loop. The client sends its expired token along with the login that is to
-// replace it, etcd 3.4 rejects that login for the token, and the client answers with another login.
-func stopStaleLogin(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	err := invoke(ctx, method, request, reply, conn, options...)
-	if method == pb.Auth_Authenticate_FullMethodName && errors.Is(rpctypes.Error(err), rpctypes.ErrInvalidAuthToken) {
-		return errStaleLogin
-	}
-	return err
+var errLoginPending = errors.New("the login has not been answered yet")
+
+// requireLeader makes a member without a leader refuse a request at once, unapplied.
+var requireLeader = metadata.Pairs(rpctypes.MetadataRequireLeaderKey, rpctypes.MetadataHasLeader)
+
+// token is the outcome of a login. Every member honours it.
+type token struct {
+	headers    metadata.MD
+	issuedAt   time.Time
+	acceptedAt instant
 }
 
-// needsNewLogin reports whether a request was turned away unapplied, and only a new client can do
-// better: a client never drops its token, and keeps its password when the file changes.
-func needsNewLogin(err error) bool {
-	return isAny(rpctypes.Error(err), errStaleLogin, rpctypes.ErrAuthFailed)
+func (t *token) lastKnownGood() time.Time {
+	if accepted := t.acceptedAt.get(); !accepted.IsZero() {
+		return accepted
+	}
+	return t.issuedAt
+}
+
+// login holds the one token that all calls and streams share.
+type login struct {
+	life     context.Context
+	settings External
+	token    atomic.Pointer[token]
+
+	mu        sync.Mutex
+	pending   map[*member]*loginAttempt
+	renewed   chan struct{} // closed and replaced with each new token
+	pause     time.Duration
+	notBefore time.Time
+	failure   error  // why there is a pause
+	password  string // the one last tried
+}
+
+type loginAttempt struct {
+	done chan struct{}
+	err  error
+}
+
+func newLogin(life context.Context, settings External) *login {
+	return &login{life: life, settings: settings, pending: map[*member]*loginAttempt{}, renewed: make(chan struct{})}
+}
+
+func (l *login) needed() bool { return l.settings.User != "" }
+
+// await returns the token, logging in at the member if there is none. It returns nil if no user is set.
+func (l *login) await(ctx context.Context, at *member) (*token, error) {
+	for {
+		if token := l.token.Load(); token != nil || !l.needed() {
+			return token, nil
+		}
+		attempt, renewed, err := l.begin(at)
+		if err != nil {
+			return nil, err
+		}
+		if attempt == nil {
+			continue
+		}
+		select {
+		case <-renewed:
+		case <-attempt.done:
+			if attempt.err != nil {
+				return nil, attempt.err
+			}
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w: %w", errLoginPending, context.Cause(ctx))
+		}
+	}
+}
+
+// begin returns the attempt under way at the member, or starts one. It returns none if a token has just come.
+func (l *login) begin(at *member) (_ *loginAttempt, renewed <-chan struct{}, _ error) {
+	password, err := l.settings.password()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.token.Load() != nil:
+		return nil, nil, nil
+	case l.pending[at] != nil:
+		return l.pending[at], l.renewed, nil
+	case err != nil:
+		return nil, nil, err
+	case password == l.password && time.Now().Before(l.notBefore):
+		return nil, nil, l.failure
+	}
+	attempt := &loginAttempt{done: make(chan struct{})}
+	l.pending[at], l.password = attempt, password
+	go l.run(at, password, attempt)
+	return attempt, l.renewed, nil
+}
+
+func (l *login) run(at *member, password string, attempt *loginAttempt) {
+	ctx, cancel := context.WithTimeoutCause(l.life, loginTimeout, errNoAnswer)
+	defer cancel()
+	// No token goes along: etcd 3.4 refuses a login that carries an expired one.
+	request, response := &pb.AuthenticateRequest{Name: l.settings.User, Password: password}, &pb.AuthenticateResponse{}
+	err := at.invoke(metadata.NewOutgoingContext(ctx, requireLeader), pb.Auth_Authenticate_FullMethodName, request, response)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer close(attempt.done)
+	delete(l.pending, at)
+	switch {
+	case err == nil:
+		l.accept(metadata.Join(requireLeader, metadata.Pairs(rpctypes.TokenFieldNameGRPC, response.Token)))
+	case errors.Is(err, rpctypes.ErrAuthNotEnabled):
+		l.accept(requireLeader)
+	case notApplied(err) && isMemberFault(err): // nothing was hashed
+		attempt.err = err
+	default:
+		attempt.err = err
+		l.backOff(err)
+	}
+}
+
+func (l *login) accept(headers metadata.MD) {
+	l.token.Store(&token{headers: headers, issuedAt: time.Now()})
+	close(l.renewed)
+	l.renewed = make(chan struct{})
+}
+
+func (l *login) backOff(cause error) {
+	l.pause = min(max(2*l.pause, firstLoginPause), lastLoginPause)
+	l.notBefore, l.failure = time.Now().Add(jitter(l.pause)), cause
+	if isMemberFault(cause) {
+		l.failure = fmt.Errorf("%w: %w", errLoginPending, cause)
+	}
+}
+
+// discard drops a token that etcd no longer takes. One that never worked counts as a failed login.
+func (l *login) discard(stale *token) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.token.CompareAndSwap(stale, nil) {
+		return
+	}
+	if stale.acceptedAt.get().IsZero() {
+		l.backOff(rpctypes.ErrInvalidAuthToken)
+	} else {
+		l.pause, l.notBefore = 0, time.Time{}
+	}
+}
+
+// isStaleToken reports whether a request was turned away unapplied, and a new login can do better.
+func isStaleToken(err error) bool {
+	return isAny(err, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision, rpctypes.ErrUserEmpty)
 }

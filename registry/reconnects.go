@@ -3,19 +3,32 @@ package registry
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/stats"
 )
 
-// reconnectCounter counts the connections that gRPC begins and ends.
-type reconnectCounter struct{ count *atomic.Uint64 }
+// connectionChanges counts the connections to one member that gRPC begins and ends.
+type connectionChanges struct {
+	count       atomic.Uint64
+	total       *atomic.Uint64 // of all members
+	connectedAt instant
+}
 
-func (c reconnectCounter) HandleConn(context.Context, stats.ConnStats) { c.count.Add(1) }
+func (c *connectionChanges) HandleConn(_ context.Context, event stats.ConnStats) {
+	if _, began := event.(*stats.ConnBegin); began {
+		c.connectedAt.set(time.Now())
+	}
+	c.count.Add(1)
+	c.total.Add(1)
+}
 
-func (reconnectCounter) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context {
+func (*connectionChanges) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context {
 	return ctx
 }
 
-func (reconnectCounter) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context { return ctx }
+func (*connectionChanges) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context {
+	return ctx
+}
 
-func (reconnectCounter) HandleRPC(context.Context, stats.RPCStats) {}
+func (*connectionChanges) HandleRPC(context.Context, stats.RPCStats) {}

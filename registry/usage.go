@@ -8,7 +8,6 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/api"
 )
@@ -16,8 +15,8 @@ import (
 // Usage asks a member for its version and how full it is.
 func (r *Registry) Usage(ctx context.Context) (api.EtcdStatus, error) {
 	usage := api.EtcdStatus{Embedded: r.backend.Embedded}
-	status, err := call(ctx, r.connection, func(ctx context.Context, conn *Conn) (*pb.StatusResponse, error) {
-		return conn.Members.Status(ctx, &pb.StatusRequest{})
+	status, err := call(ctx, r.connection, repeatable, func(ctx context.Context, server Server) (*pb.StatusResponse, error) {
+		return server.Status(ctx, &pb.StatusRequest{})
 	})
 	if err != nil {
 		return usage, err
@@ -48,9 +47,9 @@ func (r *Registry) Remeasure(ctx context.Context) {
 
 // compacted reports whether etcd's history has ever been compacted.
 func (r *Registry) compacted(ctx context.Context) (bool, error) {
-	return call(ctx, r.connection, func(ctx context.Context, conn *Conn) (bool, error) {
-		_, err := conn.Get(ctx, r.clusterKey(), clientv3.WithRev(1), clientv3.WithCountOnly())
-		if errors.Is(err, rpctypes.ErrCompacted) {
+	return call(ctx, r.connection, repeatable, func(ctx context.Context, server Server) (bool, error) {
+		_, err := server.Txn(ctx, countAt(r.clusterKey(), 1))
+		if errors.Is(rpctypes.Error(err), rpctypes.ErrCompacted) {
 			return true, nil
 		}
 		return false, err

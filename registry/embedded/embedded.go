@@ -6,17 +6,12 @@ import (
 	"fmt"
 	"math"
 	"net/url"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
-	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 
@@ -33,8 +28,7 @@ type Server struct {
 	config     *embed.Config
 	quotaBytes int64
 	log        hclog.Logger
-	ready      chan struct{}
-	conn       *registry.Conn
+	calls      *calls
 }
 
 // New prepares a server. Nothing happens until Run.
@@ -50,24 +44,17 @@ func New(dir string, quotaBytes int64, log hclog.Logger) *Server {
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 2000, 10
 	config.MaxSnapFiles, config.MaxWalFiles = 2, 2
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zaplog.New(log).WithOptions(zap.WithFatalHook(lastWords{log, dir})))
-	return &Server{config: config, quotaBytes: quotaBytes, log: log, ready: make(chan struct{})}
+	return &Server{config: config, quotaBytes: quotaBytes, log: log, calls: newCalls()}
 }
 
 // Backend connects to the server once it is ready.
 func (s *Server) Backend() registry.Backend {
-	connect := func(ctx context.Context) (*registry.Conn, error) {
-		select {
-		case <-s.ready:
-			return s.conn, nil
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	return registry.Backend{Name: "the embedded etcd", Embedded: true, QuotaBytes: s.quotaBytes, Connect: connect, CheckDisk: s.checkDisk, Reconnects: new(atomic.Uint64)}
+	return registry.Backend{Name: "the embedded etcd", Embedded: true, QuotaBytes: s.quotaBytes, CheckDisk: s.checkDisk, Local: s.calls}
 }
 
 // Run serves and compacts until ctx ends.
 func (s *Server) Run(ctx context.Context) error {
+	defer s.calls.shut()
 	etcd, err := s.start()
 	if err != nil {
 		return fmt.Errorf("cannot start the embedded etcd in %s: %w; free its disk or restore that directory, which holds the counters", s.config.Dir, err)
@@ -80,14 +67,9 @@ func (s *Server) Run(ctx context.Context) error {
 		server.HardStop() // Close waits for a server that never became ready
 		return nil
 	}
-	s.conn = &registry.Conn{
-		Client:  v3client.New(server),
-		Keys:    adapter.KvServerToKvClient(v3rpc.NewQuotaKVServer(server)),
-		Leases:  adapter.LeaseServerToLeaseClient(v3rpc.NewQuotaLeaseServer(server)),
-		Members: adapter.MaintenanceServerToMaintenanceClient(v3rpc.NewMaintenanceServer(server, nil)),
-	}
 	s.disarmQuotaAlarm(ctx, server)
-	close(s.ready)
+	s.calls.open(server)
+	defer s.calls.shut()
 	return s.keepCompact(ctx, server)
 }
 
@@ -136,7 +118,7 @@ func (s *Server) keepCompact(ctx context.Context, server *etcdserver.EtcdServer)
 		// Near the quota writes are refused, so waiting for more of them would be waiting for ever.
 		wantsRoom := size-smallest >= maxGrowthBytes || size >= s.quotaBytes/3
 		if history := revision - server.KV().FirstRev(); history >= maxRevisions || history > 0 && wantsRoom {
-			if _, err := s.conn.Compact(ctx, revision, clientv3.WithCompactPhysical()); err != nil && ctx.Err() == nil {
+			if _, err := server.Compact(ctx, &pb.CompactionRequest{Revision: revision, Physical: true}); err != nil && ctx.Err() == nil {
 				s.log.Debug("compaction failed and will be tried again", "error", err)
 			}
 			smallest = size

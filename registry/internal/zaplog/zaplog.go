@@ -14,19 +14,13 @@ import (
 // it warns on a healthy start and on every retry, and the daemon reports outages itself.
 func New(log hclog.Logger) *zap.Logger { return zap.New(core{log: log.Named("etcd")}) }
 
-// NewForClient demotes errors too: the client also returns each to its caller, and would log it at every retry.
-func NewForClient(log hclog.Logger) *zap.Logger {
-	return zap.New(core{log: log.Named("etcd"), client: true})
-}
-
 type core struct {
-	log    hclog.Logger
-	client bool
+	log hclog.Logger
 }
 
 func (c core) demote(level zapcore.Level) hclog.Level {
 	switch {
-	case level >= zapcore.ErrorLevel && !c.client:
+	case level >= zapcore.ErrorLevel:
 		return hclog.Error
 	case level >= zapcore.InfoLevel:
 		return hclog.Debug
@@ -49,7 +43,7 @@ func pairs(fields []zapcore.Field) []any {
 func (c core) Enabled(level zapcore.Level) bool { return c.demote(level) >= c.log.GetLevel() }
 
 func (c core) With(fields []zapcore.Field) zapcore.Core {
-	return core{c.log.With(pairs(fields)...), c.client}
+	return core{c.log.With(pairs(fields)...)}
 }
 
 func (c core) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {

@@ -1,0 +1,34 @@
+package registry
+
+import (
+	"context"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+)
+
+// Backend is an etcd: external or embedded.
+type Backend struct {
+	// Name identifies it in messages and in stored claims.
+	Name     string
+	Embedded bool
+	// QuotaBytes is assumed for a server that does not report its own.
+	QuotaBytes int64
+	// Compact lets the daemon compact an external etcd that holds only its keys.
+	Compact bool
+	// CheckDisk, if set, returns an error while the server's disk has no room for counters.
+	CheckDisk func() error
+	// Local is the server, if it runs in this process.
+	Local Server
+
+	remote *dialer
+}
+
+// Server is one etcd server. Each method sends its request once.
+type Server interface {
+	Txn(context.Context, *pb.TxnRequest) (*pb.TxnResponse, error)
+	Compact(context.Context, *pb.CompactionRequest) (*pb.CompactionResponse, error)
+	LeaseGrant(context.Context, *pb.LeaseGrantRequest) (*pb.LeaseGrantResponse, error)
+	LeaseRenew(context.Context, *pb.LeaseKeepAliveRequest) (*pb.LeaseKeepAliveResponse, error)
+	LeaseRevoke(context.Context, *pb.LeaseRevokeRequest) (*pb.LeaseRevokeResponse, error)
+	Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error)
+}

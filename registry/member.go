@@ -1,0 +1,181 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+)
+
+// member is the Server at one URL. It uses gRPC directly: etcd's client would
+// retry, pick members and log in by rules of its own.
+type member struct {
+	url     string
+	dialer  *dialer
+	login   *login
+	life    context.Context
+	conn    *grpc.ClientConn
+	dialErr error
+	changes connectionChanges
+
+	answeredAt instant // when it last showed that it has a quorum
+	term       atomic.Uint64
+	probeTime  atomic.Int64          // how long its last answer to a probe took
+	failure    atomic.Pointer[error] // nil if its last probe was answered
+	renewals   atomic.Pointer[renewalStream]
+}
+
+func newMember(life context.Context, url string, dialer *dialer, login *login, reconnects *atomic.Uint64) *member {
+	m := &member{url: url, dialer: dialer, login: login, life: life}
+	m.changes.total = reconnects
+	m.conn, m.dialErr = dialer.dial(url, &m.changes)
+	return m
+}
+
+func (m *member) close() {
+	if m.conn != nil {
+		_ = m.conn.Close() // fails only if it is closed already
+	}
+}
+
+// usualWait is how long an answer may take without being suspicious.
+func (m *member) usualWait() time.Duration {
+	return slowAfter + min(time.Duration(m.probeTime.Load()), slowAfter)
+}
+
+func (m *member) noteAnswer(header *pb.ResponseHeader) {
+	m.answeredAt.set(time.Now())
+	if term := header.GetRaftTerm(); term != 0 {
+		m.term.Store(term)
+	}
+}
+
+// checkHealth sends a probe. It never logs in: etcd refuses a user only after
+// it has confirmed its quorum, so a refusal is as good as an answer.
+func (m *member) checkHealth(ctx context.Context, probe *pb.TxnRequest) error {
+	start, response := time.Now(), &pb.TxnResponse{}
+	err := m.withToken(ctx, m.login.token.Load(), func(ctx context.Context) error {
+		return m.invoke(ctx, pb.KV_Txn_FullMethodName, probe, response)
+	})
+	if err != nil && !isDenial(err) {
+		m.failure.Store(&err)
+		return err
+	}
+	m.noteAnswer(response.Header)
+	m.probeTime.Store(int64(time.Since(start)))
+	m.failure.Store(nil)
+	return nil
+}
+
+// loggedIn runs a request with the shared token, and once more with a new one if etcd turns that away.
+func (m *member) loggedIn(ctx context.Context, request func(context.Context) error) error {
+	for retried := false; ; retried = true {
+		token, err := m.login.await(ctx, m)
+		if err != nil {
+			return unsentError{err}
+		}
+		err = m.withToken(ctx, token, request)
+		if retried || !m.login.needed() || !isStaleToken(err) {
+			return err
+		}
+	}
+}
+
+func (m *member) withToken(ctx context.Context, token *token, request func(context.Context) error) error {
+	if token == nil {
+		return request(metadata.NewOutgoingContext(ctx, requireLeader))
+	}
+	start := time.Now()
+	err := request(metadata.NewOutgoingContext(ctx, token.headers))
+	switch {
+	case err == nil:
+		token.acceptedAt.set(time.Now())
+	case isStaleToken(err):
+		m.login.discard(token)
+	case errors.Is(err, errNoAnswer) && time.Since(start) > CallTimeout/2 && m.changes.connectedAt.get().After(token.lastKnownGood()):
+		// A token names a place in the log. A restored etcd does not refuse it, but waits to get there.
+		m.login.discard(token)
+	}
+	return err
+}
+
+func (m *member) invoke(ctx context.Context, method string, request, response any) error {
+	if m.dialErr != nil {
+		return unsent(ctx, m.dialErr)
+	}
+	var reached peer.Peer
+	err := m.conn.Invoke(ctx, method, request, response, grpc.Peer(&reached))
+	if err != nil && reached.Addr == nil {
+		return unsent(ctx, err)
+	}
+	return translate(ctx, err)
+}
+
+// unsent describes the failure of a request that never had a connection to go out on.
+func unsent(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return unsentError{context.Cause(ctx)}
+	}
+	return unsentError{fmt.Errorf("%w: %s", errUnreachable, status.Convert(err).Message())}
+}
+
+// translate turns gRPC's error into etcd's, or into the reason why the request was given up.
+func translate(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case rpctypes.ErrorDesc(err) == rpctypes.ErrorDesc(rpctypes.ErrGRPCNotSupportedForLearner): // its code differs between versions
+		return errLearner
+	case rpctypes.ErrorDesc(err) == errDropped.Error():
+		return errDropped
+	}
+	return rpctypes.Error(err)
+}
+
+// Txn implements Server.
+func (m *member) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
+	response, err := ask[pb.TxnResponse](ctx, m, pb.KV_Txn_FullMethodName, request)
+	if err == nil {
+		m.noteAnswer(response.Header)
+	}
+	return response, err
+}
+
+// Compact implements Server.
+func (m *member) Compact(ctx context.Context, request *pb.CompactionRequest) (*pb.CompactionResponse, error) {
+	return ask[pb.CompactionResponse](ctx, m, pb.KV_Compact_FullMethodName, request)
+}
+
+// LeaseGrant implements Server.
+func (m *member) LeaseGrant(ctx context.Context, request *pb.LeaseGrantRequest) (*pb.LeaseGrantResponse, error) {
+	return ask[pb.LeaseGrantResponse](ctx, m, pb.Lease_LeaseGrant_FullMethodName, request)
+}
+
+// LeaseRevoke implements Server.
+func (m *member) LeaseRevoke(ctx context.Context, request *pb.LeaseRevokeRequest) (*pb.LeaseRevokeResponse, error) {
+	return ask[pb.LeaseRevokeResponse](ctx, m, pb.Lease_LeaseRevoke_FullMethodName, request)
+}
+
+// Status implements Server.
+func (m *member) Status(ctx context.Context, request *pb.StatusRequest) (*pb.StatusResponse, error) {
+	return ask[pb.StatusResponse](ctx, m, pb.Maintenance_Status_FullMethodName, request)
+}
+
+func ask[Response, Request any](ctx context.Context, m *member, method string, request *Request) (*Response, error) {
+	response := new(Response)
+	err := m.loggedIn(ctx, func(ctx context.Context) error { return m.invoke(ctx, method, request, response) })
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
+}

@@ -1,0 +1,114 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+)
+
+// standbyInterval is how often the members that are not in use hear from a working daemon. Each member
+// forgets a login that it has not seen for five minutes, and a failover must not make a whole fleet log in.
+const standbyInterval = time.Minute
+
+// survey asks every member for a linearizable read. All calls that need one share it.
+type survey struct {
+	began time.Time
+	done  chan struct{}
+	// These are set once done is closed.
+	winner   *member // the first to answer
+	hopeless bool    // every member refused, for a reason that waiting will not end
+	ended    time.Time
+}
+
+func (v *survey) finished() bool {
+	select {
+	case <-v.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// grace is how much longer than the winner the request's member may take.
+func (v *survey) grace(sent sentRequest) time.Duration {
+	if sent.predates(v.winner) { // the winner's time was that of an election
+		return slowAfter / 2
+	}
+	return max(silenceGrace, v.ended.Sub(v.began))
+}
+
+func (s *members) surveyIfDue(now time.Time) {
+	if len(s.all) > 1 && now.After(s.surveyDue.get()) && s.current.Load() != nil {
+		s.startSurvey()
+	}
+}
+
+// startSurvey returns the survey under way, or starts one.
+func (s *members) startSurvey() *survey {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.survey == nil {
+		s.survey = &survey{began: time.Now(), done: make(chan struct{})}
+		s.surveyDue.set(s.survey.began.Add(standbyInterval/2 + jitter(standbyInterval/2)))
+		go s.runSurvey(s.survey)
+	}
+	return s.survey
+}
+
+// runSurvey finishes at the first answer. The other probes run on, to record their members' health.
+func (s *members) runSurvey(survey *survey) {
+	ctx, cancel := context.WithTimeoutCause(s.life, failoverTimeout, errNoAnswer)
+	defer cancel()
+	var once sync.Once
+	finish := func(winner *member, hopeless bool) {
+		once.Do(func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			survey.winner, survey.hopeless, survey.ended = winner, hopeless, time.Now()
+			s.survey = nil
+			close(survey.done)
+		})
+	}
+	var refusing atomic.Int64
+	var probes sync.WaitGroup
+	for _, member := range s.all {
+		probes.Go(func() {
+			for counted := false; ; {
+				err := member.checkHealth(ctx, s.probe)
+				if err == nil {
+					s.leaderless.clear()
+					finish(member, false)
+					return
+				}
+				if !s.mayPass(err) && !counted {
+					counted = true
+					if refusing.Add(1) == int64(len(s.all)) {
+						finish(nil, true)
+					}
+				}
+				select {
+				case <-survey.done:
+					return
+				case <-ctx.Done():
+					return
+				case <-time.After(jitter(2 * retryPause)):
+				}
+			}
+		})
+	}
+	probes.Wait()
+	finish(nil, s.life.Err() != nil)
+}
+
+// mayPass reports whether a member that failed a probe is worth waiting for.
+func (s *members) mayPass(err error) bool {
+	if errors.Is(err, rpctypes.ErrNoLeader) {
+		s.leaderless.setOnce(time.Now())
+		return time.Since(s.leaderless.get()) < longestElection
+	}
+	return !isAny(err, errUnreachable, errLearner)
+}

@@ -28,8 +28,8 @@ type connection struct {
 	gauges  gaugeCache
 }
 
-func newConnection(backend Backend, prefix string, observe func(time.Duration, error)) *connection {
-	c := &connection{backend: backend, prefix: prefix, observe: observe}
+func newConnection(backend Backend, prefix string) *connection {
+	c := &connection{backend: backend, prefix: prefix}
 	if backend.remote != nil {
 		c.members = newMembers(backend.remote, c.probe())
 	}

@@ -31,7 +31,7 @@ type members struct {
 
 	current    atomic.Pointer[member] // nil from a failure until a survey finds a healthy one
 	surveyDue  instant
-	leaderless instant // since when members have reported no leader, and none has answered
+	leaderless instant // when a member began to report no leader
 
 	mu     sync.Mutex
 	survey *survey // the one under way
@@ -59,7 +59,7 @@ func (s *members) close() {
 
 // deadline is when a call that began at start gives up.
 func (s *members) deadline(start time.Time) time.Time {
-	if len(s.all) > 1 || !s.leaderless.get().IsZero() {
+	if len(s.all) > 1 || s.isLeaderless() {
 		return start.Add(failoverTimeout)
 	}
 	return start.Add(CallTimeout)
@@ -168,10 +168,6 @@ type instant struct{ sinceOrigin atomic.Int64 }
 var origin = time.Now().Add(-time.Second)
 
 func (i *instant) set(t time.Time) { i.sinceOrigin.Store(int64(t.Sub(origin))) }
-
-func (i *instant) setOnce(t time.Time) { i.sinceOrigin.CompareAndSwap(0, int64(t.Sub(origin))) }
-
-func (i *instant) clear() { i.sinceOrigin.Store(0) }
 
 func (i *instant) get() time.Time {
 	if since := i.sinceOrigin.Load(); since != 0 {

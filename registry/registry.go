@@ -35,9 +35,9 @@ type Registry struct {
 
 // New returns a registry. It connects on first use, so that a daemon starts while etcd is down.
 func New(backend Backend, prefix string) *Registry {
-	c := &connection{backend: backend, connecting: make(chan struct{}, 1)}
+	c := newConnection(backend, withSlash(prefix))
 	r := On(c, backend, prefix)
-	r.connection, c.prefix = c, r.prefix
+	r.connection = c
 	c.observe = func(took time.Duration, err error) {
 		if r.Observe != nil {
 			r.Observe(took, err)
@@ -48,8 +48,10 @@ func New(backend Backend, prefix string) *Registry {
 
 // On returns a registry on any Etcd, such as a simulated one. Of backend it uses the name and the kind.
 func On(etcd Etcd, backend Backend, prefix string) *Registry {
-	return &Registry{Etcd: etcd, backend: backend, kv: clientv3.NewKVFromKVClient(transactions{etcd: etcd}, nil), prefix: strings.TrimRight(prefix, "/") + "/"}
+	return &Registry{Etcd: etcd, backend: backend, kv: clientv3.NewKVFromKVClient(transactions{etcd: etcd}, nil), prefix: withSlash(prefix)}
 }
+
+func withSlash(prefix string) string { return strings.TrimRight(prefix, "/") + "/" }
 
 // Name identifies the etcd and the prefix.
 func (r *Registry) Name() string { return r.backend.Name + " under " + r.prefix }

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -80,7 +81,6 @@ func (s *members) runSurvey(survey *survey) {
 			for counted := false; ; {
 				err := member.checkHealth(ctx, s.probe)
 				if err == nil {
-					s.leaderless.clear()
 					finish(member, false)
 					return
 				}
@@ -107,8 +107,16 @@ func (s *members) runSurvey(survey *survey) {
 // mayPass reports whether a member that failed a probe is worth waiting for.
 func (s *members) mayPass(err error) bool {
 	if errors.Is(err, rpctypes.ErrNoLeader) {
-		s.leaderless.setOnce(time.Now())
+		if !s.isLeaderless() {
+			s.leaderless.set(time.Now())
+		}
 		return time.Since(s.leaderless.get()) < longestElection
 	}
 	return !isAny(err, errUnreachable, errLearner)
+}
+
+// isLeaderless reports whether a member has said that it has no leader, and none has answered since.
+func (s *members) isLeaderless() bool {
+	since := s.leaderless.get()
+	return !since.IsZero() && !slices.ContainsFunc(s.all, func(m *member) bool { return m.answeredAt.get().After(since) })
 }

@@ -43,11 +43,7 @@ func TestOldPeerReadingsDoNotStopAResumedClaim(t *testing.T) {
 	host := etcd.host("7")
 	host.Config.Reserve = time.Hour
 	host.Start().Kill()
-	cluster := etcd.host("").Config.Etcd
-	conn, err := cluster.Connect(t.Context())
-	check(t, err)
-	defer conn.Close()
-	lease, err := conn.Grant(t.Context(), 3600)
+	lease, err := etcd.operator.Grant(t.Context(), 3600)
 	check(t, err)
 	for worker := range 2 {
 		etcd.do(clientv3.OpPut(fmt.Sprint(prefix, "slots/09/0", worker), `{"host":"peer"}`, clientv3.WithLease(lease.ID)))

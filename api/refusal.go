@@ -20,12 +20,15 @@ const (
 	Unavailable Code = "UNAVAILABLE" // etcd is out of reach or full; nothing was applied
 	Uncertain   Code = "UNCERTAIN"   // a counter write may have been applied
 	Frozen      Code = "FROZEN"      // counters are stopped until an operator thaws them
+	NoAuth      Code = "NOAUTH"      // the client has not logged in
+	WrongPass   Code = "WRONGPASS"   // the user name or password is wrong
+	NoPerm      Code = "NOPERM"      // the user may not run the command or use the name
 	BadRequest  Code = "ERR"         // the request is wrong or past a limit
 )
 
 // Codes lists every refusal code.
 func Codes() []Code {
-	return []Code{ClockBehind, ClockAhead, NoSlot, Exhausted, Storage, Unavailable, Uncertain, Frozen, BadRequest}
+	return []Code{ClockBehind, ClockAhead, NoSlot, Exhausted, Storage, Unavailable, Uncertain, Frozen, NoAuth, WrongPass, NoPerm, BadRequest}
 }
 
 func (c Code) Error() string { return string(c) }

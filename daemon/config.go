@@ -66,7 +66,10 @@ func (c Config) Check() error {
 	case c.StateDir == "":
 		return errors.New("this user has no home directory to keep the state in; set --state-dir")
 	}
-	return c.Settings.Check()
+	if err := c.Settings.Check(); err != nil {
+		return err
+	}
+	return c.Sockets.Check()
 }
 
 // DefaultStateDir is where a daemon started by hand keeps its state, or "" if the user has no home.

@@ -5,32 +5,21 @@ package daemon
 import (
 	"context"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
 	"snowflaked/daemon/internal/core"
-	"snowflaked/daemon/internal/httpd"
 	"snowflaked/daemon/internal/respd"
 	"snowflaked/registry"
 	"snowflaked/registry/embedded"
 )
 
-const (
-	maxConnections        = 12_000
-	maxHTTPConnections    = 1000
-	maxMetricsConnections = 32
-	maxHeldBytes          = 40 << 20
-	// spareDescriptors are kept from clients, for the state files and etcd.
-	spareDescriptors = 48
-	// handoverPatience is for clients that have queued since the last daemon stopped: a moment more beats a refusal.
-	handoverPatience = 4 * time.Second
-)
+// handoverPatience is for clients that have queued since the last daemon stopped: a moment more beats a refusal.
+const handoverPatience = 4 * time.Second
 
 // Daemon is a server that holds its state directory and its sockets.
 type Daemon struct {
@@ -40,6 +29,7 @@ type Daemon struct {
 	etcd      *embedded.Server
 	registry  *registry.Registry
 	core      *core.Core
+	access    access
 	sockets   *sockets
 	front     *respd.Server
 	httpLimit int
@@ -94,24 +84,6 @@ func OpenFaulty(cause error, config Config) (*Daemon, error) {
 	return d, nil
 }
 
-func (d *Daemon) listen(config SocketConfig) (err error) {
-	if d.sockets, err = openSockets(config, d.log); err != nil {
-		return err
-	}
-	var files unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
-		return err
-	}
-	descriptors := int(min(files.Cur, 1<<20)) - spareDescriptors
-	if config.Metrics != "" {
-		descriptors -= maxMetricsConnections
-	}
-	d.httpLimit = max(min(maxHTTPConnections, descriptors/12), 1)
-	limits := respd.Limits{Connections: max(min(maxConnections, descriptors-d.httpLimit), 1), HeldBytes: maxHeldBytes}
-	d.front, err = respd.New(respd.Listener{FD: int(d.sockets.ids.Fd()), Inherited: slices.Contains(config.Inherited, d.sockets.ids)}, d.core, limits, d.log)
-	return err
-}
-
 func (d *Daemon) close() {
 	if d.sockets != nil {
 		d.sockets.close()
@@ -160,21 +132,5 @@ func runUnder(ctx context.Context, base, top func(context.Context) error) error 
 		defer stopBase()
 		return top(topCtx)
 	})
-	return group.Wait()
-}
-
-func (d *Daemon) serveClients(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return d.front.Serve(ctx) })
-	if d.sockets.http != nil {
-		group.Go(func() error {
-			return httpd.Serve(ctx, d.sockets.http, httpd.API(d.core), d.httpLimit, respd.DrainLimit, d.log)
-		})
-	}
-	if d.sockets.metrics != nil {
-		group.Go(func() error {
-			return httpd.Serve(ctx, d.sockets.metrics, httpd.Monitoring(d.core), maxMetricsConnections, respd.DrainLimit, d.log)
-		})
-	}
 	return group.Wait()
 }

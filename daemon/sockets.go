@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,11 +31,26 @@ type SocketConfig struct {
 	Inherited []*os.File
 	// Metrics, if set, is a TCP address for /metrics and /healthz.
 	Metrics string
+	// UsersFile, if set, says who may do what on every socket but that for metrics.
+	UsersFile string
+	// Listen, if set, is a TCP address on which to serve the same as on IDs. It needs UsersFile.
+	Listen string
+	// CertFile and KeyFile, if set, make Listen require TLS.
+	CertFile, KeyFile string
+}
+
+// Check returns an error that names the first setting or file that cannot be used.
+func (c SocketConfig) Check() error {
+	if api.CheckSocketPath(c.IDs) != nil || api.CheckSocketPath(c.HTTP) != nil {
+		return errors.New("--socket and --http-socket take a file's path, not a network address; to serve on TCP, use --listen with --users-file")
+	}
+	_, err := openAccess(c, hclog.NewNullLogger())
+	return err
 }
 
 type sockets struct {
 	log           hclog.Logger
-	ids           *os.File
+	ids, tcp      *os.File
 	idsPath       string
 	http, metrics net.Listener
 	undo          []func()
@@ -80,6 +96,11 @@ func openSockets(config SocketConfig, log hclog.Logger) (_ *sockets, err error) 
 			_ = httpFile.Close() // so that closing the listener refuses new clients
 		}
 	}
+	if config.Listen != "" {
+		if err := s.listenTCP(config); err != nil {
+			return nil, fmt.Errorf("--listen: %w; give a free address of this host, such as 127.0.0.1:7379", err)
+		}
+	}
 	if config.Metrics != "" {
 		if s.metrics, err = net.Listen("tcp", config.Metrics); err != nil {
 			return nil, fmt.Errorf("--metrics-listen: %w; give a free address such as 127.0.0.1:9477", err)
@@ -89,6 +110,26 @@ func openSockets(config SocketConfig, log hclog.Logger) (_ *sockets, err error) 
 	return s, nil
 }
 
+func (s *sockets) listenTCP(config SocketConfig) error {
+	var plainTCP net.ListenConfig
+	plainTCP.SetMultipathTCP(false) // older kernels refuse it the options that each connection gets
+	listener, err := plainTCP.Listen(context.Background(), "tcp", config.Listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	if s.tcp, err = listener.(*net.TCPListener).File(); err != nil {
+		return err
+	}
+	s.undo = append(s.undo, func() { _ = s.tcp.Close() })
+	address, encrypted := listener.Addr().(*net.TCPAddr), config.CertFile != ""
+	s.log.Info("listening on TCP", "address", address.String(), "tls", encrypted)
+	if !encrypted && !address.IP.IsLoopback() {
+		s.log.Warn("passwords cross the network unencrypted; give --listen-cert and --listen-key")
+	}
+	return nil
+}
+
 // inherit tells the sockets apart by their paths, so that one socket unit can pass both.
 func (s *sockets) inherit(config SocketConfig) (httpFile *os.File, err error) {
 	for _, file := range config.Inherited {
@@ -96,7 +137,7 @@ func (s *sockets) inherit(config SocketConfig) (httpFile *os.File, err error) {
 		address, local := name.(*unix.SockaddrUnix)
 		switch {
 		case !local:
-			return nil, errors.New("the service manager passed a socket that is not a Unix socket; IDs are served to this host only")
+			return nil, errors.New("the service manager passed a socket that is not a Unix socket; for TCP, use --listen")
 		case file.Name() == "http" || filepath.Base(address.Name) == httpSocketName || address.Name == config.HTTP:
 			httpFile = file
 		case s.ids != nil:

@@ -64,6 +64,10 @@ func defineServe(flags *pflag.FlagSet) action {
 	flags.StringVar(&config.Sockets.HTTP, "http-socket", "", "`path` of the HTTP socket (default: http.sock beside the socket)")
 	flags.StringVar(&s.mode, "socket-mode", fmt.Sprintf("%#o", uint32(daemon.DefaultSocketMode)), "`mode` of both sockets")
 	flags.StringVar(&s.group, "socket-group", "", "`group` of both sockets, by name or number")
+	flags.StringVar(&config.Sockets.UsersFile, "users-file", "", "`file` of users in Redis's ACL format, read again on SIGHUP (default: the sockets allow everything)")
+	flags.StringVar(&config.Sockets.Listen, "listen", "", "TCP `address` for the socket's protocol, such as :7379; needs --users-file (default: no port)")
+	flags.StringVar(&config.Sockets.CertFile, "listen-cert", "", "`file` with the TLS certificate for --listen, read again when it changes")
+	flags.StringVar(&config.Sockets.KeyFile, "listen-key", "", "`file` with that certificate's key")
 	flags.StringVar(&config.Sockets.Metrics, "metrics-listen", "", "TCP `address` for /metrics and /healthz, such as 127.0.0.1:9477 (default: no port)")
 	flags.StringVar(&s.logLevel, "log-level", "info", "`level`: trace, debug, info, warn or error")
 	flags.StringVar(&s.logEncoding, "log-format", "text", "`format`: text or json")
@@ -151,6 +155,8 @@ func lookUpGroup(name string) (*int, error) {
 func serve(ctx context.Context, config daemon.Config, err error) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	hangups := make(chan os.Signal, 1) // caught from here to the exit, since by default one would end the process
+	signal.Notify(hangups, syscall.SIGHUP)
 	defer context.AfterFunc(ctx, func() {
 		systemd.Stopping()
 		time.Sleep(stopLimit)
@@ -160,7 +166,7 @@ func serve(ctx context.Context, config daemon.Config, err error) error {
 	if err == nil {
 		var d *daemon.Daemon
 		if d, err = daemon.Open(config); err == nil {
-			err = runSupervised(ctx, d)
+			err = runSupervised(ctx, d, hangups)
 		}
 	}
 	if _, unfit := errors.AsType[daemon.SettingsError](err); unfit {
@@ -180,18 +186,28 @@ func serve(ctx context.Context, config daemon.Config, err error) error {
 		if misused {
 			faultyCtx = ctx
 		}
-		if d, openErr := daemon.OpenFaulty(err, config); openErr == nil && runSupervised(faultyCtx, d) == nil && ctx.Err() != nil {
+		if d, openErr := daemon.OpenFaulty(err, config); openErr == nil && runSupervised(faultyCtx, d, hangups) == nil && ctx.Err() != nil {
 			return nil
 		}
 	}
 	return reportedError{err}
 }
 
-func runSupervised(ctx context.Context, d *daemon.Daemon) error {
+func runSupervised(ctx context.Context, d *daemon.Daemon, hangups <-chan os.Signal) error {
 	var supervisor sync.WaitGroup
 	defer supervisor.Wait()
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	supervisor.Go(func() { systemd.Supervise(watching, d) })
+	supervisor.Go(func() {
+		for {
+			select {
+			case <-hangups:
+				d.Reload()
+			case <-watching.Done():
+				return
+			}
+		}
+	})
 	return d.Run(ctx)
 }

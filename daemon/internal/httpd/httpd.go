@@ -1,7 +1,8 @@
-// Package httpd serves IDs, the status and metrics over HTTP.
+// Package httpd serves IDs, counters, sequences, the status and metrics over HTTP.
 package httpd
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -12,27 +13,33 @@ import (
 	"snowflaked/api"
 	"snowflaked/api/resp"
 	"snowflaked/daemon/internal/core"
+	"snowflaked/daemon/internal/users"
 )
 
-type handlers struct{ core *core.Core }
+type handlers struct {
+	core  *core.Core
+	users *users.File
+}
 
 // Monitoring serves /metrics and /healthz and nothing else, so it can face the network.
 func Monitoring(core *core.Core) *http.ServeMux {
-	h, mux := handlers{core}, http.NewServeMux()
+	h, mux := handlers{core: core}, http.NewServeMux()
 	const maxScrapes = 8
 	mux.Handle("GET /metrics", promhttp.HandlerFor(core.Metrics, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	mux.HandleFunc("GET /healthz", h.health)
 	return mux
 }
 
-// API serves everything. It is for the Unix socket.
-func API(core *core.Core) http.Handler {
-	h, mux := handlers{core}, Monitoring(core)
+// API serves everything. It is for the Unix socket. With a nil file, every client may do everything.
+func API(core *core.Core, file *users.File) http.Handler {
+	h, mux := handlers{core: core, users: file}, Monitoring(core)
 	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, core.Status()) })
-	mux.Handle("GET /v1/id", h.operation(h.id))
-	mux.Handle("GET /v1/ids", h.operation(h.ids))
-	mux.Handle("GET /v1/decode/{id}", h.operation(h.decode))
-	mux.Handle("GET /v1/slots", h.operation(h.slots))
+	mux.Handle("GET /v1/id", h.operation(as("NEXTID", h.id)))
+	mux.Handle("GET /v1/ids", h.operation(as("NEXTID", h.ids)))
+	mux.Handle("GET /v1/decode/{id}", h.operation(as("DECODE", h.decode)))
+	mux.Handle("GET /v1/slots", h.operation(as("SLOTS", h.slots)))
+	mux.Handle("POST /v1/sequences/{name}/next", h.operation(h.nextNumbers))
+	mux.Handle("POST /v1/counters/{name}/incr", h.operation(h.increment))
 	return mux
 }
 
@@ -53,22 +60,54 @@ func reply[Body api.Status | api.Parts | []api.SlotInfo | *api.Refusal | health]
 	_ = json.NewEncoder(w).Encode(body)
 }
 
-func (h handlers) operation(serve func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
+// operation answers a request, or returns why not. It must check the user's grants.
+type operation func(http.ResponseWriter, *http.Request, *users.User) error
+
+// as makes an operation that needs the same grant as a command of the ID socket.
+func as(command string, serve func(http.ResponseWriter, *http.Request) error) operation {
+	return func(w http.ResponseWriter, r *http.Request, user *users.User) error {
+		if refusal := user.CheckCommand(command); refusal != nil {
+			return refusal
+		}
+		return serve(w, r)
+	}
+}
+
+func (h handlers) operation(serve operation) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		refusal := h.core.Fault
-		if refusal == nil {
-			err := serve(w, r)
-			if err == nil {
-				return
-			}
-			refusal = api.AsRefusal(err)
+		user, refusal := h.identify(r)
+		if refusal = cmp.Or(h.core.Fault, refusal); refusal != nil {
+			h.refuse(w, refusal)
+		} else if err := serve(w, r, user); err != nil {
+			h.refuse(w, api.AsRefusal(err))
 		}
-		h.core.Metrics.Refused(refusal.Code, 1)
-		if refusal.Code == api.BadRequest {
-			reply(w, http.StatusBadRequest, refusal)
-		} else {
-			reply(w, http.StatusServiceUnavailable, refusal)
-		}
+	}
+}
+
+func (h handlers) identify(r *http.Request) (*users.User, *api.Refusal) {
+	var credentials *users.Credentials
+	failure := users.ErrNoLogin
+	if name, password, given := r.BasicAuth(); given {
+		credentials, failure = users.NewCredentials(cmp.Or(name, users.DefaultName), []byte(password)), users.ErrWrongPassword
+	}
+	if user := h.users.Table().Identify(credentials, users.Local); user != nil {
+		return user, nil
+	}
+	return nil, failure
+}
+
+func (h handlers) refuse(w http.ResponseWriter, refusal *api.Refusal) {
+	h.core.Metrics.Refused(refusal.Code, 1)
+	switch refusal.Code {
+	case api.BadRequest:
+		reply(w, http.StatusBadRequest, refusal)
+	case api.NoAuth, api.WrongPass:
+		w.Header().Set("WWW-Authenticate", `Basic realm="snowflaked", charset="UTF-8"`)
+		reply(w, http.StatusUnauthorized, refusal)
+	case api.NoPerm:
+		reply(w, http.StatusForbidden, refusal)
+	default:
+		reply(w, http.StatusServiceUnavailable, refusal)
 	}
 }
 
@@ -101,12 +140,17 @@ func (h handlers) ids(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	replyWithNumbers(w, "ids", runs)
+	return nil
+}
+
+// replyWithNumbers writes an object with one array of strings, a piece at a time.
+func replyWithNumbers(w http.ResponseWriter, field string, runs []api.Run) {
 	begin(w, http.StatusOK)
-	_, _ = io.WriteString(w, `{"ids":["`+runs[0].Take(1).First.String()+`"`)
+	_, _ = io.WriteString(w, `{"`+field+`":["`+runs[0].Take(1).First.String()+`"`)
 	if resp.WriteRuns(w, runs, resp.AsJSON) == nil {
 		_, _ = io.WriteString(w, "]}\n")
 	}
-	return nil
 }
 
 func (h handlers) decode(w http.ResponseWriter, r *http.Request) error {

@@ -6,22 +6,20 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/core"
 )
 
-const (
-	maxHeaderBytes = 8 << 10
-	// A client that has just connected gets this long to send its request when the daemon stops.
-	lastCall = 50 * time.Millisecond
-)
+const maxHeaderBytes = 8 << 10
 
-// Serve answers up to maxConns clients until ctx ends, and then drains for up to drainLimit.
-func Serve(ctx context.Context, listener net.Listener, handler http.Handler, maxConns int, drainLimit time.Duration, log hclog.Logger) error {
+// Serve answers up to maxConns clients until ctx ends, and then those requests that have already been sent.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, maxConns int, log hclog.Logger) error {
 	limited := &limitedListener{Listener: listener, limit: int64(maxConns)}
 	server := &http.Server{
 		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ConnState: limited.noteState,
@@ -33,21 +31,23 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, max
 		return fmt.Errorf("HTTP on %s failed: %w", listener.Addr(), err)
 	}
 	if limited.open.Load() > 0 {
-		time.Sleep(lastCall)
+		time.Sleep(core.LastCall)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainLimit)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), core.DrainLimit)
 	defer cancel()
 	if server.Shutdown(ctx) != nil {
 		_ = server.Close()
 	}
+	limited.served.Wait() // no handler may outlive the embedded etcd
 	return nil
 }
 
 // limitedListener answers a client past the limit at once, where a semaphore would leave it hanging.
 type limitedListener struct {
 	net.Listener
-	limit int64
-	open  atomic.Int64
+	limit  int64
+	open   atomic.Int64
+	served sync.WaitGroup
 }
 
 func (l *limitedListener) Accept() (net.Conn, error) {
@@ -66,8 +66,10 @@ func (l *limitedListener) noteState(_ net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
 		l.open.Add(1)
+		l.served.Add(1)
 	case http.StateClosed, http.StateHijacked:
 		l.open.Add(-1)
+		l.served.Done()
 	case http.StateActive, http.StateIdle:
 	}
 }

@@ -10,34 +10,48 @@ import (
 	"snowflaked/api/resp"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/sequence"
+	"snowflaked/daemon/internal/users"
+)
+
+// state says what a connection needs in order to go on. In every state, unsent replies go out
+// first: a connection that has any gets no turn.
+type state uint8
+
+const (
+	reading       state = iota // has run every whole request, and needs input
+	runnable                   // has work that needs no input
+	scheduled                  // is runnable, and has been promised a turn
+	waiting                    // for work that cannot be cancelled: etcd or a TLS handshake
+	waitingForIDs              // for the issuer, which can drop the order
+	closing                    // runs nothing more, and closes once its replies are sent
+	abandoned                  // was closed while waiting, and counts against the limits until the work ends
+	closed
 )
 
 // conn is a client. An idle one holds no buffers: it borrows the server's for its turn.
 type conn struct {
-	server  *Server
-	fd      int
-	id      int64
-	version resp.Version
-	name    string
+	server   *Server
+	state    state
+	fd       int
+	interest interest
+	tls      *tlsSession // nil unless a handshake has succeeded
+	listener *listener
 
 	input, unsent []byte
-	inputBytes    int // the size of the array that input is the end of
-	held          int
-	interest      interest
-	backlog       bool // it has work that needs no more input
-	runnable      bool
-	quitting      bool
-	closed        bool
+	inputBytes    int  // the size of the array that input is the end of
+	inputEnded    bool // readAhead has met the end of the client's stream
+	held          int  // its share of the server's held
 
-	// See readAhead.
-	sentAll  bool
-	jammedAt time.Time
-	listed   bool
+	id             int64
+	version        resp.Version
+	name           string
+	user           *users.User        // nil until it has logged in
+	credentials    *users.Credentials // nil if it has sent none
+	anonymousSince time.Time
 
-	// parked, if set, finishes the command that is waiting. wake makes the loop call it.
-	parked func(*conn)
+	// finish completes the command that had to wait, at the start of the next turn. wake ends the wait.
+	finish func(*conn)
 	wake   func()
-	woken  bool
 
 	ids     issuer.Order
 	numbers sequence.Order
@@ -46,16 +60,14 @@ type conn struct {
 	txn     transaction
 }
 
-func newConn(s *Server, fd int, id int64) *conn {
-	c := &conn{server: s, fd: fd, id: id, version: 2, interest: wantRead}
+func newConn(s *Server, l *listener, fd int, id int64) *conn {
+	c := &conn{server: s, listener: l, fd: fd, id: id, version: 2, interest: wantRead}
 	c.wake = func() { s.wake(c) }
 	c.ids.Done, c.numbers.Done = c.wake, c.wake
 	return c
 }
 
-func (c *conn) betweenReplies() bool {
-	return len(c.unsent) == 0 && len(c.stream.runs) == 0 && c.script == nil
-}
+func (c *conn) isOpen() bool { return c.state != abandoned && c.state != closed }
 
 func (c *conn) onEvent(event event) {
 	switch {
@@ -63,50 +75,52 @@ func (c *conn) onEvent(event event) {
 		if event.readable {
 			c.readAhead()
 		}
-		if c.transmit(c.unsent, false) {
-			c.settle()
+		if c.flush(); c.isOpen() {
+			c.awaitNext()
 		}
-	case c.parked == nil && !c.backlog:
-		switch n, errno := receive(c.fd, c.server.readRoom()); {
-		case errno == unix.EAGAIN || errno == unix.EINTR:
-		case errno != 0 || n == 0:
+	case c.state == reading:
+		if fresh, ended := c.read(); ended {
 			c.close()
-		default:
-			c.server.schedule(c, n)
+		} else if fresh > 0 {
+			c.server.schedule(c, fresh)
 		}
 	case event.hungUp:
 		c.close()
+	case c.mustNoticeHangUp():
+		c.readAhead()
+		c.awaitNext()
 	default:
 		// Left listening until now, because most clients send nothing while they wait.
 		c.want(wantNothing)
 	}
 }
 
-// park suspends the connection until its wake is called. finish then writes the reply.
-func (c *conn) park(finish func(*conn)) {
-	c.parked = finish
-	c.server.parked++
+// wait suspends the connection until its wake is called.
+func (c *conn) wait(state state, finish func(*conn)) {
+	c.state, c.finish = state, finish
+	c.server.waiting++
 }
 
 func (c *conn) resume() {
-	c.server.parked--
-	if c.closed {
+	c.server.waiting--
+	switch {
+	case c.state == abandoned:
 		c.release()
-		return
-	}
-	c.woken = true
-	if len(c.unsent) == 0 {
+	case len(c.unsent) > 0:
+		c.state = runnable
+	default:
 		c.server.schedule(c, 0)
 	}
 }
 
-// run runs commands until the input ends, one has to wait, or a chunk of output is ready.
+// run is a turn. It runs commands until the input ends, one has to wait, or a chunk of output is ready.
 func (c *conn) run(fresh []byte) {
-	if c.closed {
+	if c.state != scheduled { // closed since
 		return
 	}
-	if finish := c.parked; finish != nil && c.woken {
-		c.parked, c.woken = nil, false
+	c.state = runnable
+	if finish := c.finish; finish != nil {
+		c.finish = nil
 		finish(c)
 	}
 	in, borrowed := fresh, len(c.input) == 0
@@ -116,149 +130,179 @@ func (c *conn) run(fresh []byte) {
 	switch c.input = c.process(in); {
 	case len(c.input) == 0:
 		c.input, c.inputBytes = nil, 0
-	case borrowed || !c.backlog && len(c.input) < len(in):
+	case borrowed || c.state == reading && len(c.input) < len(in):
 		c.input, c.inputBytes = bytes.Clone(c.input), 0
 	}
 }
 
 func (c *conn) process(in []byte) (rest []byte) {
-	s := c.server
-	for c.backlog = true; c.parked == nil && !c.quitting && len(s.out) < s.outLimit; {
-		if len(c.stream.runs) > 0 {
-			c.emit()
-			continue
-		}
-		if c.script != nil && c.script.decided {
-			c.replay()
-			continue
-		}
-		if len(in) == 0 && c.script == nil {
-			c.backlog = false
-			break
-		}
-		request, err := s.requests.parse(in)
+	for s := c.server; c.state == runnable && len(s.out) < s.outLimit; {
 		switch {
-		case request.size > 0 && len(request.args) == 0:
-			in = in[request.size:]
-		case request.size > 0:
-			in = in[c.dispatch(request, in):]
-		case c.script != nil:
-			c.submit()
-		case err != nil:
-			c.refuse(api.Refuse(api.BadRequest, "Protocol error: %v", err))
-			c.quitting = true
+		case len(c.stream.runs) > 0:
+			c.writeNumbers()
+		case c.script != nil && c.script.decided:
+			c.writeStep()
+		case len(in) == 0 && c.script == nil:
+			c.state = reading
 		default:
-			c.backlog = false
-			return in
+			in = in[c.runRequest(in):]
 		}
 	}
 	return in
 }
 
-// transmit writes what the socket takes and keeps the rest. It reports whether c is still open.
-func (c *conn) transmit(data []byte, borrowed bool) bool {
-	if c.unsent = nil; len(data) == 0 {
-		return true
+// runRequest handles the request at the front of in, and returns how many bytes it has used up.
+func (c *conn) runRequest(in []byte) (used int) {
+	switch request, err := c.server.requests.parse(in); {
+	case request.size > 0 && len(request.args) == 0:
+		return request.size
+	case request.size > 0:
+		return c.dispatch(request, in)
+	case c.script != nil:
+		c.submit()
+	case err != nil:
+		c.refuse(api.Refuse(api.BadRequest, "Protocol error: %v", err))
+		c.state = closing
+	default:
+		c.state = reading
 	}
-	n, errno := send(c.fd, data)
-	switch {
+	return 0
+}
+
+// read puts what the client has sent into the server's readRoom.
+func (c *conn) read() (fresh int, ended bool) {
+	room := c.server.readRoom()
+	if c.tls != nil {
+		return c.readTLS(room)
+	}
+	return readSocket(c.fd, room[:readBytes])
+}
+
+func readSocket(fd int, room []byte) (n int, ended bool) {
+	n, errno := receive(fd, room)
+	if errno != 0 {
+		return 0, errno != unix.EAGAIN && errno != unix.EINTR
+	}
+	return n, n == 0
+}
+
+// write sends a turn's replies, and keeps a copy of what the socket does not take.
+func (c *conn) write(replies []byte) {
+	if c.tls != nil {
+		replies = c.encrypt(replies)
+	}
+	if rest := c.send(replies); len(rest) > 0 {
+		c.unsent = bytes.Clone(rest)
+	}
+}
+
+// flush sends more of the unsent replies.
+func (c *conn) flush() {
+	rest := c.send(c.unsent)
+	if len(rest) < len(c.unsent) {
+		delete(c.server.jammed, c)
+	}
+	c.unsent = rest
+}
+
+// send returns what the socket did not take, or nil. It closes a connection that has failed.
+func (c *conn) send(data []byte) (rest []byte) {
+	if len(data) == 0 {
+		return nil
+	}
+	switch n, errno := send(c.fd, data); {
 	case errno == unix.EAGAIN || errno == unix.EINTR || errno == unix.ENOBUFS:
-		n = 0
+		return data
 	case errno != 0:
 		c.close()
-		return false
+	case n < len(data):
+		return data[n:]
 	}
-	if n > 0 {
-		c.jammedAt = time.Time{}
-	}
-	if n < len(data) {
-		if c.unsent = data[n:]; borrowed {
-			c.unsent = bytes.Clone(c.unsent)
-		}
-	}
-	return true
+	return nil
 }
 
-// settle decides what the connection waits for next.
-func (c *conn) settle() {
+// awaitNext counts the connection's memory, and arranges for what its state needs.
+func (c *conn) awaitNext() {
 	s := c.server
 	c.inputBytes = max(c.inputBytes, cap(c.input))
-	held := c.inputBytes + cap(c.unsent) + len(c.name) + c.stream.heldBytes() + c.script.heldBytes() + c.txn.bytes
-	c.hold(held)
+	c.hold(c.inputBytes + cap(c.unsent) + len(c.name) + c.stream.heldBytes() + c.script.heldBytes() + c.txn.bytes + c.tls.heldBytes())
 	switch {
-	case len(c.unsent) > 0 && !c.sentAll && c.jammedAt.IsZero():
-		c.want(wantRead | wantWrite)
+	case c.user == nil && c.held > maxAnonymousBytes:
+		c.dismiss(errAnonymousHoldsTooMuch)
 	case len(c.unsent) > 0:
-		c.want(wantWrite)
-	case c.quitting:
-		c.close()
-	case c.parked != nil && !c.woken || c.backlog && c.runnable:
-		if c.interest&wantWrite != 0 {
-			c.want(wantNothing)
-		}
-	case c.backlog:
-		c.runnable, s.runnable = true, append(s.runnable, c)
-	default:
+		c.want(wantWrite | c.readAheadInterest())
+	case c.state == reading:
 		c.want(wantRead)
+	case c.state == runnable:
+		c.state, s.runnable = scheduled, append(s.runnable, c)
+	case c.state == closing:
+		c.close()
+	case c.mustNoticeHangUp():
+		c.listenForHangUp()
+	case c.interest&wantWrite != 0:
+		c.want(wantNothing)
 	}
 }
 
-func (c *conn) hold(bytes int) { c.server.held, c.held = c.server.held+bytes-c.held, bytes }
+func (c *conn) hold(bytes int) {
+	c.server.held += bytes - c.held
+	c.held = bytes
+}
 
 func (c *conn) want(interest interest) {
-	if c.interest != interest {
-		if c.interest = interest; c.server.poller.change(c.fd, interest) != nil {
-			c.close()
-		}
+	if c.interest == interest {
+		return
 	}
+	c.interest = interest
+	if c.server.poller.change(c.fd, interest) != nil {
+		c.close()
+	}
+}
+
+// endInput lets the connection answer what it has received, after which it reads the end and closes.
+// On a Unix socket the client's next write fails, so each request is either answered or known to be unsent.
+func (c *conn) endInput() { _ = unix.Shutdown(c.fd, unix.SHUT_RD) }
+
+// dismiss closes the connection, and tells the client why unless that would land inside a reply.
+func (c *conn) dismiss(reason *api.Refusal) {
+	c.server.noteTurnedAway(reason)
+	betweenReplies := len(c.unsent) == 0 && len(c.stream.runs) == 0 && c.script == nil
+	if betweenReplies && !c.inHandshake() {
+		c.write(resp.AppendError(nil, reason.Error()))
+	}
+	c.close()
 }
 
 func (c *conn) close() {
-	if c.closed {
+	if !c.isOpen() {
 		return
 	}
 	s := c.server
+	c.endTLS()
 	s.poller.remove(c.fd)
 	_ = unix.Close(c.fd)
 	s.conns[c.fd] = nil
 	s.connected--
-	c.hold(c.script.heldBytes()) // a job that is under way keeps its memory
 	s.core.Metrics.Connections.Dec()
-	c.closed, c.input, c.unsent, c.txn = true, nil, nil, transaction{}
-	// Work that cannot be cancelled keeps its place, or clients that hang up could queue without end.
-	if c.parked == nil || c.woken {
+	delete(s.jammed, c)
+	c.forgetAnonymous()
+	c.input, c.unsent, c.txn, c.tls = nil, nil, transaction{}, nil
+	switch {
+	case c.state == waitingForIDs && s.core.Issuer.Cancel(&c.ids):
+		s.waiting--
 		c.release()
-	} else if c.stream.fromIssuer && s.core.Issuer.Cancel(&c.ids) {
-		c.resume()
+	case c.state == waitingForIDs || c.state == waiting:
+		// It keeps its place and its job's memory, or clients that hang up could queue work without end.
+		c.state = abandoned
+		c.hold(c.script.heldBytes())
+	default:
+		c.release()
 	}
 }
 
 func (c *conn) release() {
+	c.state = closed
 	c.hold(0)
 	c.server.open--
-}
-
-func (c *conn) refuse(refusal *api.Refusal) { c.refuseEach(refusal, 1) }
-
-func (c *conn) refuseEach(refusal *api.Refusal, requests int) {
-	s := c.server
-	s.core.Metrics.Refused(refusal.Code, requests)
-	s.out = append(s.out, bytes.Repeat(resp.AppendError(nil, refusal.Error()), requests)...)
-}
-
-// call runs slow work off the loop. What it returns is the whole reply.
-func (c *conn) call(work func() ([]byte, error)) {
-	var reply []byte
-	var err error
-	c.park(func(c *conn) {
-		if err != nil {
-			c.refuse(api.AsRefusal(err))
-		} else {
-			c.server.out = append(c.server.out, reply...)
-		}
-	})
-	go func() {
-		reply, err = work()
-		c.wake()
-	}()
+	c.listener.open--
 }

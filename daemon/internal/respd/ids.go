@@ -21,11 +21,10 @@ const (
 // stream is a reply of numbers. All of them are reserved before the first is written,
 // so a refusal never cuts it short, and the text is made a chunk at a time.
 type stream struct {
-	runs       []api.Run
-	count      int
-	shape      shape
-	framing    resp.Framing
-	fromIssuer bool // an order for IDs is waiting
+	runs    []api.Run
+	count   int
+	shape   shape
+	framing resp.Framing
 }
 
 func (s stream) heldBytes() int {
@@ -63,8 +62,7 @@ func (c *conn) orderIDs(wanted stream) {
 	if c.server.core.Issuer.Place(&c.ids, wanted.count) {
 		c.startIDs()
 	} else {
-		c.stream.fromIssuer = true
-		c.park((*conn).startIDs)
+		c.wait(waitingForIDs, (*conn).startIDs)
 	}
 }
 
@@ -80,7 +78,7 @@ func nextSeq(c *conn, args [][]byte, repeats int) {
 	} else if c.server.core.Sequences.Place(&c.numbers, args[1], wanted.count) {
 		c.startNumbers()
 	} else {
-		c.park((*conn).startNumbers)
+		c.wait(waiting, (*conn).startNumbers)
 	}
 }
 
@@ -88,7 +86,6 @@ func (c *conn) startNumbers() { c.start(&c.numbers.Runs, c.numbers.Refusal, resp
 
 func (c *conn) start(runs *[]api.Run, refusal *api.Refusal, framing resp.Framing) {
 	s := c.server
-	c.stream.fromIssuer = false
 	switch {
 	case refusal != nil && c.stream.shape == eachAlone:
 		c.refuseEach(refusal, c.stream.count)
@@ -108,8 +105,8 @@ func (c *conn) start(runs *[]api.Run, refusal *api.Refusal, framing resp.Framing
 	}
 }
 
-// emit writes the next piece of the stream.
-func (c *conn) emit() {
+// writeNumbers writes the next piece of the stream.
+func (c *conn) writeNumbers() {
 	s, run := c.server, &c.stream.runs[0]
 	if c.stream.shape == asRuns {
 		s.out = resp.AppendBulkInt(resp.AppendArray(s.out, 3), int64(run.First))

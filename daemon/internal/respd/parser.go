@@ -2,6 +2,7 @@ package respd
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"snowflaked/api"
@@ -18,16 +19,18 @@ type request struct {
 
 // parser remembers the last request, because a busy daemon mostly gets the same one again.
 type parser struct {
-	last request
-	text []byte
+	last     request
+	text     []byte
+	reusable bool
 }
 
 // parse returns the request at the front of in. It is valid until the next call.
 func (p *parser) parse(in []byte) (_ *request, err error) {
 	last := &p.last
-	if last.size > 0 && bytes.HasPrefix(in, p.text) {
+	if p.reusable && bytes.HasPrefix(in, p.text) {
 		return last, nil
 	}
+	p.reusable = false
 	if last.args, last.size, err = resp.ParseRequest(in, last.args[:0]); last.size == 0 {
 		return last, err
 	}
@@ -35,9 +38,13 @@ func (p *parser) parse(in []byte) (_ *request, err error) {
 	last.args, _, _ = resp.ParseRequest(p.text, last.args[:0]) // again, so that the words outlive in
 	if len(last.args) > 0 {
 		last.cmd, last.refusal = lookUp(last.args)
+		// Comparing the next client's request with a password would not take constant time.
+		p.reusable = last.cmd != nil && !last.cmd.secret
 	}
 	return last, nil
 }
+
+var scriptCommands = []string{"EVAL", "EVALSHA", "EVAL_RO", "EVALSHA_RO", "SCRIPT", "FCALL", "FCALL_RO", "FUNCTION"}
 
 func lookUp(args [][]byte) (*command, *api.Refusal) {
 	var upper [16]byte // longer than any name
@@ -48,6 +55,8 @@ func lookUp(args [][]byte) (*command, *api.Refusal) {
 		}
 	}
 	switch cmd := commands[string(name)]; {
+	case cmd == nil && slices.Contains(scriptCommands, string(name)):
+		return nil, api.Refuse(api.BadRequest, "unknown command %.40q; snowflaked runs no scripts, so use MULTI and EXEC, with WATCH to compare and set", args[0])
 	case cmd == nil:
 		return nil, api.Refuse(api.BadRequest, "unknown command %.40q; this is snowflaked, which serves NEXTID, NEXTSEQ and integer counters", args[0])
 	case len(args)-1 < cmd.minArgs || len(args)-1 > cmd.maxArgs:

@@ -1,10 +1,9 @@
 package respd
 
 import (
-	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"snowflaked/daemon/internal/users"
 )
 
 // Many clients write a whole pipeline before they read a reply. If the daemon stopped
@@ -13,37 +12,62 @@ const (
 	maxReadAhead = 8 << 20
 	// jamLimit is how long a client past that may go without reading.
 	jamLimit = 3 * time.Second
+	// largeOrder is the most IDs that are still drawn for a TCP client that has closed its side.
+	largeOrder = 256
 )
 
-// roomy reports whether memory may be spent on going faster.
-func (s *Server) roomy() bool { return s.held < s.limits.HeldBytes/2 }
+// hasSpareMemory reports whether memory may be spent on going faster.
+func (s *Server) hasSpareMemory() bool { return s.held < s.limits.HeldBytes/2 }
 
-// readAhead takes input from a client whose replies are waiting to be sent.
+func (c *conn) canReadAhead() bool { return len(c.input) < maxReadAhead && c.server.hasSpareMemory() }
+
+// readAhead takes input from a client that cannot have a turn yet.
 func (c *conn) readAhead() {
 	s := c.server
-	if len(c.input) >= maxReadAhead || !s.roomy() {
-		if c.jammedAt = time.Now(); !c.listed {
-			c.listed, s.jammed = true, append(s.jammed, c)
+	if !c.canReadAhead() {
+		if _, known := s.jammed[c]; !known && len(c.unsent) > 0 {
+			s.jammed[c] = time.Now()
 		}
 		return
 	}
-	room := s.readRoom()
-	switch n, errno := receive(c.fd, room); {
-	case errno == unix.EAGAIN || errno == unix.EINTR:
-	case errno != 0 || n == 0:
-		c.sentAll = true
-	default:
-		c.input, c.backlog = append(c.input, room[:n]...), true
+	var fresh int
+	fresh, c.inputEnded = c.read()
+	c.input = append(c.input, s.readRoom()[:fresh]...)
+	if fresh > 0 && c.state == reading {
+		c.state = runnable
 	}
 }
 
+func (c *conn) readAheadInterest() interest {
+	if _, jammed := c.server.jammed[c]; jammed || c.inputEnded {
+		return wantNothing
+	}
+	return wantRead
+}
+
 func (s *Server) closeJammed() {
-	s.jammed = slices.DeleteFunc(s.jammed, func(c *conn) bool {
-		if !c.jammedAt.IsZero() && !c.closed && time.Since(c.jammedAt) > jamLimit {
+	for c, since := range s.jammed {
+		if time.Since(since) > jamLimit {
 			s.complain("turning clients away", "one kept sending without reading its replies; use smaller pipelines")
 			c.close()
 		}
-		c.listed = !c.jammedAt.IsZero() && !c.closed
-		return !c.listed
-	})
+	}
+}
+
+// mustNoticeHangUp reports whether the connection has to read on while it waits. A Unix socket
+// reports a client that has gone, but TCP shows only the end of its input, and a large order
+// that nobody collects would delay everybody's. During a stop the daemon ends the input itself.
+func (c *conn) mustNoticeHangUp() bool {
+	return c.state == waitingForIDs && c.listener.Origin == users.Network && c.stream.count > largeOrder && c.server.stop == nil
+}
+
+func (c *conn) listenForHangUp() {
+	switch {
+	case c.inputEnded:
+		c.close()
+	case c.canReadAhead():
+		c.want(wantRead)
+	default:
+		c.want(wantNothing)
+	}
 }

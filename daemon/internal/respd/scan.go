@@ -1,6 +1,8 @@
 package respd
 
 import (
+	"context"
+	"slices"
 	"strconv"
 
 	"snowflaked/api"
@@ -28,10 +30,11 @@ func (c *conn) scanPage(space registry.Space, args [][]byte, appendItem func([]b
 		c.refuse(refusal)
 		return
 	}
-	s := c.server
-	c.call(func() (out []byte, err error) {
-		err = s.core.Listing(s.calls, func() error {
-			page, next, err := s.core.Counters.Scan(s.calls, space, cursor, pattern)
+	s, user := c.server, c.user
+	c.call(func(ctx context.Context) (out []byte, err error) {
+		err = s.core.Listing(ctx, func() error {
+			page, next, err := s.core.Counters.Scan(ctx, space, cursor, pattern)
+			page = slices.DeleteFunc(page, func(found registry.Counter) bool { return !user.MayUse(found.Name) })
 			out = resp.AppendArray(resp.AppendBulkInt(resp.AppendArray(nil, 2), int64(next)), len(page))
 			for _, found := range page {
 				out = appendItem(out, found)

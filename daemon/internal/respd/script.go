@@ -97,7 +97,7 @@ func (c *conn) gather(cmd *command, args [][]byte) bool {
 	ops, steps := len(p.job.Ops), len(p.steps)
 	p.addStep(cmd, args)
 	size := max(len(p.job.Ops), len(p.steps))
-	if steps > 0 && (p.names > counter.MaxKeys || size > maxGatheredOps || size > fewOps && !c.server.roomy()) {
+	if steps > 0 && (p.names > counter.MaxKeys || size > maxGatheredOps || size > fewOps && !c.server.hasSpareMemory()) {
 		p.job.Ops, p.steps = p.job.Ops[:ops], p.steps[:steps]
 		return false
 	}
@@ -107,29 +107,57 @@ func (c *conn) gather(cmd *command, args [][]byte) bool {
 func (c *conn) submit() {
 	if job := &c.script.job; len(job.Ops) > 0 || len(job.Watches) > 0 {
 		c.server.jobs = append(c.server.jobs, job)
-		c.park((*conn).startReplay)
+		c.wait(waiting, (*conn).conclude)
 	} else {
-		c.startReplay()
+		c.conclude()
 	}
 }
 
-func (c *conn) startReplay() {
+// conclude takes in the job's outcome. After it, only the steps' replies are left to write.
+func (c *conn) conclude() {
 	p, s := c.script, c.server
-	switch p.decided = true; {
+	p.decided = true
+	switch {
 	case !p.transaction:
 	case p.job.Refusal != nil:
-		c.refuse(p.job.Refusal)
+		c.refuseTransaction(p.job.Refusal, len(p.steps))
 		c.closeScript()
+		return
 	case p.job.Aborted:
 		s.out = c.version.AppendNullArray(s.out)
 		c.closeScript()
+		return
 	default:
 		s.out = resp.AppendArray(s.out, len(p.steps))
 	}
+	ops := p.job.Ops
+	for i := range p.steps {
+		step := &p.steps[i]
+		c.concludeStep(step, ops[:step.ops])
+		ops = ops[step.ops:]
+	}
 }
 
-// replay writes the next step's reply.
-func (c *conn) replay() {
+func (c *conn) concludeStep(step *step, ops []counter.Op) {
+	step.refusal = cmp.Or(step.refusal, counter.RefusalFor(ops, c.script.job.Refusal))
+	for i := range ops {
+		step.refusal = cmp.Or(step.refusal, ops[i].Result.Refusal)
+	}
+	if step.cmd.conclude != nil {
+		step.refusal = step.cmd.conclude(c, ops, step.refusal)
+	}
+}
+
+// concludeFloor drops this host's numbers below a floor that etcd has stored.
+func concludeFloor(c *conn, ops []counter.Op, refusal *api.Refusal) *api.Refusal {
+	if refusal == nil {
+		c.server.core.Sequences.Raised(ops[0])
+	}
+	return refusal
+}
+
+// writeStep writes the next step's reply.
+func (c *conn) writeStep() {
 	p := c.script
 	if p.nextStep == len(p.steps) {
 		c.closeScript()
@@ -138,19 +166,12 @@ func (c *conn) replay() {
 	step := &p.steps[p.nextStep]
 	ops := p.job.Ops[p.nextOp:][:step.ops]
 	p.nextStep, p.nextOp = p.nextStep+1, p.nextOp+step.ops
-	if step.cmd.run != nil {
+	switch {
+	case step.cmd.run != nil:
 		step.cmd.run(c, step.args, 1)
-		return
+	case step.refusal != nil:
+		c.refuse(step.refusal)
+	default:
+		step.cmd.render(c.output(), ops)
 	}
-	refusal := cmp.Or(step.refusal, counter.RefusalFor(ops, p.job.Refusal))
-	for i := range ops {
-		refusal = cmp.Or(refusal, ops[i].Result.Refusal)
-	}
-	if refusal == nil {
-		step.cmd.render(c, ops)
-		return
-	}
-	// A client that overlooks a failed WATCH must not go on to an unguarded EXEC.
-	c.txn.watchFailed = c.txn.watchFailed || step.cmd.name == "WATCH"
-	c.refuse(refusal)
 }

@@ -1,7 +1,7 @@
 // Package respd serves the Redis protocol from one event loop.
 //
 // A connection runs one command at a time, so its replies keep their order. A command that has
-// to wait parks the connection and never the loop. Each turn yields one chunk of output at most,
+// to wait suspends the connection and never the loop. Each turn yields one chunk of output at most,
 // so no client starves another, and nothing more is run for a client that does not read.
 package respd
 
@@ -18,31 +18,26 @@ import (
 
 	"snowflaked/daemon/internal/core"
 	"snowflaked/daemon/internal/counter"
+	"snowflaked/daemon/internal/users"
 )
 
 const (
-	readBytes  = 16 << 10
+	readBytes = 16 << 10
+	// roomBytes holds what one read can yield: with TLS, also the whole of a record that began earlier.
+	roomBytes  = 3 * readBytes
 	chunkBytes = 32 << 10
-	// A client that has just connected gets this long to send its request when the daemon stops.
-	lastCall = 50 * time.Millisecond
-	// DrainLimit is how long a stop waits for requests in flight.
-	DrainLimit = 3 * time.Second
 	// While a deadline is pending the loop looks at the time this often.
 	deadlineCheckMs = 10
 )
 
-// Listener is a listening socket, which stays the caller's to close.
-type Listener struct {
-	FD int
-	// Inherited is set if the socket outlives the daemon, and so should go on queueing clients for the next.
-	Inherited bool
-}
-
-// Limits bounds what clients can take.
-type Limits struct {
-	Connections int
-	// HeldBytes is for all connections together: unread requests, unsent replies and open transactions.
-	HeldBytes int
+// Config is what a Server needs.
+type Config struct {
+	Listeners []Listener
+	Core      *core.Core
+	// Users, if nil, lets every client do everything.
+	Users  *users.File
+	Limits Limits
+	Log    hclog.Logger
 }
 
 type interest uint8
@@ -58,52 +53,60 @@ type event struct {
 	readable, hungUp bool
 }
 
-// Server belongs to the goroutine that calls Serve, apart from Ping.
+// Server belongs to the goroutine that calls Serve, apart from Ping and Wake.
 type Server struct {
-	core     *core.Core
-	log      hclog.Logger
-	limits   Limits
-	listener Listener
-	poller   *poller
-	// calls ends when the server does, and with it whatever it runs in the background.
-	calls context.Context
+	core      *core.Core
+	log       hclog.Logger
+	limits    Limits
+	listeners []*listener
+	poller    *poller
+	usersFile *users.File
+	users     *users.Table // the reading of the file by which the connections were last judged
+
+	calls       sync.WaitGroup // work off the loop
+	callContext context.Context
 
 	conns     []*conn // by descriptor
 	connected int
-	open      int // includes closed connections whose work is still under way
-	parked    int
+	open      int // includes abandoned connections
+	waiting   int
 	held      int
 	lastID    int64
 	runnable  []*conn
-	jammed    []*conn
+	jammed    map[*conn]time.Time // since when each has neither read nor been read from
 	jobs      []*counter.Job
 	turns     []turn
 	in, out   []byte
 	outLimit  int // where the running connection's chunk of out ends
 	requests  parser
 
-	acceptAt           time.Time // when to listen again after running out of descriptors
-	complainedAt       time.Time
-	lastCallAt, stopAt time.Time
+	tlsIn, tlsOut []byte
+	complainedAt  map[string]time.Time
+	stop          *stop // nil until the server begins to stop
 
-	bell  [2]int // a pipe that wakes the loop
-	pong  chan struct{}
-	mu    sync.Mutex
-	woken []*conn
-	ended bool
+	wakePipe [2]int
+	pong     chan struct{}
+	mu       sync.Mutex
+	woken    []*conn
+	ended    bool
 }
 
 // New returns a server, which answers nobody until Serve.
-func New(listener Listener, core *core.Core, limits Limits, log hclog.Logger) (_ *Server, err error) {
+func New(config Config) (_ *Server, err error) {
 	s := &Server{
-		core: core, log: log, limits: limits, listener: listener, pong: make(chan struct{}, 1),
-		in: make([]byte, 0, groupSize*readBytes), out: make([]byte, 0, 3*chunkBytes),
+		core: config.Core, log: config.Log, limits: config.Limits, usersFile: config.Users, users: config.Users.Table(),
+		in: make([]byte, 0, groupSize*roomBytes), out: make([]byte, 0, 3*chunkBytes), tlsIn: make([]byte, readBytes),
+		jammed: map[*conn]time.Time{}, complainedAt: map[string]time.Time{}, pong: make(chan struct{}, 1),
 	}
 	if s.poller, err = newPoller(); err == nil {
-		err = unix.Pipe(s.bell[:])
+		err = unix.Pipe(s.wakePipe[:])
 	}
 	if err == nil {
-		err = errors.Join(s.watch(s.bell[0]), unix.SetNonblock(s.bell[1], true), s.watch(listener.FD))
+		err = errors.Join(s.addToPoller(s.wakePipe[0]), unix.SetNonblock(s.wakePipe[1], true))
+		for _, l := range config.Listeners {
+			s.listeners = append(s.listeners, &listener{Listener: l})
+			err = errors.Join(err, s.addToPoller(l.FD))
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up the event loop: %w", err)
@@ -111,7 +114,7 @@ func New(listener Listener, core *core.Core, limits Limits, log hclog.Logger) (_
 	return s, nil
 }
 
-func (s *Server) watch(fd int) error {
+func (s *Server) addToPoller(fd int) error {
 	unix.CloseOnExec(fd)
 	if err := unix.SetNonblock(fd, true); err != nil {
 		return err
@@ -122,74 +125,103 @@ func (s *Server) watch(fd int) error {
 // Serve answers clients until ctx ends, and then those requests that have already been sent.
 func (s *Server) Serve(ctx context.Context) (err error) {
 	var endCalls context.CancelFunc
-	s.calls, endCalls = context.WithCancel(context.WithoutCancel(ctx))
+	s.callContext, endCalls = context.WithCancel(context.WithoutCancel(ctx))
+	defer s.calls.Wait()
 	defer endCalls()
 	defer s.end()
-	defer context.AfterFunc(ctx, func() { s.wake(nil) })()
+	defer context.AfterFunc(ctx, s.Wake)()
 	var events []event
 	var backlog []*conn
-	for s.stopAt.IsZero() || s.draining() {
-		if events, err = s.poller.wait(events[:0], s.timeoutMs(), s.parked == 0); err != nil {
+	for s.stop == nil || s.drain() {
+		if events, err = s.poller.wait(events[:0], s.timeoutMs(), s.waiting == 0); err != nil {
 			return fmt.Errorf("the event loop failed: %w", err)
 		}
-		backlog, s.runnable = s.runnable, backlog[:0]
-		var knocked, stopping bool
-		for _, event := range events {
-			switch {
-			case event.fd == s.listener.FD:
-				knocked = true
-			case event.fd == s.bell[0]:
-				s.answerBell()
-				stopping = ctx.Err() != nil
-			case s.conns[event.fd] != nil:
-				s.conns[event.fd].onEvent(event)
-			}
+		if table := s.usersFile.Table(); table != s.users {
+			s.applyUsers(table)
 		}
+		backlog, s.runnable = s.runnable, backlog[:0]
+		woken := s.handle(events)
 		for _, c := range backlog {
-			c.runnable = false
-			s.schedule(c, 0)
+			if c.isOpen() {
+				s.schedule(c, 0)
+			}
 		}
 		clear(backlog)
 		s.runTurns()
-		if len(s.jobs) > 0 { // together, so that they share a transaction
-			s.core.Counters.Submit(s.jobs...)
-			clear(s.jobs)
-			s.jobs = s.jobs[:0]
+		s.submitJobs()
+		if len(s.jammed) > 0 {
+			s.closeJammed()
 		}
-		s.closeJammed()
 		// Last, so that no event above can be mistaken for one of a new owner of its descriptor.
 		switch {
-		case !s.stopAt.IsZero():
-		case stopping:
+		case s.stop != nil:
+		case woken && ctx.Err() != nil:
 			s.beginStop()
 		default:
-			s.accept(knocked)
+			for _, l := range s.listeners {
+				s.closeLateLogins(l)
+				s.accept(l)
+			}
 		}
 	}
 	return nil
 }
 
+// handle passes events on, and reports whether another goroutine woke the loop.
+func (s *Server) handle(events []event) (woken bool) {
+	for _, event := range events {
+		switch {
+		case event.fd < len(s.conns) && s.conns[event.fd] != nil:
+			s.conns[event.fd].onEvent(event)
+		case event.fd == s.wakePipe[0]:
+			s.resumeWoken()
+			woken = true
+		default:
+			for _, l := range s.listeners {
+				l.hasClients = l.hasClients || l.FD == event.fd
+			}
+		}
+	}
+	return woken
+}
+
+// submitJobs hands over a round's jobs together, so that they share a transaction.
+func (s *Server) submitJobs() {
+	if len(s.jobs) > 0 {
+		s.core.Counters.Submit(s.jobs...)
+		clear(s.jobs)
+		s.jobs = s.jobs[:0]
+	}
+}
+
 func (s *Server) timeoutMs() int {
-	switch {
-	case len(s.runnable) > 0:
+	if len(s.runnable) > 0 {
 		return 0
-	case !s.stopAt.IsZero() || !s.acceptAt.IsZero() || len(s.jammed) > 0:
+	}
+	pending := s.stop != nil || len(s.jammed) > 0
+	for _, l := range s.listeners {
+		pending = pending || !l.pausedUntil.IsZero() || l.hasLoginDeadline()
+	}
+	if pending {
 		return deadlineCheckMs
 	}
 	return -1
 }
 
-// wake resumes a parked connection, or with nil only the loop. Any goroutine may call it.
+// Wake makes the loop come round, and so notice a reload of the users file.
+func (s *Server) Wake() { s.wake(nil) }
+
+// wake resumes a waiting connection, or with nil only the loop. Any goroutine may call it.
 func (s *Server) wake(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.woken = append(s.woken, c); len(s.woken) == 1 && !s.ended {
-		_, _ = unix.Write(s.bell[1], []byte{0}) // the pipe holds one byte at most
+		_, _ = unix.Write(s.wakePipe[1], []byte{0}) // the pipe holds one byte at most
 	}
 }
 
-func (s *Server) answerBell() {
-	_, _ = unix.Read(s.bell[0], s.readRoom())
+func (s *Server) resumeWoken() {
+	_, _ = unix.Read(s.wakePipe[0], s.readRoom())
 	s.mu.Lock()
 	woken := s.woken
 	s.woken = make([]*conn, 0, len(woken))
@@ -211,37 +243,13 @@ func (s *Server) Ping(ctx context.Context) error {
 	case <-s.pong:
 	default:
 	}
-	s.wake(nil)
+	s.Wake()
 	select {
 	case <-s.pong:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-func (s *Server) beginStop() {
-	s.lastCallAt, s.stopAt = time.Now().Add(lastCall), time.Now().Add(DrainLimit)
-	s.poller.remove(s.listener.FD)
-	// Nobody would answer a client left in the queue, so refuse new ones and take those in.
-	if !s.listener.Inherited && unix.Shutdown(s.listener.FD, unix.SHUT_RD) == nil {
-		for fd, _, err := unix.Accept(s.listener.FD); err == nil; fd, _, err = unix.Accept(s.listener.FD) {
-			s.admit(fd)
-		}
-	}
-}
-
-// draining reports whether a stop has anything left to wait for.
-func (s *Server) draining() bool {
-	now := time.Now()
-	if !s.lastCallAt.IsZero() && now.After(s.lastCallAt) {
-		s.lastCallAt = time.Time{}
-		// From here a client's write fails, so each request is either answered or known to be unsent.
-		for _, c := range s.clients() {
-			_ = unix.Shutdown(c.fd, unix.SHUT_RD)
-		}
-	}
-	return s.connected > 0 && now.Before(s.stopAt)
 }
 
 func (s *Server) clients() []*conn {
@@ -256,5 +264,5 @@ func (s *Server) end() {
 	defer s.mu.Unlock()
 	s.ended = true
 	s.poller.close()
-	_, _ = unix.Close(s.bell[0]), unix.Close(s.bell[1])
+	_, _ = unix.Close(s.wakePipe[0]), unix.Close(s.wakePipe[1])
 }

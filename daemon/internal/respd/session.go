@@ -6,6 +6,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/api/resp"
 	"snowflaked/daemon/internal/counter"
+	"snowflaked/daemon/internal/users"
 )
 
 // What stock Redis clients send around their real work.
@@ -13,17 +14,15 @@ import (
 // redisVersion is the Redis whose replies the counters follow. Clients choose commands by it.
 const redisVersion = "7.0.0"
 
-var errNoPasswords = api.Refuse(api.BadRequest, "AUTH is not used here: the socket's group grants access; remove the client's password")
+var errHelloWithoutLogin = api.Refuse(api.NoAuth, "HELLO must be called with the client already authenticated, or as HELLO 3 AUTH user password")
 
 func ping(c *conn, args [][]byte, _ int) {
 	if len(args) == 1 {
-		c.server.out = resp.AppendSimple(c.server.out, "PONG")
+		c.output().simple("PONG")
 	} else {
 		c.server.out = resp.AppendBulk(c.server.out, args[1])
 	}
 }
-
-func auth(c *conn, _ [][]byte, _ int) { c.refuse(errNoPasswords) }
 
 func hello(c *conn, args [][]byte, _ int) {
 	version := c.version
@@ -34,54 +33,75 @@ func hello(c *conn, args [][]byte, _ int) {
 		}
 		version = resp.Version(args[1][0] - '0')
 	}
-	for options := args[min(2, len(args)):]; len(options) > 0; options = options[2:] {
-		switch option := upper(options[0]); {
-		case option == "AUTH":
-			c.refuse(errNoPasswords)
-			return
-		case option != "SETNAME" || len(options) < 2:
-			c.refuse(errSyntax)
-			return
-		case !c.setName(options[1]):
-			return
-		}
+	if refusal := c.applyHelloOptions(args[min(2, len(args)):]); refusal != nil {
+		c.refuse(refusal)
+		return
 	}
 	c.version = version
 	c.server.out = version.AppendMap(c.server.out, 7)
 	for _, word := range []string{"server", "snowflaked", "version", redisVersion, "mode", "standalone", "role", "master", "proto"} {
-		c.bulk(word)
+		c.output().bulk(word)
 	}
-	c.integer(int64(version))
-	c.bulk("id")
-	c.integer(c.id)
-	c.bulk("modules")
+	c.output().integer(int64(version))
+	c.output().bulk("id")
+	c.output().integer(c.id)
+	c.output().bulk("modules")
 	c.server.out = resp.AppendArray(c.server.out, 0)
 }
 
-func (c *conn) setName(name []byte) bool {
-	refusal := counter.CheckName(name)
-	if refusal != nil {
-		c.refuse(refusal)
-	} else {
-		c.name = string(name)
+// applyHelloOptions changes nothing unless it can apply them all.
+func (c *conn) applyHelloOptions(options [][]byte) *api.Refusal {
+	var login [][]byte
+	name := []byte(c.name)
+	for len(options) > 0 {
+		switch option := upper(options[0]); {
+		case option == "AUTH" && len(options) >= 3:
+			login, options = options[1:3], options[3:]
+		case option == "SETNAME" && len(options) >= 2:
+			name, options = options[1], options[2:]
+		default:
+			return errSyntax
+		}
 	}
-	return refusal == nil
+	if refusal := counter.CheckName(name); refusal != nil {
+		return refusal
+	}
+	if login != nil {
+		if refusal := c.logIn(string(login[0]), login[1]); refusal != nil {
+			return refusal
+		}
+	}
+	if c.user == nil && c.listener.Origin == users.Network {
+		return errHelloWithoutLogin
+	}
+	c.name = string(name)
+	return nil
+}
+
+func (c *conn) setName(name []byte) {
+	if refusal := counter.CheckName(name); refusal != nil {
+		c.refuse(refusal)
+		return
+	}
+	c.name = string(name)
+	c.output().ok()
 }
 
 func client(c *conn, args [][]byte, _ int) {
 	switch action := upper(args[1]); {
 	case action == "SETINFO" || action == "NO-EVICT" || action == "NO-TOUCH":
-		c.ok()
+		c.output().ok()
 	case action == "SETNAME" && len(args) == 3:
-		if c.setName(args[2]) {
-			c.ok()
-		}
+		c.setName(args[2])
 	case action == "GETNAME" && c.name == "":
-		c.null()
+		c.output().null()
 	case action == "GETNAME":
-		c.bulk(c.name)
+		c.output().bulk(c.name)
 	case action == "ID":
-		c.integer(c.id)
+		c.output().integer(c.id)
+	case action == "TRACKING":
+		// Accepting it would let the client cache a counter and never hear of a change.
+		c.refuse(api.Refuse(api.BadRequest, "unknown subcommand 'TRACKING' of CLIENT; turn off client-side caching, in rueidis with DisableCache"))
 	default:
 		// Clients probe for features this way on connecting, so it does not count as a refusal.
 		c.server.out = resp.AppendError(c.server.out, api.Refuse(api.BadRequest, "unknown subcommand %.40q of CLIENT", args[1]).Error())
@@ -90,7 +110,7 @@ func client(c *conn, args [][]byte, _ int) {
 
 func selectDB(c *conn, args [][]byte, _ int) {
 	if string(args[1]) == "0" {
-		c.ok()
+		c.output().ok()
 	} else {
 		c.refuse(api.Refuse(api.BadRequest, "DB index is out of range: there is only database 0"))
 	}
@@ -100,7 +120,7 @@ func selectDB(c *conn, args [][]byte, _ int) {
 func describeCommands(c *conn, args [][]byte, _ int) {
 	switch s := c.server; {
 	case len(args) > 1 && upper(args[1]) == "COUNT":
-		c.integer(int64(len(commands)))
+		c.output().integer(int64(len(commands)))
 	case len(args) > 1 && upper(args[1]) == "DOCS":
 		s.out = c.version.AppendMap(s.out, 0)
 	default:
@@ -124,16 +144,17 @@ func config(c *conn, args [][]byte, _ int) {
 	}
 	c.server.out = c.version.AppendMap(c.server.out, len(pairs)/2)
 	for _, word := range pairs {
-		c.bulk(word)
+		c.output().bulk(word)
 	}
 }
 
 func quit(c *conn, _ [][]byte, _ int) {
-	c.ok()
-	c.quitting = true
+	c.output().ok()
+	c.state = closing
 }
 
 func reset(c *conn, _ [][]byte, _ int) {
 	c.txn, c.version, c.name = transaction{}, 2, ""
-	c.server.out = resp.AppendSimple(c.server.out, "RESET")
+	c.logOut()
+	c.output().simple("RESET")
 }

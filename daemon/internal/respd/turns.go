@@ -13,10 +13,11 @@ type turn struct {
 }
 
 // readRoom is where the next read goes.
-func (s *Server) readRoom() []byte { return s.in[len(s.in):][:readBytes] }
+func (s *Server) readRoom() []byte { return s.in[len(s.in):][:roomBytes] }
 
 // schedule gives a connection a turn, with the n bytes just read into readRoom.
 func (s *Server) schedule(c *conn, n int) {
+	c.state = scheduled
 	s.turns = append(s.turns, turn{conn: c, fresh: s.readRoom()[:n]})
 	if s.in = s.in[:len(s.in)+n]; len(s.turns) == groupSize {
 		s.runTurns()
@@ -34,7 +35,7 @@ func (s *Server) runTurns() {
 		}
 	}
 	if s.held > s.limits.HeldBytes {
-		s.shed()
+		s.closeLargest()
 	}
 	clear(s.turns)
 	s.turns, s.in = s.turns[:0], s.in[:0]
@@ -43,8 +44,11 @@ func (s *Server) runTurns() {
 func (s *Server) deliver(turns []turn) {
 	start := 0
 	for _, turn := range turns {
-		if c := turn.conn; !c.closed && c.transmit(s.out[start:turn.end], true) {
-			c.settle()
+		if turn.conn.isOpen() {
+			turn.conn.write(s.out[start:turn.end])
+		}
+		if turn.conn.isOpen() {
+			turn.conn.awaitNext()
 		}
 		start = turn.end
 	}

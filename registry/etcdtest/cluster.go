@@ -1,4 +1,5 @@
-// Package etcdtest runs real etcd members on loopback, inside a test's process.
+// Package etcdtest runs real etcd members on loopback: inside the test's process,
+// or as child processes of the binary that the environment variable TEST_ETCD_BINARY names.
 package etcdtest
 
 import (
@@ -6,7 +7,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -22,52 +22,70 @@ import (
 	"snowflaked/registry"
 )
 
-const readyLimit = 30 * time.Second
+const readyLimit = time.Minute
 
 // Cluster is a running etcd, which stops when the test ends.
 type Cluster struct {
 	t       testing.TB
 	Members []*Member
-}
+	// RootPassword must be set once authentication is on. Client and the operations then log in as root.
+	RootPassword string
 
-// Member is one etcd server. It keeps its ports and its data from one start to the next.
-type Member struct {
-	t      testing.TB
-	Config *embed.Config
-	// Etcd is nil while the member is stopped.
-	Etcd *embed.Etcd
-	gate gate
+	dir       string
+	configure []func(*embed.Config)
+	peers     peerNetwork
 }
 
 // Start runs a cluster and waits for it. Each configure function sees every member's settings first.
 func Start(t testing.TB, members int, configure ...func(*embed.Config)) *Cluster {
 	t.Helper()
-	c, dir := &Cluster{t: t}, t.TempDir()
-	var peers []string
-	for n := range members {
-		config := embed.NewConfig()
-		config.Name, config.Dir = fmt.Sprint("member", n), filepath.Join(dir, fmt.Sprint(n))
-		config.ListenClientUrls, config.ListenPeerUrls = freeURL(t), freeURL(t)
-		config.TickMs, config.ElectionMs, config.EnableGRPCGateway = 20, 300, false
-		if members == 1 {
+	timing := func(config *embed.Config) {
+		if config.TickMs, config.ElectionMs = 20, 300; members == 1 {
 			config.TickMs, config.ElectionMs = 10, 50
 		}
-		config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
-		for _, change := range configure {
-			change(config)
-		}
-		config.AdvertiseClientUrls, config.AdvertisePeerUrls = config.ListenClientUrls, config.ListenPeerUrls
-		peers = append(peers, config.Name+"="+config.ListenPeerUrls[0].String())
-		member := &Member{t: t, Config: config}
-		config.GRPCAdditionalServerOptions = append(config.GRPCAdditionalServerOptions, grpc.ChainUnaryInterceptor(member.gate.pass))
-		c.Members = append(c.Members, member)
 	}
-	for _, member := range c.Members {
-		member.Config.InitialCluster = strings.Join(peers, ",")
+	c := &Cluster{t: t, dir: t.TempDir(), configure: append([]func(*embed.Config){timing}, configure...)}
+	for range members {
+		c.addMember()
 	}
+	c.setMembership(embed.ClusterStateFlagNew, c.Members...)
 	t.Cleanup(c.Stop)
 	c.Start()
 	return c
+}
+
+func (c *Cluster) addMember() *Member {
+	c.t.Helper()
+	config := embed.NewConfig()
+	config.Name = fmt.Sprint("member", len(c.Members))
+	config.Dir = filepath.Join(c.dir, config.Name)
+	config.ListenClientUrls, config.ListenPeerUrls = freeURL(c.t), freeURL(c.t)
+	config.EnableGRPCGateway, config.StrictReconfigCheck = false, false
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+	for _, change := range c.configure {
+		change(config)
+	}
+	config.AdvertiseClientUrls = config.ListenClientUrls
+	config.AdvertisePeerUrls = []url.URL{c.peers.relayTo(c.t, config.ListenPeerUrls[0])}
+	member := &Member{t: c.t, Config: config, peers: &c.peers}
+	if len(config.GRPCAdditionalServerOptions) == 0 { // a test's interceptors need the server in its process
+		member.binary = Binary()
+	}
+	config.GRPCAdditionalServerOptions = append(config.GRPCAdditionalServerOptions,
+		grpc.ChainUnaryInterceptor(member.gate.pass), grpc.ChainStreamInterceptor(member.gate.passStream))
+	c.Members = append(c.Members, member)
+	return member
+}
+
+// setMembership tells members that start with no data who the others are.
+func (c *Cluster) setMembership(state string, members ...*Member) {
+	var peers []string
+	for _, member := range c.Members {
+		peers = append(peers, member.Config.Name+"="+member.peerURL())
+	}
+	for _, member := range members {
+		member.Config.InitialCluster, member.Config.ClusterState = strings.Join(peers, ","), state
+	}
 }
 
 // freeURL picks a port below the range that the kernel hands out by itself,
@@ -96,11 +114,7 @@ func (c *Cluster) Start() {
 		member.Launch()
 	}
 	for _, member := range c.Members {
-		select {
-		case <-member.Etcd.Server.ReadyNotify():
-		case <-time.After(readyLimit):
-			c.t.Fatalf("%s did not become ready", member.Config.Name)
-		}
+		member.awaitReady()
 	}
 }
 
@@ -110,44 +124,6 @@ func (c *Cluster) Stop() {
 		member.Stop()
 	}
 }
-
-// Wipe restarts the cluster with no data.
-func (c *Cluster) Wipe() {
-	c.t.Helper()
-	c.Stop()
-	for _, member := range c.Members {
-		if err := os.RemoveAll(member.Config.Dir); err != nil {
-			c.t.Fatal(err)
-		}
-	}
-	c.Start()
-}
-
-// Launch starts the member if it is stopped, without waiting for a quorum.
-func (m *Member) Launch() {
-	m.t.Helper()
-	if m.Etcd != nil {
-		return
-	}
-	m.gate.open()
-	var err error
-	if m.Etcd, err = embed.StartEtcd(m.Config); err != nil {
-		m.t.Fatal(err)
-	}
-}
-
-// Stop stops the member abruptly: a leader does not hand over first.
-func (m *Member) Stop() {
-	if m.Etcd != nil {
-		m.gate.shut()
-		m.Etcd.Server.HardStop()
-		m.Etcd.Close()
-		m.Etcd = nil
-	}
-}
-
-// URL is where the member serves clients.
-func (m *Member) URL() string { return m.Config.ListenClientUrls[0].String() }
 
 // URLs lists every member's URL.
 func (c *Cluster) URLs() (urls []string) {
@@ -160,12 +136,25 @@ func (c *Cluster) URLs() (urls []string) {
 // Client returns a plain etcd client, for doing what an operator would.
 func (c *Cluster) Client() *clientv3.Client {
 	c.t.Helper()
-	client, err := clientv3.New(clientv3.Config{Endpoints: c.URLs(), Logger: zap.NewNop()})
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	client, err := c.connect(c.URLs()...)
+	must(c.t, err)
 	c.t.Cleanup(func() { _ = client.Close() })
 	return client
+}
+
+func (c *Cluster) connect(urls ...string) (*clientv3.Client, error) {
+	config := clientv3.Config{Endpoints: urls, Logger: zap.NewNop()}
+	if c.RootPassword != "" {
+		config.Username, config.Password, config.DialTimeout = "root", c.RootPassword, readyLimit
+	}
+	return clientv3.New(config)
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // Backend returns the way to an etcd at the given URLs.

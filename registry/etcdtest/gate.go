@@ -3,6 +3,8 @@ package etcdtest
 import (
 	"context"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -15,6 +17,7 @@ type gate struct {
 	inside sync.RWMutex
 	life   context.Context
 	end    context.CancelFunc
+	hung atomic.Bool
 }
 
 func (g *gate) open() {
@@ -28,6 +31,7 @@ func (g *gate) shut() {
 	g.end()
 	g.inside.Lock()
 	defer g.inside.Unlock()
+	g.hung.Store(false)
 	g.end = nil
 }
 
@@ -40,5 +44,40 @@ func (g *gate) pass(ctx context.Context, request any, _ *grpc.UnaryServerInfo, h
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(g.life, cancel)()
-	return handle(ctx, request)
+	if err := g.wait(ctx); err != nil {
+		return nil, err
+	}
+	response, err := handle(ctx, request)
+	if err := g.wait(ctx); err != nil {
+		return nil, err
+	}
+	return response, err
+}
+
+// wait holds a call for as long as the member hangs.
+func (g *gate) wait(ctx context.Context) error {
+	for g.hung.Load() {
+		select {
+		case <-ctx.Done():
+			return status.Error(codes.Unavailable, "the member hung")
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+	return nil
+}
+
+func (g *gate) passStream(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	return handle(server, gatedStream{stream, g})
+}
+
+type gatedStream struct {
+	grpc.ServerStream
+	gate *gate
+}
+
+func (s gatedStream) RecvMsg(message any) error {
+	if err := s.ServerStream.RecvMsg(message); err != nil {
+		return err
+	}
+	return s.gate.wait(s.Context())
 }

@@ -17,7 +17,7 @@ type gate struct {
 	inside sync.RWMutex
 	life   context.Context
 	end    context.CancelFunc
-	hung atomic.Bool
+	hung   atomic.Bool
 }
 
 func (g *gate) open() {

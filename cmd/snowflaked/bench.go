@@ -29,7 +29,7 @@ func defineBench(flags *pflag.FlagSet) action {
 			fmt.Fprintf(os.Stderr, "drawing real IDs beside this host's other clients; %d slot(s) allow %s IDs/s\n", slots, humanize.Comma(int64(limit)))
 		}
 		for _, load := range bench.Cases() {
-			result, err := load.Run(ctx, socket.path, *duration)
+			result, err := load.Run(ctx, socket.options(briefly), *duration)
 			switch {
 			case err != nil:
 			case *asJSON:

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -16,7 +15,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"snowflaked/api"
-	"snowflaked/api/client"
 	"snowflaked/daemon"
 	"snowflaked/registry"
 )
@@ -39,31 +37,6 @@ func stateDirFlag(flags *pflag.FlagSet, into *string) {
 
 func clusterIDFlag(flags *pflag.FlagSet, into *string) {
 	flags.StringVar(into, "cluster-id", "", "exit unless the cluster has this `id`, and never create one")
-}
-
-type socketFlag struct{ path string }
-
-func defineSocket(flags *pflag.FlagSet) *socketFlag {
-	s := &socketFlag{}
-	flags.StringVar(&s.path, "socket", "", "`path` of the daemon's socket (default: "+api.SystemSocket+", else this user's)")
-	return s
-}
-
-func (s *socketFlag) client(patience time.Duration) *client.Client {
-	return client.New(client.Options{Socket: s.path, Patience: patience, Timeout: answerLimit})
-}
-
-func (s *socketFlag) status(ctx context.Context) (api.Status, error) {
-	const limit = 3 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	daemon := s.client(once)
-	defer daemon.Close()
-	status, err := daemon.Status(ctx)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("%w: it did not answer within %s; look at its log, and restart it", client.ErrUnreachable, limit)
-	}
-	return status, err
 }
 
 type layoutFlags struct{ fields, epoch, tick string }

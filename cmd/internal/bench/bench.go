@@ -44,8 +44,9 @@ type Result struct {
 }
 
 // Run draws IDs for the given time.
-func (c Case) Run(ctx context.Context, socket string, duration time.Duration) (Result, error) {
-	daemon := client.New(client.Options{Socket: socket, MaxAge: c.maxAge, Patience: time.Second})
+func (c Case) Run(ctx context.Context, options client.Options, duration time.Duration) (Result, error) {
+	options.MaxAge = c.maxAge
+	daemon := client.New(options)
 	defer daemon.Close()
 	var callers errgroup.Group
 	var drawn atomic.Int64

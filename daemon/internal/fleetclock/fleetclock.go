@@ -1,0 +1,134 @@
+// Package fleetclock compares a host's clock with those of etcd's members and of its peers,
+// so that one wrong clock, wherever it is, makes no counter expire early.
+//
+// The members' clocks are read from their HTTP replies. Up to five hosts have a seat in etcd, and
+// write the time there when another host asks. While the clocks agree, almost nothing is written.
+package fleetclock
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"snowflaked/clockguard"
+	"snowflaked/registry"
+)
+
+// Store is the part of etcd that a Clock uses; *registry.Registry documents it.
+type Store interface {
+	MemberClocks(ctx context.Context) ([]registry.MemberClock, error)
+	ReadClockBoard(ctx context.Context) (registry.ClockBoard, error)
+	AskTime(ctx context.Context) (question int64, err error)
+	AnswerTime(ctx context.Context, seen registry.ClockSeat, answer registry.ClockAnswer) (applied bool, err error)
+	ClearClockSeat(ctx context.Context, seen registry.ClockSeat) error
+	CountHolders(ctx context.Context) (int, error)
+	ListSlots(ctx context.Context) (registry.Snapshot, error)
+}
+
+// Clock is safe for concurrent use.
+type Clock struct {
+	local   clockguard.Clock
+	store   Store // nil in a standalone daemon
+	process string
+
+	estimate atomic.Pointer[estimate]
+	known    chan struct{}
+	// newPeer is set when a host has taken a seat since the last survey.
+	newPeer atomic.Bool
+	// fleetSize spaces out the work of each host, so that the fleet's total stays small.
+	fleetSize atomic.Int64
+}
+
+// New returns a clock that knows nothing until Run has surveyed the others.
+func New(local clockguard.Clock, store Store) *Clock {
+	return &Clock{local: local, store: store, process: rand.Text(), known: make(chan struct{})}
+}
+
+// Standalone returns a clock for which this host's is the only one, and is always right.
+func Standalone(local clockguard.Clock) *Clock {
+	c := New(local, nil)
+	close(c.known)
+	return c
+}
+
+// Bounds returns two Unix times between which the true time lies, to within a second, if at most one clock is wrong.
+// When the other clocks confirm this host's, both are exactly what it reads. Bounds never blocks.
+// known is false until the first survey has ended, and true from then on.
+func (c *Clock) Bounds() (earliestMs, latestMs int64, known bool) {
+	// The estimate is loaded first, so that it is never newer than the reading.
+	estimate := c.estimate.Load()
+	now := c.local.Read()
+	if estimate == nil {
+		return now.WallMs(), now.WallMs(), c.store == nil
+	}
+	earliestMs, latestMs = estimate.bounds(now)
+	return earliestMs, latestMs, true
+}
+
+// Await returns nil once the bounds are known.
+func (c *Clock) Await(ctx context.Context) error {
+	select {
+	case <-c.known:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Offset is how far a host's clock is ahead of the fleet's, in which etcd's members count.
+type Offset struct {
+	Ms int64
+	// Witnesses is how many other clocks were seen. With none, Ms is how far the clock has been stepped.
+	Witnesses int
+}
+
+// Offset returns false until the first survey has ended.
+func (c *Clock) Offset() (offset Offset, known bool) {
+	estimate := c.estimate.Load()
+	if estimate == nil {
+		return Offset{}, c.store == nil
+	}
+	offset.Ms = estimate.offsetMs(c.local.Read())
+	if !estimate.alone() {
+		offset.Witnesses = len(estimate.witnesses)
+	}
+	return offset, true
+}
+
+// Run compares clocks until ctx ends. It writes to etcd, so the daemon must have joined its cluster.
+func (c *Clock) Run(ctx context.Context) {
+	if c.store == nil {
+		return
+	}
+	// The seat is taken before the first question, so that of two hosts that start together, one hears the other.
+	teller := &teller{Clock: c}
+	teller.step(ctx)
+	var loops sync.WaitGroup
+	loops.Go(func() { teller.run(ctx) })
+	loops.Go(func() { (&surveyor{Clock: c}).run(ctx) })
+	loops.Wait()
+}
+
+func (c *Clock) publish(e *estimate) {
+	if c.estimate.Swap(e) == nil {
+		close(c.known)
+	}
+}
+
+// checkInterval is how often a host with nothing to do looks at the other clocks.
+// Up to 1,000 hosts, a fleet of any size does so at most about three times a second.
+func (c *Clock) checkInterval() time.Duration {
+	return min(max(time.Duration(c.fleetSize.Load())*300*time.Millisecond, 5*time.Second), 5*time.Minute)
+}
+
+// pause returns false if ctx has ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,234 @@
+package fleetclock_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/embed"
+
+	"snowflaked/api"
+	"snowflaked/clockguard"
+	"snowflaked/daemon/daemontest"
+	"snowflaked/daemon/internal/fleetclock"
+	"snowflaked/registry"
+	"snowflaked/registry/etcdtest"
+)
+
+const day = 24 * time.Hour
+
+// site is a real etcd whose clock is shown wrong, or hidden.
+type site struct {
+	*registry.Registry
+	t       *testing.T
+	wrongBy time.Duration
+	hidden  bool
+}
+
+func newSite(t *testing.T, members int) *site {
+	t.Helper()
+	etcd := etcdtest.Start(t, members, func(config *embed.Config) { config.UnsafeNoFsync = true })
+	return &site{Registry: etcd.Registry(), t: t}
+}
+
+func (s *site) MemberClocks(ctx context.Context) ([]registry.MemberClock, error) {
+	if s.hidden {
+		return nil, nil
+	}
+	clocks, err := s.Registry.MemberClocks(ctx)
+	if len(clocks) > 0 {
+		clocks[0].Date = clocks[0].Date.Add(s.wrongBy)
+	}
+	return clocks, err
+}
+
+type host struct {
+	*fleetclock.Clock
+	t    *testing.T
+	base clockguard.Clock
+	skew atomic.Int64
+	stop func()
+}
+
+func (h *host) Read() clockguard.Reading {
+	now := h.base.Read()
+	now.WallNs += h.skew.Load()
+	return now
+}
+
+// start returns once the host's bounds are known.
+func (s *site) start(wrongBy time.Duration) *host {
+	s.t.Helper()
+	h := &host{t: s.t, base: clockguard.SystemClock()}
+	h.skew.Store(int64(wrongBy))
+	h.Clock = fleetclock.New(h, s)
+	if _, _, known := h.Bounds(); known {
+		s.t.Fatal("the bounds are known before any survey")
+	}
+	ctx, cancel := context.WithTimeout(s.t.Context(), 5*time.Minute)
+	var running sync.WaitGroup
+	running.Go(func() { h.Run(ctx) })
+	h.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	s.t.Cleanup(h.stop)
+	if err := h.Await(ctx); err != nil {
+		s.t.Fatal(err)
+	}
+	return h
+}
+
+func (h *host) expectSafe() {
+	h.t.Helper()
+	beforeMs := time.Now().UnixMilli()
+	earliestMs, latestMs, known := h.Bounds()
+	if !known || earliestMs > time.Now().UnixMilli()+1000 || latestMs < beforeMs-1000 {
+		h.t.Fatalf("the bounds are %+d and %+d ms from the true time (known: %t)", earliestMs-beforeMs, latestMs-beforeMs, known)
+	}
+}
+
+// awaitExact waits until the host's clock is confirmed. Its bounds must be safe all along.
+func (h *host) awaitExact() {
+	h.t.Helper()
+	daemontest.Eventually(h.t, "exact bounds", func() error {
+		h.expectSafe()
+		beforeMs := h.Read().WallMs()
+		if earliestMs, latestMs, _ := h.Bounds(); earliestMs != latestMs || earliestMs < beforeMs || earliestMs > h.Read().WallMs() {
+			return fmt.Errorf("they are %+d and %+d ms from its clock", earliestMs-beforeMs, latestMs-beforeMs)
+		}
+		return nil
+	})
+}
+
+func (h *host) awaitOffset(want time.Duration, witnesses int) {
+	h.t.Helper()
+	daemontest.Eventually(h.t, "the offset", func() error {
+		if got, _ := h.Offset(); (time.Duration(got.Ms)*time.Millisecond-want).Abs() > time.Second || got.Witnesses < witnesses {
+			return fmt.Errorf("it is %+v, want %v by %d witnesses", got, want, witnesses)
+		}
+		return nil
+	})
+}
+
+func TestLoneHostIsCheckedByEtcd(t *testing.T) {
+	t.Parallel()
+	host := newSite(t, 1).start(day)
+	for _, wrongBy := range []time.Duration{day, -day, 3 * time.Second} {
+		host.skew.Store(int64(wrongBy))
+		host.expectSafe()
+		host.awaitOffset(wrongBy, 1)
+		host.expectSafe()
+	}
+	host.skew.Store(0)
+	host.awaitExact()
+}
+
+func TestPeersOutvoteAWrongEtcd(t *testing.T) {
+	t.Parallel()
+	etcd := newSite(t, 1)
+	etcd.wrongBy = day
+	first := etcd.start(0)
+	first.expectSafe()
+	etcd.start(0).awaitExact()
+	first.awaitExact()
+}
+
+func TestPeersOutvoteAHostThatSharesEtcdsWrongClock(t *testing.T) {
+	t.Parallel()
+	etcd := newSite(t, 1)
+	etcd.wrongBy = day
+	sharer := etcd.start(day)
+	peers := []*host{etcd.start(0), etcd.start(0), etcd.start(0)}
+	sharer.awaitOffset(day, 4)
+	sharer.expectSafe()
+	peers[0].awaitOffset(0, 4)
+	peers[0].awaitExact()
+}
+
+func TestPeersCheckEachOtherWhenEtcdsClockIsHidden(t *testing.T) {
+	t.Parallel()
+	etcd := newSite(t, 1)
+	etcd.hidden = true
+	good := etcd.start(0)
+	good.awaitExact()
+	slow := etcd.start(-day)
+	slow.awaitOffset(-day, 1)
+	good.awaitOffset(day, 1)
+	slow.expectSafe()
+	good.expectSafe()
+
+	etcd.start(0).awaitExact()
+	good.awaitExact()
+	slow.awaitOffset(-day, 2)
+	slow.expectSafe()
+}
+
+func TestHostsBeyondTheSeatsAreAnsweredAndDeadSeatsAreCleared(t *testing.T) {
+	t.Parallel()
+	etcd := newSite(t, 1)
+	etcd.hidden = true
+	for number := range registry.ClockSeats {
+		dead := registry.ClockAnswer{Process: fmt.Sprint("dead", number), Clock: time.Now().Add(day), After: 1 << 40}
+		if _, err := etcd.AnswerTime(t.Context(), registry.ClockSeat{Number: number}, dead); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for range registry.ClockSeats + 1 {
+		etcd.start(0).expectSafe()
+	}
+	fast := etcd.start(day)
+	fast.awaitOffset(day, registry.ClockSeats-1)
+	fast.expectSafe()
+}
+
+func TestMembersOutvoteOneOfThemAndAHost(t *testing.T) {
+	t.Parallel()
+	etcd := newSite(t, 3)
+	etcd.wrongBy = -day
+	etcd.start(0).awaitExact()
+	etcd.start(0).awaitExact()
+	fast := etcd.start(0)
+	fast.skew.Store(int64(time.Minute))
+	fast.expectSafe()
+	fast.awaitOffset(time.Minute, 3)
+}
+
+func TestMarksOfOlderDaemonsAreTheLastResort(t *testing.T) {
+	t.Parallel()
+	etcd, ctx := newSite(t, 1), t.Context()
+	etcd.hidden = true
+	lease, err := etcd.Grant(ctx, time.Hour)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = etcd.WriteSlot(ctx, registry.SlotWrite{
+		Cluster: registry.ClusterView{Cluster: registry.Cluster{Layout: api.DefaultLayout()}},
+		Mark:    registry.Mark{Until: time.Now().Add(time.Hour), Token: "old", Clock: time.Now()},
+		Holder:  &registry.Holder{Process: "old"}, Lease: lease,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, wrongBy := range []time.Duration{day, -day} {
+		host := etcd.start(wrongBy)
+		host.expectSafe()
+		host.stop()
+	}
+	etcd.start(0).awaitExact()
+}
+
+func TestStandaloneClockIsAlwaysBelieved(t *testing.T) {
+	t.Parallel()
+	h := &host{base: clockguard.SystemClock()}
+	clock := fleetclock.Standalone(h)
+	h.skew.Store(int64(day))
+	beforeMs := h.Read().WallMs()
+	earliestMs, latestMs, known := clock.Bounds()
+	if err := clock.Await(t.Context()); err != nil || !known || earliestMs != latestMs || earliestMs < beforeMs {
+		t.Errorf("the bounds are %d and %d at %d (known: %t, %v)", earliestMs, latestMs, beforeMs, known, err)
+	}
+}

@@ -1,0 +1,118 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// ClockSeats is how many hosts tell the time to the others. It is fixed, so that the cost does not grow with the fleet.
+const ClockSeats = 5
+
+// ClockAnswer is a reading of the clock of a host that tells the time.
+type ClockAnswer struct {
+	Process string    `json:"process"`
+	Clock   time.Time `json:"clock"`
+	// After is the revision of a question that the host had seen before it read its clock.
+	After int64 `json:"after"`
+}
+
+// ClockSeat is the key of one host that tells the time, as it was read.
+type ClockSeat struct {
+	ClockAnswer
+	Number  int
+	Version Version
+}
+
+// Answers reports whether the clock was read after the question with that revision was stored.
+func (s ClockSeat) Answers(question int64) bool {
+	return s.After >= question && s.Version.Revision > question
+}
+
+// ClockBoard is the latest question for the time, and the latest answers.
+type ClockBoard struct {
+	Question int64 // its revision
+	Seats    [ClockSeats]ClockSeat
+}
+
+func (r *Registry) clockQuestionKey() string { return r.prefix + "clocks/question" }
+
+func (r *Registry) clockSeatKey(number int) string {
+	return r.prefix + "clocks/" + strconv.Itoa(number)
+}
+
+// ReadClockBoard reads the question and every seat.
+func (r *Registry) ReadClockBoard(ctx context.Context) (board ClockBoard, err error) {
+	found, err := r.read(ctx, clientv3.OpGet(r.prefix+"clocks/", clientv3.WithPrefix()))
+	if err != nil {
+		return board, err
+	}
+	versions := map[string]Version{}
+	for n, kv := range found[0] {
+		versions[string(kv.Key)] = versionOf(found[0][n:])
+	}
+	board.Question = versions[r.clockQuestionKey()].Revision
+	for number := range board.Seats {
+		seat := ClockSeat{Number: number, Version: versions[r.clockSeatKey(number)]}
+		_ = json.Unmarshal([]byte(seat.Version.Value), &seat.ClockAnswer) // an unreadable seat never answers, and is cleared
+		board.Seats[number] = seat
+	}
+	return board, nil
+}
+
+// AskTime asks the seated hosts to read their clocks, and returns the revision of the question.
+func (r *Registry) AskTime(ctx context.Context) (question int64, err error) {
+	response, err := r.txn(ctx, nil, []clientv3.Op{clientv3.OpPut(r.clockQuestionKey(), "{}")}, nil)
+	if err != nil {
+		return 0, err
+	}
+	return response.Header.Revision, nil
+}
+
+// AnswerTime takes or keeps a seat, unless it has changed since it was seen.
+func (r *Registry) AnswerTime(ctx context.Context, seen ClockSeat, answer ClockAnswer) (applied bool, err error) {
+	text, err := json.Marshal(answer)
+	if err != nil {
+		return false, err
+	}
+	return r.changeClockSeat(ctx, seen, clientv3.OpPut(r.clockSeatKey(seen.Number), string(text)))
+}
+
+// ClearClockSeat frees a seat, unless it has changed since it was seen.
+func (r *Registry) ClearClockSeat(ctx context.Context, seen ClockSeat) error {
+	_, err := r.changeClockSeat(ctx, seen, clientv3.OpDelete(r.clockSeatKey(seen.Number)))
+	return err
+}
+
+func (r *Registry) changeClockSeat(ctx context.Context, seen ClockSeat, change clientv3.Op) (applied bool, err error) {
+	response, err := r.txn(ctx, unchanged(r.clockSeatKey(seen.Number), seen.Version), []clientv3.Op{change}, nil)
+	return err == nil && response.Succeeded, err
+}
+
+// SeatOf finds the seat of a process. The empty process finds a free seat.
+func (b ClockBoard) SeatOf(process string) (seat ClockSeat, found bool) {
+	n := slices.IndexFunc(b.Seats[:], func(s ClockSeat) bool {
+		return s.Process == process && s.Version.Exists() == (process != "")
+	})
+	if n < 0 {
+		return seat, false
+	}
+	return b.Seats[n], true
+}
+
+// CountHolders counts the slots that are live or held, without reading them.
+func (r *Registry) CountHolders(ctx context.Context) (int, error) {
+	count := clientv3.OpGet(r.prefix+"slots/", clientv3.WithPrefix(), clientv3.WithCountOnly())
+	response, err := r.txn(ctx, nil, []clientv3.Op{count}, nil)
+	if err != nil {
+		return 0, err
+	}
+	return int(response.Responses[0].GetResponseRange().GetCount()), nil
+}
+
+// Standalone reports whether etcd runs inside this process, so that there is no other clock to compare with.
+func (r *Registry) Standalone() bool { return r.backend.Embedded }

@@ -31,6 +31,8 @@ type Status struct {
 	ReserveMs     int64       `json:"reserve_ms"` // the longest reservation that the daemon takes
 	Etcd          *EtcdStatus `json:"etcd"`       // nil until etcd has been asked
 	Frozen        *Freeze     `json:"frozen,omitempty"`
+	// ClockOffsetMs is how far the host's clock is ahead of the fleet's, or nil until they have been compared.
+	ClockOffsetMs *int64 `json:"clock_offset_ms,omitempty"`
 }
 
 // SlotList returns the slots as text, such as "0/3 0/7".
@@ -58,25 +60,3 @@ type EtcdStatus struct {
 	QuotaBytes int64  `json:"quota_bytes"`
 	Compacted  bool   `json:"compacted"` // whether its history has ever been compacted
 }
-
-// SlotInfo describes a slot that is in use: live, held by an operator, or only reserved.
-type SlotInfo struct {
-	Slot
-	Host    string     `json:"host"`
-	Live    bool       `json:"live"` // a daemon holds its lease
-	Held    bool       `json:"held"` // fenced off with the hold command
-	Until   *time.Time `json:"until"`
-	Since   *time.Time `json:"since,omitempty"`
-	PID     int        `json:"pid,omitempty"`
-	Version string     `json:"version,omitempty"`
-	Note    string     `json:"note,omitempty"`
-}
-
-// Fleet is a cluster's slot allocation.
-type Fleet struct {
-	Layout Layout     `json:"layout"`
-	Slots  []SlotInfo `json:"slots"`
-}
-
-// Free is the number of slots that a daemon could take now.
-func (f Fleet) Free() int { return f.Layout.Datacenters()*f.Layout.Workers() - len(f.Slots) }

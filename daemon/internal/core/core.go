@@ -15,6 +15,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/clockguard"
 	"snowflaked/daemon/internal/counter"
+	"snowflaked/daemon/internal/fleetclock"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
 	"snowflaked/daemon/internal/quota"
@@ -50,6 +51,7 @@ type Core struct {
 	Issuer    *issuer.Issuer
 	Counters  *counter.Engine
 	Sequences *sequence.Set
+	Clock     *fleetclock.Clock
 
 	config    Config
 	state     *clockguard.State
@@ -74,6 +76,7 @@ func New(config Config) (*Core, error) {
 		Version: config.Version, config: config, state: state, watch: clockguard.NewWatch(config.Clock), quota: quota.New(config.Registry),
 		stepped: make(chan struct{}, 1), attempted: make(chan struct{}), listings: make(chan struct{}, maxListings),
 	}
+	c.Clock = newFleetClock(config)
 	c.Issuer = issuer.New(issuer.Config{Watch: c.watch, State: state, MaxClockWait: config.MaxClockWait, Rand: newRand(), Stepped: c.noteStep})
 	host, _ := os.Hostname() // only for people to read
 	c.keeper, err = keeper.New(keeper.Config{
@@ -114,7 +117,7 @@ func (c *Core) noteStep() {
 func (c *Core) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	var workers sync.WaitGroup
-	for _, work := range []func(context.Context){c.Issuer.Run, c.state.KeepFlushed, c.Counters.Run, c.keepHouse} {
+	for _, work := range []func(context.Context){c.Issuer.Run, c.state.KeepFlushed, c.Counters.Run, c.keepHouse, c.keepInTouch} {
 		workers.Go(func() { work(ctx) })
 	}
 	err := c.keepSlots(ctx)

@@ -48,11 +48,10 @@ func (c *Core) Listing(ctx context.Context, read func() error) error {
 // Fleet reads the slot allocation from etcd.
 func (c *Core) Fleet(ctx context.Context) (fleet api.Fleet, err error) {
 	err = c.Listing(ctx, func() error {
-		snapshot, err := c.config.Registry.ListSlots(ctx)
-		if err != nil {
+		now := time.UnixMilli(c.config.Clock.Read().WallMs())
+		if fleet, err = c.config.Registry.ReadFleet(ctx, now); err != nil {
 			return api.Refuse(api.Unavailable, "%v", err)
 		}
-		fleet = snapshot.Fleet(time.UnixMilli(c.config.Clock.Read().WallMs()))
 		return nil
 	})
 	return fleet, err

@@ -39,7 +39,9 @@ func (c *Core) Status() api.Status {
 	}
 	status.ReservedUntil, status.LastIssued = timeOrNil(reservedMs), timeOrNil(issuing.LastIssuedMs)
 
-	warnings := []string{keeping.Warning, quota.Warning(status.Etcd)}
+	var clockWarning string
+	status.ClockOffsetMs, clockWarning = c.clockStatus()
+	warnings := []string{keeping.Warning, clockWarning, quota.Warning(status.Etcd)}
 	if stalled, _ := c.state.Health(); stalled {
 		warnings = append(warnings, "flushes of the state file are stalled, so a power cut could lose the order of IDs; check its disk")
 	}

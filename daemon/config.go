@@ -8,10 +8,13 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/hashicorp/go-hclog"
 
+	"snowflaked/api"
 	"snowflaked/clockguard"
 	"snowflaked/daemon/internal/keeper"
 	"snowflaked/registry"
@@ -46,6 +49,8 @@ type Config struct {
 	Version      string
 	Log          hclog.Logger
 
+	// HostName is the name that slots and whois show: the system's unless set.
+	HostName string
 	// Clock is the host's unless set.
 	Clock clockguard.Clock
 	// WrapDisk, if set, stands between the daemon and its state directory.
@@ -54,6 +59,8 @@ type Config struct {
 
 // Check returns an error that names the first setting out of range.
 func (c Config) Check() error {
+	const maxHostName = 253 // as in DNS
+	hostName := strings.TrimSpace(c.HostName)
 	switch {
 	case c.Slots < 1 || c.Slots > MaxSlots:
 		return fmt.Errorf("--slots must be from 1 to %d", MaxSlots)
@@ -63,6 +70,8 @@ func (c Config) Check() error {
 		return errors.New("--reserve must be from 1s to 168h")
 	case c.MaxClockWait < 0 || c.MaxClockWait > time.Minute:
 		return errors.New("--max-clock-wait must be from 0 to 1m")
+	case len(hostName) > maxHostName || !utf8.ValidString(hostName) || api.Printable(hostName) != hostName:
+		return fmt.Errorf("--host-name must be printable text of at most %d bytes", maxHostName)
 	case c.StateDir == "":
 		return errors.New("this user has no home directory to keep the state in; set --state-dir")
 	}

@@ -59,6 +59,7 @@ func defineServe(flags *pflag.FlagSet) action {
 	flags.DurationVar(&config.Reserve, "reserve", 0, "how far ahead to reserve time, and so how long an etcd outage may last (default 10m; 2m if no other slot is allowed)")
 	flags.DurationVar(&config.LeaseTTL, "lease-ttl", daemon.DefaultLeaseTTL, "how long a silent daemon counts as alive")
 	flags.DurationVar(&config.MaxClockWait, "max-clock-wait", daemon.DefaultMaxClockWait, "the largest step back of the clock to wait out rather than refuse")
+	flags.StringVar(&config.HostName, "host-name", "", "`name` that slots and whois show for this host (default: the system's)")
 	stateDirFlag(flags, &config.StateDir)
 	flags.StringVar(&config.Sockets.IDs, "socket", "", "`path` of the socket (default: in a directory private to this user)")
 	flags.StringVar(&config.Sockets.HTTP, "http-socket", "", "`path` of the HTTP socket (default: http.sock beside the socket)")

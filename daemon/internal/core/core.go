@@ -6,7 +6,6 @@ import (
 	cryptorand "crypto/rand"
 	"errors"
 	"math/rand/v2"
-	"os"
 	"sync"
 	"time"
 
@@ -38,6 +37,7 @@ type Config struct {
 	Disk         clockguard.Disk
 	Clock        clockguard.Clock
 	MaxClockWait time.Duration
+	HostName     string
 	Version      string
 	Log          hclog.Logger
 }
@@ -78,10 +78,9 @@ func New(config Config) (*Core, error) {
 	}
 	c.Clock = newFleetClock(config)
 	c.Issuer = issuer.New(issuer.Config{Watch: c.watch, State: state, MaxClockWait: config.MaxClockWait, Rand: newRand(), Stepped: c.noteStep})
-	host, _ := os.Hostname() // only for people to read
 	c.keeper, err = keeper.New(keeper.Config{
 		Settings: config.Settings, Store: config.Registry, State: state, Watch: c.watch, Issuer: c.Issuer, Rand: newRand(),
-		Log: config.Log, Self: registry.Holder{Host: host, PID: os.Getpid(), Version: config.Version},
+		Log: config.Log, Self: config.self(),
 	})
 	if err != nil {
 		return nil, err

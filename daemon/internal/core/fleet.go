@@ -1,16 +1,26 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/fleetclock"
+	"snowflaked/registry"
 )
 
 // joinCheckInterval delays the work that must wait for the keeper's first success.
 const joinCheckInterval = 20 * time.Millisecond
+
+// self is how the daemon is shown to people. Nothing depends on its being unique.
+func (c Config) self() registry.Holder {
+	system, _ := os.Hostname()
+	return registry.Holder{Host: cmp.Or(strings.TrimSpace(c.HostName), system), PID: os.Getpid(), Version: c.Version}
+}
 
 func newFleetClock(config Config) *fleetclock.Clock {
 	if config.Registry.Standalone() {

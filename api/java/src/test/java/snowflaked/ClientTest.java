@@ -1,0 +1,166 @@
+package snowflaked;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTimeoutPreemptively;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.Arrays;
+import java.util.List;
+import java.util.OptionalLong;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+import snowflaked.testing.Daemon;
+import snowflaked.testing.Load;
+import snowflaked.testing.Server;
+
+/** The client against the real daemon, on its Unix socket. */
+class ClientTest {
+    private static Daemon daemon;
+    private static Snowflaked client;
+
+    @BeforeAll
+    static void start(@TempDir Path directory) throws Exception {
+        daemon = Daemon.startIn(directory, "--slots", "2");
+        client = daemon.client().build();
+    }
+
+    @AfterAll
+    static void stop() {
+        client.close();
+        daemon.close();
+    }
+
+    @ParameterizedTest
+    @ValueSource(ints = {0, 50})
+    void singleIdsAndBatchesIncrease(int maxAgeMillis) {
+        try (var drawing = daemon.client().maxAge(Duration.ofMillis(maxAgeMillis)).build()) {
+            long last = 0;
+            for (int count : new int[] {0, 1, 256, 257, 2 * Snowflaked.MAX_BATCH + 1}) {
+                long[] ids = drawing.nextIds(count);
+                assertEquals(count, ids.length);
+                for (long id : LongStream.concat(Arrays.stream(ids), LongStream.of(drawing.nextId())).toArray()) {
+                    assertTrue(id > last);
+                    last = id;
+                }
+            }
+            assertTrue(client.nextId() > last);
+        }
+    }
+
+    @Test
+    void counters() {
+        String name = "订单 a\r\nDEL b 🙂";
+        assertEquals(OptionalLong.empty(), client.get(name));
+        assertEquals(1, client.increment(name));
+        assertEquals(-4, client.incrementBy(name, -5));
+        client.set(name, Long.MAX_VALUE, Instant.now().plusSeconds(3600));
+        assertEquals("ERR", assertThrows(RefusalException.class, () -> client.increment(name)).code());
+        assertEquals(OptionalLong.of(Long.MAX_VALUE), client.get(name));
+        assertTrue(client.expireAt(name, Instant.now().minusSeconds(60)));
+        assertFalse(client.expireAt(name, Instant.now()));
+        client.set(name, 3);
+        assertTrue(client.delete(name));
+        assertFalse(client.delete(name));
+    }
+
+    @Test
+    void sequences() {
+        assertEquals(1, client.nextSequence("tickets"));
+        assertArrayEquals(new long[] {2, 3, 4}, client.nextSequence("tickets", 3));
+        client.setSequenceFloor("tickets", 5_000_000);
+        assertTrue(client.nextSequence("tickets") > 5_000_000);
+        assertEquals(Snowflaked.MAX_BATCH, client.nextSequence("tickets", Snowflaked.MAX_BATCH).length);
+        assertEquals("ERR", assertThrows(RefusalException.class, () -> client.nextSequence("tickets", 0)).code());
+    }
+
+    @Test
+    void refusesBadArguments() {
+        assertEquals(1, client.increment("é".repeat(256)));
+        assertThrows(IllegalArgumentException.class, () -> client.increment("é".repeat(257)));
+        assertThrows(IllegalArgumentException.class, () -> client.increment("🙂".substring(1)));
+        assertThrows(IllegalArgumentException.class, () -> client.nextIds(-1));
+    }
+
+    @ParameterizedTest
+    @ValueSource(ints = {0, 50})
+    void idsRideOutARestartAndACrash(int maxAgeMillis) throws Exception {
+        try (var drawing = daemon.client().maxAge(Duration.ofMillis(maxAgeMillis)).build()) {
+            Load.through(daemon::restart, drawing::nextId);
+            Load.through(daemon::crashAndRestart, drawing::nextId);
+        }
+    }
+
+    @Test
+    void aSequenceRidesOutACrash() throws Exception {
+        Load.through(daemon::crashAndRestart, () -> client.nextSequence("crash"));
+    }
+
+    @Test
+    void aCounterIsExactThroughACrashButForUncertainWrites() throws Exception {
+        AtomicInteger uncertain = new AtomicInteger();
+        int answered = Load.through(daemon::crashAndRestart, () -> {
+            try {
+                return client.increment("crash");
+            } catch (RefusalException e) {
+                assertTrue(e.mayHaveBeenApplied(), e.getMessage());
+                uncertain.incrementAndGet();
+                return null;
+            }
+        }).size();
+        long value = client.get("crash").orElseThrow();
+        assertTrue(answered <= value && value <= answered + uncertain.get(), answered + " " + value + " " + uncertain);
+    }
+
+    @Test
+    void aWriteOnAConnectionFromBeforeARestartIsNotInDoubt() throws Exception {
+        assertEquals(1, client.increment("idle"));
+        daemon.crashAndRestart();
+        assertEquals(2, client.increment("idle"));
+    }
+
+    @Test
+    void aHungDaemonIsAnError() throws Exception {
+        Duration patience = Duration.ofSeconds(1);
+        try (var connected = daemon.client().patience(patience).build();
+             var ahead = daemon.client().patience(patience).maxAge(patience).build()) {
+            connected.nextId();
+            daemon.signal("STOP");
+            assertTimeoutPreemptively(Duration.ofSeconds(20), () -> {
+                assertThrows(UnreachableException.class, connected::nextId);
+                assertThrows(UnreachableException.class, ahead::nextId);
+                assertTrue(assertThrows(RefusalException.class, () -> connected.increment("hung")).mayHaveBeenApplied());
+            });
+        } finally {
+            daemon.signal("CONT");
+        }
+    }
+
+    @Test
+    void needsNothingButTheJdk(@TempDir Path directory) throws Exception {
+        Path program = Files.writeString(directory.resolve("Main.java"), """
+            class Main {
+                public static void main(String[] arguments) {
+                    System.out.print(snowflaked.Snowflaked.create().nextId());
+                }
+            }
+            """);
+        long before = client.nextId();
+        String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
+        String id = Server.run(List.of(
+            "env", "-i", "SNOWFLAKED_SOCKET=" + daemon.socket(), java, "-cp", "target/classes", program.toString()));
+        assertTrue(Long.parseLong(id) > before);
+    }
+}

@@ -16,6 +16,7 @@ import (
 // load is a closed loop of clients on one thread, which leaves the other cores to the server.
 type load struct {
 	socket       string
+	port         int // on loopback, in place of socket
 	conns, depth int
 	request      string
 	replyLines   int
@@ -44,10 +45,14 @@ func (l load) run(b *testing.B, length time.Duration) measured {
 	pipeline, buffer := bytes.Repeat(resp.AppendRequest(nil, strings.Fields(l.request)...), l.depth), make([]byte, 1<<20)
 	poller, conns := check(unix.EpollCreate1(unix.EPOLL_CLOEXEC)), make([]loadConn, l.conns)
 	defer unix.Close(poller)
+	family, address := unix.AF_UNIX, unix.Sockaddr(&unix.SockaddrUnix{Name: l.socket})
+	if l.port != 0 {
+		family, address = unix.AF_INET, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: l.port}
+	}
 	for n := range conns {
-		fd := check(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
+		fd := check(unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
 		defer unix.Close(fd)
-		must(b, unix.Connect(fd, &unix.SockaddrUnix{Name: l.socket}))
+		must(b, unix.Connect(fd, address))
 		if conns[n].fd = fd; l.greeting != "" {
 			check(unix.Write(fd, []byte(l.greeting+"\r\n")))
 			check(unix.Read(fd, buffer))

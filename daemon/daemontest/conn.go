@@ -11,9 +11,15 @@ import (
 	"snowflaked/api/resp"
 )
 
+// Stream is a Unix, TCP or TLS connection.
+type Stream interface {
+	net.Conn
+	CloseWrite() error
+}
+
 // Conn is a bare RESP2 connection. Its methods end the test if the connection fails.
 type Conn struct {
-	*net.UnixConn
+	Stream
 	In *bufio.Reader
 	t  testing.TB
 }
@@ -25,8 +31,12 @@ func Dial(t testing.TB, socket string) *Conn {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return newConn(t, conn)
+}
+
+func newConn(t testing.TB, conn Stream) *Conn {
 	t.Cleanup(func() { _ = conn.Close() })
-	return &Conn{UnixConn: conn, In: bufio.NewReader(conn), t: t}
+	return &Conn{Stream: conn, In: bufio.NewReader(conn), t: t}
 }
 
 // Dial connects to the host's daemon.

@@ -20,24 +20,38 @@ func httpSocket(host *daemontest.Host) string {
 	return filepath.Join(filepath.Dir(host.Socket()), "http.sock")
 }
 
-// getter returns a function that fetches a path and gives the status code and the body.
-func getter(t testing.TB, network, address string) func(path string) (int, string) {
+// fetcher returns a function that requests a path and gives the status code and the body.
+func fetcher(t testing.TB, network, address, method, login, body string) func(path string) (int, string) {
 	t.Helper()
 	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, address)
 	}}
 	t.Cleanup(transport.CloseIdleConnections)
 	return func(path string) (int, string) {
-		response, err := (&http.Client{Transport: transport}).Get("http://localhost" + path)
+		request, err := http.NewRequest(method, "http://"+login+"localhost"+path, strings.NewReader(body))
+		must(t, err)
+		response, err := (&http.Client{Transport: transport}).Do(request)
 		must(t, err)
 		defer response.Body.Close()
-		body, err := io.ReadAll(response.Body)
+		text, err := io.ReadAll(response.Body)
 		must(t, err)
-		if strings.HasPrefix(path, "/v1/id") && response.StatusCode == http.StatusOK && response.Header.Get("Cache-Control") != "no-store" {
+		if strings.HasPrefix(path, "/v1/") && response.StatusCode == http.StatusOK && response.Header.Get("Cache-Control") != "no-store" {
 			t.Errorf("%s can be cached", path)
 		}
-		return response.StatusCode, string(body)
+		if response.StatusCode == http.StatusUnauthorized && !strings.HasPrefix(response.Header.Get("WWW-Authenticate"), "Basic ") {
+			t.Errorf("%s does not ask for a password", path)
+		}
+		return response.StatusCode, string(text)
 	}
+}
+
+func getter(t testing.TB, network, address string) func(path string) (int, string) {
+	return fetcher(t, network, address, http.MethodGet, "", "")
+}
+
+// poster takes a login as a URL has it: "user:password@", or "".
+func poster(t testing.TB, host *daemontest.Host, login, body string) func(path string) (int, string) {
+	return fetcher(t, "unix", httpSocket(host), http.MethodPost, login, body)
 }
 
 func expectHTTP(t *testing.T, get func(string) (int, string), path string, code int, parts ...string) {
@@ -79,6 +93,29 @@ func TestHTTPServesIDsAsStringsAndRefusalsAs503(t *testing.T) {
 	converse(t, host.Dial(), "INCR n => :1")
 	expectHTTP(t, get, "/metrics", 200, "\nsnowflaked_ids_issued_total 10004\n", `snowflaked_refusals_total{code="CLOCKBEHIND"} 2`,
 		`snowflaked_state{state="refusing"} 1`, "\nsnowflaked_counter_commits_total 1\n", "\nsnowflaked_slots 1\n", "snowflaked_full_ticks_total")
+}
+
+func TestHTTPCountsAndDrawsFromSequences(t *testing.T) {
+	t.Parallel()
+	host := daemontest.New(t).Start()
+	post := poster(t, host, "", "")
+	expectHTTP(t, post, "/v1/counters/a%2Fb%20c/incr", 200, `{"value":"1"}`)
+	expectHTTP(t, post, "/v1/counters/a%2Fb%20c/incr?by=-3", 200, `{"value":"-2"}`)
+	expectHTTP(t, post, "/v1/counters/big/incr?by=9223372036854775807", 200, `{"value":"9223372036854775807"}`)
+	expectHTTP(t, post, "/v1/counters/big/incr", 400, "overflow")
+	expectHTTP(t, poster(t, host, "", "{}"), "/v1/sequences/s/next", 200, `{"numbers":["1"]}`)
+	expectHTTP(t, post, "/v1/sequences/s/next?n=3", 200, `{"numbers":["2","3","4"]}`)
+	for _, path := range []string{
+		"counters/n/incr?by=1.5", "counters/n/incr?by=", "counters/n/incr?n=5", "counters/n/incr?by=5;", "counters/n/incr?by=1&by=2",
+		"sequences/s/next?n=0", "sequences/s/next?n=100001", "sequences/" + strings.Repeat("x", 513) + "/next",
+	} {
+		expectHTTP(t, post, "/v1/"+path, 400, `"ERR"`)
+	}
+	expectHTTP(t, poster(t, host, "", "by=5"), "/v1/counters/n/incr", 400, "takes no body")
+	expectHTTP(t, getter(t, "unix", httpSocket(host)), "/v1/counters/n/incr", 405, "Not Allowed")
+	converse(t, host.Dial(), `
+		MGET "a/b c" n => ["-2" nil]
+		NEXTSEQ s => :5`)
 }
 
 func TestTheTCPPortServesOnlyMetricsAndHealth(t *testing.T) {

@@ -165,6 +165,7 @@ func TestConnectTimeCommandsAndMistakes(t *testing.T) {
 		CLIENT GETNAME => "me"
 		CLIENT SETINFO lib-name x => +OK
 		CLIENT TRACKING on => -ERR unknown subcommand...
+		EVAL "return 1" 0 => -ERR unknown command "EVAL"; snowflaked runs no scripts, so use MULTI...
 		COMMAND DOCS => []
 		CONFIG GET save nothing => ["save" ""]
 		INFO server => "# Server\r\nredis_version:7.0.0\r\nredis_mode:standalone\r\nloading:0...
@@ -235,6 +236,27 @@ func TestAHealthyDaemonIsQuietAndDescribesItself(t *testing.T) {
 	if again, _ := status.Layout.Decode(host.Start().AwaitID()); again.Slot != parts.Slot || again.ID <= id {
 		t.Errorf("after a restart: %+v, following %+v", again, parts)
 	}
+}
+
+func TestTheOrderOfAClientThatHangsUpIsDropped(t *testing.T) {
+	t.Parallel()
+	host := withUsers(t, teams)
+	host.Config.Layout = layoutOf(t, "sonyflake") // so slow that the order takes seconds
+	get := getter(t, "unix", httpSocket(host.Start()))
+	for _, dial := range []func() *daemontest.Conn{host.Dial, func() *daemontest.Conn { return daemontest.DialTCP(t, host.Log.TCPAddress(t), nil) }} {
+		conn := dial()
+		converse(t, conn, "AUTH ops ops-secret => +OK")
+		conn.Send("NEXTID 100000\n")
+		must(t, conn.Close())
+		daemontest.Eventually(t, "the connection to go", func() error {
+			if _, metrics := get("/metrics"); !strings.Contains(metrics, "\nsnowflaked_connections 0\n") {
+				return errors.New("it is still counted")
+			}
+			return nil
+		})
+	}
+	checkAscending(t, idsIn(t, host.Dial().Do("NEXTID", "300")), 300) // would wait behind the others
+	expectHTTP(t, get, "/metrics", 200, "\nsnowflaked_ids_issued_total 301\n")
 }
 
 func TestAStopAnswersWhatWasSent(t *testing.T) {

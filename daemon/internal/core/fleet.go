@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/fleetclock"
+	"snowflaked/daemon/internal/fleetreport"
 	"snowflaked/registry"
 )
 
@@ -39,7 +41,12 @@ func (c *Core) keepInTouch(ctx context.Context) {
 		case <-time.After(joinCheckInterval):
 		}
 	}
-	c.Clock.Run(ctx)
+	var workers sync.WaitGroup
+	workers.Go(func() { c.Clock.Run(ctx) })
+	workers.Go(func() {
+		fleetreport.Run(ctx, fleetreport.Config{Registry: c.config.Registry, Self: c.config.self(), Status: c.Status})
+	})
+	workers.Wait()
 }
 
 // clockStatus returns the clock's offset from the fleet, if it is known, and a warning or "".

@@ -56,6 +56,7 @@ func init() {
 		{name: "INFO", maxArgs: many, access: needsLoginOnTCP, run: info, basic: true},
 		{name: "STATUS", access: needsGrantOnTCP, scope: noNames, run: status, basic: true},
 		{name: "SLOTS", scope: noNames, run: callJSON(slots)},
+		{name: "WHOIS", minArgs: 1, maxArgs: 2, scope: noNames, run: whois},
 
 		{name: "PING", maxArgs: 1, access: needsLoginOnTCP, run: ping, basic: true},
 		{name: "ECHO", minArgs: 1, maxArgs: 1, access: needsLoginOnTCP, run: ping, basic: true},

@@ -1,0 +1,189 @@
+// Package fleetreport tells the fleet how this host is, and keeps the history of its slots in bounds.
+// Nothing here bears on uniqueness, and a healthy host writes only when it takes a slot.
+package fleetreport
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"time"
+
+	"snowflaked/api"
+	"snowflaked/registry"
+)
+
+const (
+	lookInterval  = 250 * time.Millisecond
+	retryInterval = 2 * time.Second
+	// startGrace lets a starting host take its slot and compare its clock, so that it reports once.
+	startGrace = 2 * time.Second
+	// A reason's figures change all the time. Such a change is reported after a pause that doubles.
+	firstRewordPause = time.Second
+	maxRewordPause   = 10 * time.Minute
+	// minOffsetChangeMs is above the noise in the measurement of a clock's offset.
+	minOffsetChangeMs = 500
+	slotlessTTL       = 15 * time.Second
+	leavePatience     = 500 * time.Millisecond
+)
+
+// Config is what Run needs.
+type Config struct {
+	Registry *registry.Registry
+	// Self is the host, pid and version, as in the daemon's slot keys.
+	Self   registry.Holder
+	Status func() api.Status
+}
+
+// published is a report and where it was stored.
+type published struct {
+	health api.Health
+	slots  []api.Slot
+	// reconnects changes when etcd may have restarted, and lost the report.
+	reconnects uint64
+}
+
+type reporter struct {
+	Config
+	process string
+	started time.Time
+
+	last        *published // nil if etcd may hold anything
+	lastAt      time.Time
+	rewordPause time.Duration
+
+	lease     registry.Lease // only while the host has no slot
+	renewedAt time.Time
+
+	packed  []api.Slot
+	restore time.Time // the last that was noted
+}
+
+// Run reports until ctx ends. It writes to etcd, so the daemon must have joined its cluster.
+func Run(ctx context.Context, config Config) {
+	r := &reporter{Config: config, process: rand.Text(), started: time.Now()}
+	for ctx.Err() == nil {
+		wait := lookInterval
+		if status := r.Status(); errors.Join(r.keepHistory(ctx, status), r.report(ctx, status)) != nil {
+			wait = retryInterval // the status already says what is wrong with etcd
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(wait):
+		}
+	}
+	// A daemon that is restarted in a tight loop may never have come round to its history.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leavePatience)
+	defer cancel()
+	_ = errors.Join(r.keepHistory(ctx, r.Status()), r.endLease(ctx)) // the next holder packs, and the lease lapses
+}
+
+func (r *reporter) keepHistory(ctx context.Context, status api.Status) error {
+	if frozen := status.Frozen; frozen != nil && frozen.LostHistory && !frozen.Since.Equal(r.restore) {
+		if err := r.Registry.NoteRestore(ctx, frozen.Since); err != nil {
+			return err
+		}
+		r.restore = frozen.Since
+	}
+	for _, slot := range status.Slots {
+		if !slices.Contains(r.packed, slot) {
+			if err := r.Registry.PackHistory(ctx, slot); err != nil {
+				return err
+			}
+		}
+	}
+	r.packed = status.Slots
+	return nil
+}
+
+func (r *reporter) report(ctx context.Context, status api.Status) error {
+	next := published{slots: status.Slots, reconnects: r.Registry.Reconnects(), health: api.Health{
+		State: status.State, Reason: status.Reason, Warnings: status.Warnings, Frozen: status.Frozen != nil, ClockOffsetMs: status.ClockOffsetMs,
+	}}
+	if starting := len(next.slots) == 0 || next.health.ClockOffsetMs == nil; starting && time.Since(r.started) < startGrace {
+		return nil
+	}
+	if err := r.renewLease(ctx); err != nil {
+		return err
+	}
+	switch {
+	case r.last == nil || next.differs(*r.last):
+		r.rewordPause = firstRewordPause
+	case next.reworded(*r.last) && time.Since(r.lastAt) >= r.rewordPause:
+		r.rewordPause = min(2*r.rewordPause, maxRewordPause)
+	case next.reconnects != r.last.reconnects:
+		next.health = r.last.health // the same text costs no write if it is still there
+	default:
+		return nil
+	}
+	r.last = nil
+	if err := r.store(ctx, next); err != nil {
+		return err
+	}
+	r.last, r.lastAt = &next, time.Now()
+	return nil
+}
+
+// differs reports a change that must be told at once.
+func (p published) differs(last published) bool {
+	now, was := p.health, last.health
+	switch {
+	case !slices.Equal(p.slots, last.slots), now.State != was.State, now.Frozen != was.Frozen, len(now.Warnings) != len(was.Warnings):
+		return true
+	case now.State == api.Refusing && api.ParseRefusal(now.Reason).Code != api.ParseRefusal(was.Reason).Code:
+		return true
+	case now.ClockOffsetMs == nil || was.ClockOffsetMs == nil:
+		return now.ClockOffsetMs != was.ClockOffsetMs
+	}
+	change := *now.ClockOffsetMs - *was.ClockOffsetMs
+	return max(change, -change) >= minOffsetChangeMs
+}
+
+func (p published) reworded(last published) bool {
+	return p.health.Reason != last.health.Reason || !slices.Equal(p.health.Warnings, last.health.Warnings)
+}
+
+func (r *reporter) store(ctx context.Context, next published) (err error) {
+	report := registry.HostReport{Host: r.Self.Host, PID: r.Self.PID, Version: r.Self.Version, Process: r.process, Health: next.health}
+	if len(next.slots) > 0 {
+		if err := r.Registry.ReportWithSlots(ctx, report, next.slots); err != nil {
+			return err
+		}
+		return r.endLease(ctx)
+	}
+	if r.lease == 0 {
+		if r.lease, err = r.Registry.Grant(ctx, slotlessTTL); err != nil {
+			return err
+		}
+		r.renewedAt = time.Now()
+	}
+	if err = r.Registry.ReportSlotless(ctx, report, r.lease); errors.Is(err, registry.ErrLeaseLost) {
+		r.lease = 0
+	}
+	return err
+}
+
+func (r *reporter) renewLease(ctx context.Context) error {
+	if r.lease == 0 || time.Since(r.renewedAt) < slotlessTTL/3 {
+		return nil
+	}
+	switch err := r.Registry.Renew(ctx, r.lease); {
+	case errors.Is(err, registry.ErrLeaseLost):
+		r.lease, r.last = 0, nil
+	case err != nil:
+		return err
+	}
+	r.renewedAt = time.Now()
+	return nil
+}
+
+func (r *reporter) endLease(ctx context.Context) error {
+	if r.lease == 0 {
+		return nil
+	}
+	if err := r.Registry.Revoke(ctx, r.lease); err != nil && !errors.Is(err, registry.ErrLeaseLost) {
+		return err
+	}
+	r.lease = 0
+	return nil
+}

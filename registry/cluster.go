@@ -13,8 +13,12 @@ import (
 	"snowflaked/api"
 )
 
-// Format is the version of everything stored under the prefix.
-const Format = 1
+// The versions of everything stored under the prefix. A cluster starts in the first,
+// and moves on once it needs shared counters and every host can read them.
+const (
+	firstFormat = 1
+	Format      = 2
+)
 
 // ErrNewerFormat means that the keys were written by a later release.
 var ErrNewerFormat = errors.New("written by a newer snowflaked")
@@ -115,7 +119,7 @@ func (c ClusterView) CheckID(want, where string) error {
 // CreateCluster writes the cluster record unless there is one. On an external etcd it also
 // shuts out new claims for the settling time.
 func (r *Registry) CreateCluster(ctx context.Context, id string, layout api.Layout, settling time.Duration) error {
-	puts := []clientv3.Op{clientv3.OpPut(r.clusterKey(), encode(Cluster{Format: Format, ID: id, Layout: layout}))}
+	puts := []clientv3.Op{clientv3.OpPut(r.clusterKey(), encode(Cluster{Format: firstFormat, ID: id, Layout: layout}))}
 	if !r.backend.Embedded {
 		lease, err := r.Grant(ctx, settling)
 		if err != nil {

@@ -1,15 +1,12 @@
 package registry
 
 import (
-	"context"
 	"fmt"
-	"net/url"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // Space keeps the names of counters and sequences apart.
@@ -34,13 +31,50 @@ type Counter struct {
 	Unreadable bool // it holds something that is not a counter
 	Value      int64
 	ExpiresMs  int64 // 0 for never
-	Stored     Version
-	// Writes counts the changes made to it within an Update.
+
+	// The rest of the exported fields are set by whoever decides an Update.
+
+	// Writes counts the changes made to it.
 	Writes int
+	// Exact means that the decision holds only for this very value and expiry. Without it the
+	// decision may only add to the value and set an expiry from SureUntilMs on.
+	Exact bool
+	// SetsExpiry means that ExpiresMs was set, even if to what it was believed to be.
+	SetsExpiry bool
+
+	stored stored
 }
 
+// stored is what a write needs to know of a counter's keys.
+type stored struct {
+	revision int64 // of the record; 0 if there is none
+	version  int64 // the latest revision of the record and its parts
+	// expiresMs is the record's own expiry. The part of a shared counter may hold a later one.
+	expiresMs int64
+	shared    bool
+	hasParts  bool
+	// fence is the revision of the key that stops additions, and fencedBy its writer's token.
+	fence    int64
+	fencedBy string
+	// contended means that another host changed it after this one had read it.
+	contended bool
+}
+
+// Version changes with every write. It is 0 for a counter that does not exist.
+func (c *Counter) Version() int64 { return c.stored.version }
+
+// SureUntilMs is a time before which no host can have made the counter expire unnoticed, or 0 for never.
+func (c *Counter) SureUntilMs() int64 { return c.stored.expiresMs }
+
+// Remove makes the counter absent.
+func (c *Counter) Remove() {
+	*c = Counter{CounterKey: c.CounterKey, Writes: c.Writes + 1, Exact: true, stored: c.stored}
+}
+
+// counterRecord has either field. Format 1 knows only Value, so it never misreads a shared counter.
 type counterRecord struct {
-	Value   *int64    `json:"value"`
+	Value   *int64    `json:"value,omitempty"`
+	Base    *int64    `json:"base,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
 }
 
@@ -58,12 +92,14 @@ func isEscaped(char rune) bool {
 		0x2028 <= char && char <= 0x202E || 0x2066 <= char && char <= 0x2069 || char == utf8.RuneError
 }
 
-// counterKey escapes what could forge a line or a terminal sequence in etcdctl's output.
+// escape covers what could forge a line or a terminal sequence in etcdctl's output.
 // etcd's keys have no structure, so no name can lead out of its folder.
-func (r *Registry) counterKey(key CounterKey) string {
+func escape(name string) string {
+	if !strings.ContainsFunc(name, isEscaped) {
+		return name
+	}
 	var escaped strings.Builder
-	escaped.WriteString(r.folder(key.Space))
-	for name := key.Name; name != ""; {
+	for name != "" {
 		char, size := utf8.DecodeRuneInString(name)
 		if isEscaped(char) {
 			for _, b := range []byte(name[:size]) {
@@ -77,66 +113,46 @@ func (r *Registry) counterKey(key CounterKey) string {
 	return escaped.String()
 }
 
-func counterOf(key CounterKey, found []*mvccpb.KeyValue) Counter {
-	version := versionOf(found)
-	counter := Counter{CounterKey: key, Exists: version.Exists(), Stored: version}
-	switch record, err := decode[counterRecord]("", version); {
-	case !counter.Exists:
-	case err != nil || record.Value == nil:
-		counter.Unreadable = true
-	case record.Expires.IsZero():
-		counter.Value = *record.Value
-	default:
-		counter.Value, counter.ExpiresMs = *record.Value, max(record.Expires.UnixMilli(), 1)
+func (r *Registry) counterKey(key CounterKey) string { return r.folder(key.Space) + escape(key.Name) }
+
+// counterOf reads a counter from its record and parts, which come in etcd's order.
+func counterOf(key CounterKey, etcdKey string, found []*mvccpb.KeyValue) Counter {
+	counter := Counter{CounterKey: key}
+	if len(found) > 0 && len(found[0].Key) == len(etcdKey) {
+		counter.readRecord(versionOf(found))
+		found = found[1:]
+	}
+	for _, part := range found {
+		counter.readPart(string(part.Key[len(etcdKey):]), part)
 	}
 	return counter
 }
 
-func (c Counter) encode() string {
+func (c *Counter) readRecord(version Version) {
+	c.Exists, c.stored.revision, c.stored.version = true, version.Revision, version.Revision
+	record, err := decode[counterRecord]("", version)
+	switch {
+	case err == nil && record.Value != nil:
+		c.Value = *record.Value
+	case err == nil && record.Base != nil:
+		c.Value, c.stored.shared = *record.Base, true
+	default:
+		c.Unreadable = true
+		return
+	}
+	if !record.Expires.IsZero() {
+		c.ExpiresMs = max(record.Expires.UnixMilli(), 1)
+		c.stored.expiresMs = c.ExpiresMs
+	}
+}
+
+func (c *Counter) encode(shared bool) string {
 	record := counterRecord{Value: &c.Value}
+	if shared {
+		record = counterRecord{Base: &c.Value}
+	}
 	if c.ExpiresMs != 0 {
 		record.Expires = time.UnixMilli(c.ExpiresMs).UTC()
 	}
 	return encode(record)
-}
-
-// ListCounters returns a page of the counters whose names begin with an ASCII prefix.
-// from is "" for the first page, and next is "" after the last.
-func (r *Registry) ListCounters(ctx context.Context, prefix CounterKey, from string, limit int) (page []Counter, next string, err error) {
-	start := r.counterKey(prefix)
-	end := clientv3.GetPrefixRangeEnd(start)
-	found, err := r.read(ctx, clientv3.OpGet(max(start, from), clientv3.WithRange(end), clientv3.WithLimit(int64(limit)+1)))
-	if err != nil {
-		return nil, "", err
-	}
-	for i, kv := range found[0] {
-		if i == limit {
-			return page, string(kv.Key), nil
-		}
-		name, err := url.PathUnescape(string(kv.Key[len(r.folder(prefix.Space)):]))
-		if err == nil {
-			page = append(page, counterOf(CounterKey{prefix.Space, name}, found[0][i:i+1]))
-		}
-	}
-	return page, "", nil
-}
-
-type sweepRecord struct {
-	At time.Time `json:"at"`
-}
-
-// ClaimSweep picks one host in each interval to look for expired counters.
-func (r *Registry) ClaimSweep(ctx context.Context, now time.Time, interval time.Duration) (bool, error) {
-	key := r.prefix + "sweep"
-	found, err := r.read(ctx, clientv3.OpGet(key), clientv3.OpGet(r.folder(Counters), clientv3.WithPrefix(), clientv3.WithLimit(1), clientv3.WithKeysOnly()))
-	if err != nil {
-		return false, err
-	}
-	seen := versionOf(found[0])
-	if last, _ := decode[sweepRecord](key, seen); len(found[1]) == 0 || now.Sub(last.At).Abs() < interval {
-		return false, nil
-	}
-	claim := clientv3.OpPut(key, encode(sweepRecord{At: now.UTC().Truncate(time.Second)}))
-	response, err := r.txn(ctx, unchanged(key, seen), []clientv3.Op{claim}, nil)
-	return err == nil && response.Succeeded, err
 }

@@ -120,6 +120,9 @@ func (r *Registry) Report(ctx context.Context, view ClusterView, process, host s
 	return r.changeEra(ctx, view, clientv3.OpPut(r.reportsFolder()+process, encode(hostRecord{Host: host})))
 }
 
+// SameFreeze reports whether two views show one and the same freeze, or none.
+func (c ClusterView) SameFreeze(other ClusterView) bool { return c.eraVersion == other.eraVersion }
+
 // Reports returns the hosts that have reported in this freeze, by process.
 func (r *Registry) Reports(ctx context.Context) (map[string]string, error) {
 	found, err := r.read(ctx, clientv3.OpGet(r.reportsFolder(), clientv3.WithPrefix()))

@@ -56,9 +56,11 @@ type witness struct {
 	guarded  bool
 	evidence string // of a loss that etcd has no record of yet
 	// trusted is the last examined view, or nil while the log index must be looked at again.
-	trusted  *ClusterView
-	lastLook look
-	reads    int
+	trusted    *ClusterView
+	latest     ClusterView // stays when trusted is dropped
+	eraChanged chan struct{}
+	lastLook   look
+	reads      int
 }
 
 // look is the state of things when the log index was last asked for.
@@ -126,6 +128,23 @@ func (w *witness) remember() {
 		w.memory.Remember(w.memory.Seen)
 	}
 }
+
+// distrust makes the next update read the cluster first.
+func (w *witness) distrust() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.trusted = nil
+}
+
+// Latest returns the cluster as this host last examined it, without asking etcd.
+func (r *Registry) Latest() ClusterView {
+	r.witness.mu.Lock()
+	defer r.witness.mu.Unlock()
+	return r.witness.latest
+}
+
+// EraChanged has one receiver, which it tells when Latest shows a loss, a freeze or a thaw.
+func (r *Registry) EraChanged() <-chan struct{} { return r.witness.eraChanged }
 
 // trustedView returns the last examined view, unless etcd may have been restored since.
 func (r *Registry) trustedView() *ClusterView {
@@ -233,9 +252,16 @@ func (w *witness) trust(read *reading, looked bool, stamp logStamp) bool {
 		w.lastLook = look{reconnects: read.reconnects, term: read.header.RaftTerm, revision: read.header.Revision}
 	}
 	read.view.Examined = true
-	if w.trusted == nil || w.trusted.Revision <= read.view.Revision {
-		w.trusted = new(read.view)
+	if w.latest.Era != read.view.Era || w.latest.Revision <= read.view.Revision {
+		if w.latest.eraVersion != read.view.eraVersion {
+			select {
+			case w.eraChanged <- struct{}{}:
+			default:
+			}
+		}
+		w.latest = read.view
 	}
+	w.trusted = new(w.latest)
 	next := Seen{Era: read.view.Era, Revision: max(seen.Revision, read.header.Revision), LogIndex: max(seen.LogIndex, stamp.Index), ReserveMs: stamp.ReserveMs}
 	if next != *seen {
 		*seen = next

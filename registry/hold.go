@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -54,14 +55,15 @@ func (r *Registry) Hold(ctx context.Context, cluster ClusterView, views []SlotVi
 	return nil
 }
 
-// Unhold removes the holds among the slots. It returns how many, and when daemons can have them.
-func (r *Registry) Unhold(ctx context.Context, cluster ClusterView, views []SlotView, now time.Time) (count int, freeAt time.Time, err error) {
+// Unhold removes the holds among the slots. It returns how many, and when daemons can have them:
+// a little after now, or after usedUntil if the other generator's IDs are dated later.
+func (r *Registry) Unhold(ctx context.Context, cluster ClusterView, views []SlotView, now, usedUntil time.Time) (count int, freeAt time.Time, err error) {
 	for _, view := range views {
 		if !view.Held() || view.Unreadable {
 			continue
 		}
 		holder, mark := r.slotKeys(cluster.Layout, view.Slot)
-		until := time.UnixMilli(max(view.UntilMs(), now.Add(handoverMargin).UnixMilli())).UTC()
+		until := time.UnixMilli(max(view.UntilMs(), now.Add(handoverMargin).UnixMilli(), usedUntil.Add(handoverMargin).UnixMilli())).UTC()
 		raised := Mark{Until: until, Host: cmp.Or(view.Holder.Host, view.Mark.Host), Clock: now.UTC().Truncate(time.Millisecond)}
 		if err := r.operate(ctx, cluster, view, clientv3.OpPut(mark, encode(raised)), clientv3.OpDelete(holder)); err != nil {
 			return count, freeAt, err
@@ -74,6 +76,44 @@ func (r *Registry) Unhold(ctx context.Context, cluster ClusterView, views []Slot
 		return 0, freeAt, errors.New("none of these slots is held; see: snowflaked slots")
 	}
 	return count, freeAt, nil
+}
+
+// InUse reports whether a daemon is alive in the slot, or may be issuing in it while cut off.
+func (s SlotView) InUse(nowMs int64) bool {
+	return s.Live() || s.Mark.Token != "" && s.UntilMs() > nowMs
+}
+
+// importedNote begins the note of a hold that an import has made.
+const importedNote = "in use in cluster "
+
+// ImportedHold returns the hold for a slot that a host of another cluster may still be using.
+func ImportedHold(host, clusterID string, since time.Time) Holder {
+	return Holder{Host: host, Since: since, Note: importedNote + clusterID}
+}
+
+// SelectImported returns the slots in the ranges that have an ImportedHold.
+func (s Snapshot) SelectImported(datacenters, workers Ranges) ([]SlotView, error) {
+	pool, err := NewPool(s.Cluster.Layout, datacenters, workers)
+	return slices.DeleteFunc(slices.Clone(s.Slots), func(view SlotView) bool {
+		return !pool.Has(view.Slot) || !view.Held() || !strings.HasPrefix(view.Holder.Note, importedNote)
+	}), err
+}
+
+// RaiseSlot makes the mark of a slot that is not in use at least mark, and adds hold unless it is nil
+// or the slot has one. It reports which of them it changed.
+func (r *Registry) RaiseSlot(ctx context.Context, cluster ClusterView, view SlotView, mark Mark, hold *Holder) (raised, held bool, err error) {
+	holderKey, markKey := r.slotKeys(cluster.Layout, view.Slot)
+	var changes []clientv3.Op
+	if raised = mark.Until.UnixMilli() > view.UntilMs() && !view.Unreadable; raised {
+		changes = append(changes, clientv3.OpPut(markKey, encode(mark)))
+	}
+	if held = hold != nil && !view.Held(); held {
+		changes = append(changes, clientv3.OpPut(holderKey, encode(*hold)))
+	}
+	if len(changes) == 0 {
+		return false, false, nil
+	}
+	return raised, held, r.operate(ctx, cluster, view, changes...)
 }
 
 func (r *Registry) operate(ctx context.Context, cluster ClusterView, view SlotView, changes ...clientv3.Op) error {

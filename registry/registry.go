@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -29,8 +30,7 @@ type Registry struct {
 	kv         clientv3.KV
 	prefix     string
 	witness    witness
-
-	contended atomic.Bool // the last update waited for its turn, so the next one queues at once
+	upgradeAt  atomic.Pointer[time.Time] // when the format may next be tried
 }
 
 // New returns a registry. It connects on first use, so that a daemon starts while etcd is down.
@@ -48,21 +48,43 @@ func New(backend Backend, prefix string) *Registry {
 
 // On returns a registry on any Etcd, such as a simulated one. Of backend it uses the name and the kind.
 func On(etcd Etcd, backend Backend, prefix string) *Registry {
-	return &Registry{Etcd: etcd, backend: backend, kv: clientv3.NewKVFromKVClient(transactions{etcd: etcd}, nil), prefix: withSlash(prefix)}
+	return &Registry{
+		Etcd: etcd, backend: backend, kv: clientv3.NewKVFromKVClient(transactions{etcd: etcd}, nil),
+		prefix: withSlash(prefix), witness: witness{eraChanged: make(chan struct{}, 1)},
+	}
 }
 
 func withSlash(prefix string) string { return strings.TrimRight(prefix, "/") + "/" }
+
+// Embedded reports whether the etcd runs inside this process.
+func (r *Registry) Embedded() bool { return r.backend.Embedded }
 
 // Name identifies the etcd and the prefix.
 func (r *Registry) Name() string { return r.backend.Name + " under " + r.prefix }
 
 func (r *Registry) txn(ctx context.Context, when []clientv3.Cmp, then, otherwise []clientv3.Op) (*clientv3.TxnResponse, error) {
+	if max(len(then), len(otherwise)) > maxTxnOps {
+		then, otherwise = nested(then), nested(otherwise)
+	}
 	before := r.Seen()
 	response, err := r.kv.Txn(ctx).If(when...).Then(then...).Else(otherwise...).Commit()
 	if err == nil {
 		r.witness.compare(before, response.Header)
 	}
 	return response, err
+}
+
+// maxTxnOps is etcd's default limit on the comparisons, or the operations, of a transaction.
+const maxTxnOps = 128
+
+// nested fits many operations into a transaction. etcd allows an inner one what the outer leaves of its limit.
+func nested(ops []clientv3.Op) []clientv3.Op {
+	const innerOps = maxTxnOps - MaxUpdateKeys - 4
+	var groups []clientv3.Op
+	for group := range slices.Chunk(ops, innerOps) {
+		groups = append(groups, clientv3.OpTxn(nil, group, nil))
+	}
+	return groups
 }
 
 // keySets holds the keys that each get of a transaction found.
@@ -77,10 +99,14 @@ func (r *Registry) read(ctx context.Context, gets ...clientv3.Op) (keySets, erro
 	return rangesOf(response), nil
 }
 
-func rangesOf(response *clientv3.TxnResponse) keySets {
-	found := make(keySets, len(response.Responses))
-	for i, part := range response.Responses {
-		found[i] = part.GetResponseRange().GetKvs()
+// rangesOf returns what the gets of a transaction found, in order, and nothing for its other operations.
+func rangesOf(response *clientv3.TxnResponse) (found keySets) {
+	for _, part := range response.Responses {
+		if inner := part.GetResponseTxn(); inner != nil {
+			found = append(found, rangesOf((*clientv3.TxnResponse)(inner))...)
+		} else if get := part.GetResponseRange(); get != nil {
+			found = append(found, get.Kvs)
+		}
 	}
 	return found
 }

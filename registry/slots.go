@@ -21,6 +21,8 @@ type Mark struct {
 	Token string    `json:"token,omitempty"` // the claim that holds it; empty once released
 	Host  string    `json:"host"`
 	Clock time.Time `json:"clock"` // the host's clock at the write
+	// Format is the latest that its writer reads, or 0 for format 1. WriteSlot sets it.
+	Format int `json:"format,omitempty"`
 }
 
 // Holder says who is alive in a slot, or why an operator holds it.
@@ -155,6 +157,7 @@ func parseSlot(name string) (api.Slot, bool) {
 // WriteSlot reports whether the write was applied. After an error it may still be, at any later time.
 func (r *Registry) WriteSlot(ctx context.Context, write SlotWrite) (bool, error) {
 	holder, mark := r.slotKeys(write.Cluster.Layout, write.Seen.Slot)
+	write.Mark.Format = Format
 	puts := []clientv3.Op{clientv3.OpPut(mark, encode(write.Mark))}
 	if write.Holder != nil {
 		puts = append(puts, clientv3.OpPut(holder, encode(*write.Holder), clientv3.WithLease(clientv3.LeaseID(write.Lease))))

@@ -102,11 +102,11 @@ func TestUnholdNeverLowersAMark(t *testing.T) {
 	expectWrite(t, store, markFor(list(t, store), 0, "earlier", until), true)
 	byHand(t, etcd, clientv3.OpPut(prefix+"slots/00/00", "fenced by hand"))
 	snapshot := list(t, store)
-	_, _, err := store.Unhold(t.Context(), snapshot.Cluster, snapshot.Slots, time.Now())
+	_, _, err := store.Unhold(t.Context(), snapshot.Cluster, snapshot.Slots, time.Now(), time.Time{})
 	check(t, err)
 	if snapshot = list(t, store); snapshot.Slots[0].Held() || !snapshot.Slots[0].Mark.Until.Equal(until) {
 		t.Errorf("the slot is %+v", snapshot.Slots[0])
 	}
-	_, _, err = store.Unhold(t.Context(), snapshot.Cluster, snapshot.Slots, time.Now())
+	_, _, err = store.Unhold(t.Context(), snapshot.Cluster, snapshot.Slots, time.Now(), time.Time{})
 	expectError(t, err, "none of these slots is held")
 }

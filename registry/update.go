@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
 	"time"
@@ -9,12 +10,16 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// MaxUpdateKeys leaves room for the turn queues within maxTxnOps.
+// MaxUpdateKeys leaves room for an update's other comparisons within maxTxnOps.
 const MaxUpdateKeys = 100
 
 const (
-	maxTxnOps      = 128 // etcd's default
-	updatePatience = 2 * CallTimeout
+	// updatePatience outlasts an election.
+	updatePatience = 4500 * time.Millisecond
+	// fenceLasts is how long a fence may stand before its writer is taken for dead.
+	fenceLasts = time.Second
+	// After so many lost races an update fences what it compares, and after twice as many everything.
+	conflictsBeforeFencing = 2
 )
 
 // UncertainError means that an update may have been applied, or may still be.
@@ -22,139 +27,236 @@ type UncertainError struct{ Cause error }
 
 func (e UncertainError) Error() string { return "outcome unknown: " + e.Cause.Error() }
 
-var errContended = errors.New("other hosts kept these counters busy for too long; try again")
+var (
+	// ErrContended means that other hosts kept the counters busy until the update's time was up.
+	ErrContended = errors.New("other hosts kept these counters busy for too long; try again")
+	// ErrHistoryLost means that etcd lost history during an update, whose results must not be used.
+	ErrHistoryLost = errors.New("etcd lost history during the command")
+
+	errNotExamined = errors.New("the cluster's record is missing, is another cluster's, or cannot be written; see: snowflaked status")
+)
+
+// Decider says what an Update does.
+type Decider interface {
+	// Begin starts an attempt. Until the next, Decide must depend on nothing but its argument.
+	Begin(ClusterView)
+	// Decide edits the counters. Only its last call takes effect.
+	Decide([]Counter)
+}
+
+// Known is counters as they were in one era.
+type Known struct {
+	Era      string
+	Counters []Counter
+}
+
+// update is one run of Update.
+type update struct {
+	*Writer
+	decider Decider
+	cluster ClusterView
+	seen    Known
+	keys    []string
+	// fresh is set once seen was read during this update, and is no longer a guess.
+	fresh     bool
+	conflicts int
+	token     string // in this update's fences
+	turn      turn
+
+	awaitedFence int64
+	awaitedSince time.Time
+}
 
 // Update changes counters in one linearizable step, and returns them as they then are.
 //
-// guesses is what they are believed to be; a right guess makes a write one round trip.
-// decide edits the counters and adds to Writes for each change. It is called again
-// whenever they turn out to be different, and only its last call takes effect.
-// After any error but an UncertainError, nothing was changed.
-func (r *Registry) Update(ctx context.Context, guesses []Counter, decide func([]Counter)) ([]Counter, error) {
-	u := update{registry: r, seen: guesses, keys: make([]string, len(guesses)), deadline: time.Now().Add(updatePatience)}
-	for i, guess := range guesses {
-		u.keys[i] = r.counterKey(guess.CounterKey)
+// guesses is what they are believed to be. With a right guess, or any guess of a shared counter
+// that is only added to, it takes one round trip.
+// After any error but an UncertainError or ErrHistoryLost, nothing was changed.
+func (w *Writer) Update(ctx context.Context, guesses Known, decider Decider) (Known, error) {
+	ctx, cancel := context.WithTimeout(ctx, updatePatience)
+	defer cancel()
+	u := update{Writer: w, decider: decider, seen: guesses, keys: make([]string, len(guesses.Counters))}
+	for i := range u.keys {
+		u.keys[i] = w.registry.counterKey(guesses.Counters[i].CounterKey)
 	}
-	if !r.backend.Embedded {
-		u.turn = newTurn(r.prefix, u.keys)
-	}
-	for attempt := 0; time.Now().Before(u.deadline); attempt++ {
-		work := slices.Clone(u.seen)
-		decide(work)
-		var err error
-		switch writes := slices.ContainsFunc(work, func(c Counter) bool { return c.Writes > 0 }); {
-		case writes || u.turn.held():
-			// A first failure is usually a stale guess. A second means a rival.
-			var applied bool
-			if applied, err = u.commit(ctx, work, attempt > 0 || r.contended.Load()); applied {
-				r.contended.Store(u.queued)
-				return work, nil
-			} else if err == nil {
-				err = u.awaitTurn(ctx)
-			}
-		case attempt > 0:
-			return work, nil
-		default:
-			err = u.refresh(ctx)
+	for ctx.Err() == nil {
+		if after, done, err := u.attempt(ctx); done || err != nil {
+			return Known{Era: u.seen.Era, Counters: after}, err
 		}
+	}
+	return Known{}, ErrContended
+}
+
+// attempt decides on what has been seen, and takes the one step that the decision needs next.
+func (u *update) attempt(ctx context.Context) (after []Counter, done bool, err error) {
+	if err := u.checkCluster(ctx); err != nil {
+		return nil, false, err
+	}
+	u.decider.Begin(u.cluster)
+	after = slices.Clone(u.seen.Counters)
+	u.decider.Decide(after)
+	writes := slices.ContainsFunc(after, func(c Counter) bool { return c.Writes > 0 })
+	switch {
+	case !writes && !u.holdsFence() && !u.turn.held():
+		if u.fresh {
+			return after, true, nil
+		}
+		return nil, false, u.refresh(ctx)
+	case u.mustWait(ctx):
+		// Trying for the fence at once, not after a read, gives a distant host its share of turns.
+		if u.needsFence(after) {
+			return nil, false, u.fence(ctx, after, true)
+		}
+		return nil, false, u.refresh(ctx)
+	case u.needsFence(after) && slices.ContainsFunc(u.toFence(after), u.unfenced):
+		return nil, false, u.fence(ctx, after, false)
+	}
+	return u.commit(ctx, after)
+}
+
+// checkCluster makes sure that etcd has been searched for lost history since it could last have lost any.
+func (u *update) checkCluster(ctx context.Context) error {
+	view := u.registry.trustedView()
+	// No guard would notice the end of a freeze or of settling.
+	if view == nil || u.cluster.Era == "" && (view.Freeze != nil || view.Settling) {
+		read, err := u.registry.ReadCluster(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
+		if !read.Examined {
+			return errNotExamined
+		}
+		view = &read
 	}
-	_, _ = r.txn(ctx, nil, u.turn.leave(), nil) // failing that, the others remove the ticket
-	return nil, errContended
+	u.cluster = *view
+	if u.seen.Era != view.Era { // revisions repeat from one era to the next
+		for i, guess := range u.seen.Counters {
+			u.seen.Counters[i] = Counter{CounterKey: guess.CounterKey}
+		}
+		u.seen.Era, u.fresh = view.Era, false
+	}
+	return nil
 }
 
-type update struct {
-	registry *Registry
-	keys     []string
-	seen     []Counter
-	turn     turn
-	queued   bool // it has had to wait for another host
-	deadline time.Time
+func (u *update) eraGuard() clientv3.Cmp {
+	return clientv3.Compare(clientv3.ModRevision(u.registry.eraKey()), "=", u.cluster.eraVersion.Revision)
 }
 
-func (u *update) gets() []clientv3.Op {
-	gets := make([]clientv3.Op, len(u.keys), len(u.keys)+1)
-	for i, key := range u.keys {
-		gets[i] = clientv3.OpGet(key)
+// get reads a counter's record and parts. The embedded etcd has one client, and so no shared counters.
+func (u *update) get(i int, options ...clientv3.OpOption) clientv3.Op {
+	if !u.registry.backend.Embedded {
+		options = append(options, clientv3.WithRange(u.keys[i]+partsEnd))
 	}
-	return append(gets, u.turn.look()...)
+	return clientv3.OpGet(u.keys[i], options...)
 }
 
-func (u *update) learn(found keySets) {
-	for i := range u.seen {
-		u.seen[i] = counterOf(u.seen[i].CounterKey, found[i])
+// appendReads appends the reads that learn takes.
+func (u *update) appendReads(ops []clientv3.Op) []clientv3.Op {
+	for i := range u.keys {
+		ops = append(ops, u.get(i))
 	}
-	u.turn.learn(found[len(u.seen):])
+	ops = append(ops, clientv3.OpGet(u.registry.eraKey()))
+	if u.takesTurns() {
+		ops = append(ops, clientv3.OpGet(u.registry.turnsFolder(), clientv3.WithPrefix()))
+	}
+	return ops
+}
+
+// learn replaces what has been seen. It reports whether another host had changed a counter since it was read.
+func (u *update) learn(found keySets) (conflict bool) {
+	for i := range u.keys {
+		old := &u.seen.Counters[i]
+		now := counterOf(old.CounterKey, u.keys[i], found[i])
+		changed := now.stored.revision != old.stored.revision && (u.fresh || old.Exists)
+		now.stored.contended = changed || old.stored.contended
+		*old, conflict = now, conflict || changed
+	}
+	u.fresh = true
+	if versionOf(found[len(u.keys)]).Revision != u.cluster.eraVersion.Revision {
+		u.registry.witness.distrust()
+	}
+	if u.takesTurns() {
+		u.turn.learn(found[len(u.keys)+1])
+	}
+	return conflict
 }
 
 func (u *update) refresh(ctx context.Context) error {
-	found, err := u.registry.read(ctx, u.gets()...)
+	found, err := u.registry.read(ctx, u.appendReads(nil)...)
 	if err == nil {
 		u.learn(found)
 	}
 	return err
 }
 
-// commit writes work if nothing has changed, and otherwise learns what has.
-func (u *update) commit(ctx context.Context, work []Counter, queue bool) (applied bool, err error) {
-	guards, changes := u.turn.guards(), u.turn.leave()
-	spareGuards := maxTxnOps - len(guards) - len(work)
-	for i := range work {
-		// Revisions repeat only after a restore, so the values are compared as far as there is room.
-		guard := unchanged(u.keys[i], u.seen[i].Stored)
-		guard = guard[:min(len(guard), 1+spareGuards)]
-		guards, spareGuards = append(guards, guard...), spareGuards+1-len(guard)
-		switch counter := &work[i]; {
-		case counter.Writes == 0:
-		case counter.Exists:
-			counter.Stored.Value = counter.encode()
-			changes = append(changes, clientv3.OpPut(u.keys[i], counter.Stored.Value))
-		default:
-			counter.Stored, changes = Version{}, append(changes, clientv3.OpDelete(u.keys[i]))
-		}
-	}
-	var joins []clientv3.Op
-	if queue {
-		joins = u.turn.join()
-	}
-	response, err := u.registry.txn(ctx, guards, changes, append(joins, u.gets()...))
-	switch {
-	case err != nil && !notApplied(err):
-		return false, UncertainError{err}
-	case err != nil:
-		return false, err
-	case !response.Succeeded:
-		u.learn(rangesOf(response)[len(joins):])
-		return false, nil
-	}
-	for i := range work {
-		if counter := &work[i]; counter.Writes > 0 && counter.Exists {
-			counter.Stored.Revision = response.Header.Revision
-		}
-	}
-	return true, nil
+func (u *update) holdsFence() bool {
+	return u.token != "" && slices.ContainsFunc(u.seen.Counters, func(c Counter) bool { return c.stored.fencedBy == u.token })
 }
 
-// awaitTurn returns when no ticket is ahead of ours, with the counters as they are then.
-func (u *update) awaitTurn(ctx context.Context) error {
-	var head int64
-	var since time.Time
-	for u.turn.held() && len(u.turn.ahead) > 0 && time.Now().Before(u.deadline) {
-		if u.queued = true; u.turn.ahead[0] != head {
-			head, since = u.turn.ahead[0], time.Now()
-		}
-		if time.Since(since) > turnLasts {
-			if _, err := u.registry.txn(ctx, nil, u.turn.clear(), nil); err != nil {
-				return err
-			}
-		} else if pause := time.Duration(len(u.turn.ahead)-1)*time.Millisecond/2 + time.Since(since)/8; pause >= time.Millisecond {
-			time.Sleep(pause)
-		}
-		if err := u.refresh(ctx); err != nil {
-			return err
+func (u *update) unfenced(i int) bool { return u.seen.Counters[i].stored.fence == 0 }
+
+// mustWait pauses and returns true while another host's fence or turn comes first. Waiting is only
+// for fairness: behind a fence nothing changes, so any host may write what it has read there.
+func (u *update) mustWait(ctx context.Context) bool {
+	if u.holdsFence() {
+		return false
+	}
+	var ahead int64
+	if u.takesTurns() {
+		ahead = u.turn.ahead
+	}
+	for i := range u.seen.Counters {
+		ahead = max(ahead, u.seen.Counters[i].stored.fence)
+	}
+	if ahead != u.awaitedFence {
+		u.awaitedFence, u.awaitedSince = ahead, time.Now()
+	}
+	waited := time.Since(u.awaitedSince)
+	if ahead == 0 || waited > fenceLasts {
+		return false
+	}
+	pause(ctx, waited/8+time.Millisecond/2)
+	return true
+}
+
+// toFence lists the counters that the decision can only write, or rely on, by comparing them.
+func (u *update) toFence(after []Counter) (indexes []int) {
+	for i := range after {
+		if !isAddition(&u.seen.Counters[i], &after[i]) || u.conflicts >= 2*conflictsBeforeFencing {
+			indexes = append(indexes, i)
 		}
 	}
-	return nil
+	return indexes
+}
+
+// needsFence reports whether a comparison would miss a change, or has kept failing.
+func (u *update) needsFence(after []Counter) bool {
+	return slices.ContainsFunc(u.toFence(after), func(i int) bool {
+		stored := &u.seen.Counters[i].stored
+		return stored.shared || stored.hasParts || u.conflicts >= conflictsBeforeFencing && u.cluster.Format > firstFormat
+	})
+}
+
+// fence stops other hosts' changes to the counters, all or none, and reads them.
+// With allAnew it does not settle for a fence that is already there.
+func (u *update) fence(ctx context.Context, after []Counter, allAnew bool) error {
+	if u.token == "" {
+		u.token = rand.Text()
+	}
+	guards := []clientv3.Cmp{u.eraGuard()}
+	var puts []clientv3.Op
+	for _, i := range u.toFence(after) {
+		if key := u.keys[i] + fencePart; allAnew || u.unfenced(i) {
+			guards = append(guards, clientv3.Compare(clientv3.ModRevision(key), "=", 0))
+			puts = append(puts, clientv3.OpPut(key, u.token))
+		}
+	}
+	reads := u.appendReads(nil)
+	response, err := persist(ctx, func() (*clientv3.TxnResponse, error) {
+		return u.registry.txn(ctx, guards, append(puts, reads...), reads)
+	})
+	if err == nil {
+		u.learn(rangesOf(response))
+	}
+	return err
 }

@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"os"
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -90,14 +92,28 @@ func (t *tally) printList(entries iter.Seq2[client.Entry, error]) error {
 	return nil
 }
 
+func (t *tally) noCounter() error {
+	return fmt.Errorf("there is no counter %q; see: snowflaked counter list", t.name)
+}
+
 func defineCounter(flags *pflag.FlagSet) action {
 	return defineTally(flags, map[string]verb{
 		"list": {0, 1, func(ctx context.Context, t *tally) error { return t.printList(t.Counters(ctx, t.name)) }},
 		"incr": {1, 2, func(ctx context.Context, t *tally) error { return t.printValue(t.IncrBy(ctx, t.name, t.number)) }},
+		"set": {2, 2, func(ctx context.Context, t *tally) error {
+			return t.printValue(t.number, t.Set(ctx, t.name, t.number, time.Time{}))
+		}},
+		"del": {1, 1, func(ctx context.Context, t *tally) error {
+			existed, err := t.Delete(ctx, t.name)
+			if err == nil && !existed {
+				err = t.noCounter()
+			}
+			return err
+		}},
 		"get": {1, 1, func(ctx context.Context, t *tally) error {
 			value, exists, err := t.Get(ctx, t.name)
 			if err == nil && !exists {
-				err = fmt.Errorf("there is no counter %q; see: snowflaked counter list", t.name)
+				err = t.noCounter()
 			}
 			return t.printValue(value, err)
 		}},
@@ -106,15 +122,41 @@ func defineCounter(flags *pflag.FlagSet) action {
 
 var globSyntax = regexp.MustCompile(`[*?[\\]`)
 
+// reserved returns the highest number of the sequence that any host has reserved.
+func (t *tally) reserved(ctx context.Context) (highest int64, exists bool, err error) {
+	for entry, err := range t.Sequences(ctx, globSyntax.ReplaceAllString(t.name, `\$0`)) {
+		return entry.Value, err == nil, err
+	}
+	return 0, false, nil
+}
+
+// raiseFloor prints the first number of the next block.
+func raiseFloor(ctx context.Context, t *tally) error {
+	reserved, _, err := t.reserved(ctx)
+	if err == nil {
+		err = t.SeqFloor(ctx, t.name, t.number)
+	}
+	switch {
+	case err != nil:
+		return err
+	case max(reserved, t.number) == math.MaxInt64:
+		return fmt.Errorf("the floor is stored, and sequence %q has no number left above it", t.name)
+	case reserved >= t.number:
+		fmt.Fprintf(os.Stderr, "the floor changed nothing in the sequence, which hosts had reserved up to %d; they may still give their numbers above %d\n", reserved, t.number)
+	}
+	return t.printValue(max(reserved, t.number)+1, nil)
+}
+
 func defineSequence(flags *pflag.FlagSet) action {
 	return defineTally(flags, map[string]verb{
 		"list":  {0, 1, func(ctx context.Context, t *tally) error { return t.printList(t.Sequences(ctx, t.name)) }},
-		"floor": {2, 2, func(ctx context.Context, t *tally) error { return t.SeqFloor(ctx, t.name, t.number) }},
+		"floor": {2, 2, raiseFloor},
 		"get": {1, 1, func(ctx context.Context, t *tally) error {
-			for entry, err := range t.Sequences(ctx, globSyntax.ReplaceAllString(t.name, `\$0`)) {
-				return t.printValue(entry.Value, err)
+			reserved, exists, err := t.reserved(ctx)
+			if err == nil && !exists {
+				err = fmt.Errorf("there is no sequence %q; see: snowflaked sequence list", t.name)
 			}
-			return fmt.Errorf("there is no sequence %q; see: snowflaked sequence list", t.name)
+			return t.printValue(reserved, err)
 		}},
 		"next": {1, 2, func(ctx context.Context, t *tally) error {
 			numbers, err := t.NextSeqN(ctx, t.name, int(t.number))

@@ -20,6 +20,7 @@ type holdFlags struct {
 	etcd      *etcdFlags
 	ranges    rangeFlags
 	clusterID string
+	imported  bool // only the slots that an import has held
 }
 
 func defineHoldFlags(flags *pflag.FlagSet) *holdFlags {
@@ -37,7 +38,7 @@ func (h *holdFlags) withSlots(ctx context.Context, create func(*registry.Registr
 	switch {
 	case err != nil:
 		return err
-	case h.ranges == rangeFlags{}:
+	case h.ranges == rangeFlags{} && !h.imported:
 		return usagef("name the slots with --datacenter, --worker or both")
 	case h.etcd.urls == "":
 		return usagef("name the cluster with --etcd; a standalone daemon is kept out of slots by its own --worker")
@@ -60,6 +61,9 @@ func (h *holdFlags) withSlots(ctx context.Context, create func(*registry.Registr
 		return err
 	}
 	views, err := snapshot.Select(datacenters, workers)
+	if h.imported {
+		views, err = snapshot.SelectImported(datacenters, workers)
+	}
 	if err != nil {
 		return asUsage(err)
 	}
@@ -102,15 +106,27 @@ func defineHold(flags *pflag.FlagSet) action {
 }
 
 func defineUnhold(flags *pflag.FlagSet) action {
+	above := flags.String("above", "", "keep the slots taken until after the time of this `ID`, the highest that their generator made")
 	h := defineHoldFlags(flags)
-	return func(ctx context.Context, _ []string) error {
+	flags.BoolVar(&h.imported, "imported", false, "give back only the slots that import held for another cluster's hosts")
+	return func(ctx context.Context, _ []string) (err error) {
+		var highest api.ID
+		if *above != "" {
+			if highest, err = api.ParseID(strings.TrimSpace(*above)); err != nil {
+				return usagef("--above: %w", err)
+			}
+		}
 		missing := func(cluster *registry.Registry) error {
 			return fmt.Errorf("there is no cluster in %s; check --etcd and --etcd-prefix", cluster.Name())
 		}
 		return h.withSlots(ctx, missing, func(cluster *registry.Registry, record registry.ClusterView, views []registry.SlotView) error {
-			count, freeAt, err := cluster.Unhold(ctx, record, views, time.Now())
+			last, err := record.Layout.Decode(highest)
+			if err != nil {
+				return usagef("--above: %w", err)
+			}
+			count, freeAt, err := cluster.Unhold(ctx, record, views, time.Now(), last.Time())
 			if count > 0 {
-				fmt.Printf("gave back %d slot(s), which daemons can take from %s\n", count, api.FormatTime(freeAt))
+				fmt.Printf("gave back %d slot(s), which stay taken until %s (%s from now)\n", count, api.FormatTime(freeAt), time.Until(freeAt).Round(time.Second))
 			}
 			return err
 		})

@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/api"
 	"snowflaked/api/resp"
 	"snowflaked/daemon/daemontest"
@@ -137,19 +135,6 @@ func TestBusyNearHostsDoNotStarveADistantOne(t *testing.T) {
 	awaitCount(t, "the near hosts to go on", &nearWins, nearWins.Load()+20)
 }
 
-func TestDeadHostsTicketIsEvicted(t *testing.T) {
-	t.Parallel()
-	etcd := settledSite(t, 1)
-	conn := etcd.host("").Start().Dial()
-	var tickets []clientv3.Op
-	for queue := range 24 {
-		tickets = append(tickets, clientv3.OpPut(fmt.Sprintf("%sturns/%02d/DEAD", prefix, queue), "{}"))
-	}
-	etcd.do(clientv3.OpTxn(nil, tickets, nil))
-	expect(t, conn, ":1", "INCR", "orders")
-	etcd.awaitKeys(prefix + "turns/")
-}
-
 func TestWatchSeesAnotherHostsWrite(t *testing.T) {
 	t.Parallel()
 	hosts := settledSite(t, 1).startHosts(2)
@@ -181,12 +166,12 @@ func TestOddNamesStayApartAndUnderTheCountersPrefix(t *testing.T) {
 		"", "/", "..", "../cluster", "../sequences/a", "/snowflaked/cluster", "a\x00b", "a\r\nb", "\x1b[2J", "\xff\xfe", "\ufffd",
 		"%", "%0A", "\n", "a b", "a+b", "注文", strings.Repeat("\x00", 512),
 	}
-	before := etcd.keys("")
 	for n, name := range names {
 		expect(t, conn, fmt.Sprint(":", n+1), "INCRBY", name, fmt.Sprint(n+1))
 	}
-	for _, key := range etcd.keys("") {
-		if !slices.Contains(before, key) && !strings.HasPrefix(key, prefix+"counters/") && key != prefix+"sweep" || api.Printable(key) != key {
+	for _, entry := range etcd.entries("") {
+		key, isCounter := string(entry.Key), strings.HasPrefix(string(entry.Value), `{"value":`)
+		if isCounter != strings.HasPrefix(key, prefix+"counters/") || api.Printable(key) != key {
 			t.Errorf("etcd has the key %q", key)
 		}
 	}

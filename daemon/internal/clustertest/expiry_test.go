@@ -8,28 +8,24 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/api"
+	"snowflaked/daemon/daemontest"
 )
 
-func TestExpirySeenByAFastHostHoldsForASlowOne(t *testing.T) {
+func TestOneWrongClockExpiresNothingEarly(t *testing.T) {
 	t.Parallel()
-	etcd := settledSite(t, 1)
-	fastHost := etcd.host("")
-	fastHost.Clock.Skew(4 * time.Minute)
-	fast, slow := fastHost.Start().Dial(), etcd.host("").Start().Dial()
-	for _, look := range []struct {
-		words []string
-		want  string
-	}{
-		{[]string{"GET", "daily"}, "nil"},
-		{[]string{"EXISTS", "daily"}, ":0"},
-		{[]string{"TTL", "daily"}, ":-2"},
-		{[]string{"SCAN", "0"}, `["0" []]`},
-	} {
-		expect(t, slow, "+OK", "SET", "daily", "7", "EX", "120")
-		expect(t, slow, `"7"`, "GET", "daily")
-		expect(t, fast, look.want, look.words...)
+	for _, skew := range []time.Duration{4 * time.Minute, -48 * time.Hour} {
+		etcd := settledSite(t, 1)
+		right, wrongHost := etcd.host("").Start().Dial(), etcd.host("")
+		wrongHost.Clock.Skew(skew)
+		wrong := wrongHost.Start().Dial()
+		for n, conn := range []*daemontest.Conn{wrong, right, wrong, right} {
+			expect(t, conn, fmt.Sprint(":", n+1), "INCR", "daily")
+			expect(t, conn, `["0" ["daily"]]`, "SCAN", "0")
+			expect(t, conn, ":1", "EXPIRE", "daily", "120")
+		}
+		expect(t, right, ":1", "PEXPIRE", "daily", "1")
+		daemontest.Eventually(t, "the expiry", func() error { return mentions(daemontest.Show(right.Do("GET", "daily")), "nil") })
 		etcd.awaitKeys(prefix + "counters/")
-		expect(t, slow, "nil", "GET", "daily")
 	}
 }
 
@@ -48,13 +44,13 @@ func TestRefusedClockExpiresNothing(t *testing.T) {
 	expect(t, right, `"8"`, "GET", "daily")
 }
 
-func TestSweepRemovesOnlyWhatExpiredOverAnHourAgo(t *testing.T) {
+func TestSweepRemovesCountersOfTheFirstFormatThatHaveExpired(t *testing.T) {
 	t.Parallel()
 	etcd := settledSite(t, 1)
-	for name, age := range map[string]time.Duration{"fresh": -time.Hour, "recent": 55 * time.Minute, "stale": 65 * time.Minute} {
+	for name, age := range map[string]time.Duration{"fresh": -time.Hour, "stale": 65 * time.Minute} {
 		etcd.do(clientv3.OpPut(prefix+"counters/"+name, fmt.Sprintf(`{"value":1,"expires":%q}`, api.FormatTime(time.Now().Add(-age)))))
 	}
 	etcd.do(clientv3.OpPut(prefix+"counters/lasting", `{"value":1}`))
 	etcd.host("").Start()
-	etcd.awaitKeys(prefix+"counters/", prefix+"counters/fresh", prefix+"counters/lasting", prefix+"counters/recent")
+	etcd.awaitKeys(prefix+"counters/", prefix+"counters/fresh", prefix+"counters/lasting")
 }

@@ -19,7 +19,7 @@ func layoutNamed(t *testing.T, name string) api.Layout {
 	return layout
 }
 
-func TestOperatorsSeeTheKeysAndValuesOfFormatOne(t *testing.T) {
+func TestOperatorsSeeTheKeysAndValuesOfASlot(t *testing.T) {
 	t.Parallel()
 	etcd := emptySite(t, 1)
 	host := etcd.host("7")
@@ -36,15 +36,15 @@ func TestOperatorsSeeTheKeysAndValuesOfFormatOne(t *testing.T) {
 		}
 	}
 
-	etcd.awaitKeys("", "/snowflaked/cluster", "/snowflaked/marks/03/07", "/snowflaked/slots/03/07")
+	etcd.awaitKeys("/snowflaked/slots/", "/snowflaked/slots/03/07")
 	expect("/snowflaked/cluster", `{"format":1,"id":"`+status.ClusterID+`","layout":{"name":"twitter",`+
 		`"fields":"time:41,datacenter:5,worker:5,sequence:12","epoch":"2010-11-04T01:42:54.657Z","tick":"1ms"}}`, false)
-	expect("/snowflaked/marks/03/07", fmt.Sprintf(`{"until":"TIME","token":"RANDOM","host":%q,"clock":"TIME"}`, hostname), false)
+	expect("/snowflaked/marks/03/07", fmt.Sprintf(`{"until":"TIME","token":"RANDOM","host":%q,"clock":"TIME","format":2}`, hostname), false)
 	expect("/snowflaked/slots/03/07", fmt.Sprintf(`{"host":%q,"pid":%d,"version":"test","since":"TIME","process":"RANDOM"}`, hostname, os.Getpid()), true)
 
 	host.Stop()
-	etcd.awaitKeys("", "/snowflaked/cluster", "/snowflaked/marks/03/07")
-	expect("/snowflaked/marks/03/07", fmt.Sprintf(`{"until":"TIME","host":%q,"clock":"TIME"}`, hostname), false)
+	etcd.awaitKeys("/snowflaked/slots/")
+	expect("/snowflaked/marks/03/07", fmt.Sprintf(`{"until":"TIME","host":%q,"clock":"TIME","format":2}`, hostname), false)
 }
 
 func TestLaterHostAdoptsTheClustersLayout(t *testing.T) {
@@ -86,10 +86,10 @@ func TestNewerFormatInEtcdEndsTheDaemonAndIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	etcd := settledSite(t, 1)
 	running := etcd.host("").Start()
-	const newer = `{"format":2,"layout":["unknown"]}`
+	const newer = `{"format":3,"layout":["unknown"]}`
 	etcd.do(clientv3.OpPut(prefix+"cluster", newer))
-	awaitExit(t, running, "format 2", "upgrade")
-	awaitExit(t, launch(t, etcd.host("")), "format 2", "upgrade")
+	awaitExit(t, running, "format 3", "upgrade")
+	awaitExit(t, launch(t, etcd.host("")), "format 3", "upgrade")
 	if got := string(etcd.entries(prefix + "cluster")[0].Value); got != newer {
 		t.Errorf("the record became %s", got)
 	}

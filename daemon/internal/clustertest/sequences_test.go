@@ -60,25 +60,6 @@ func TestSequenceRunsOnThroughAnOutageUntilItsBlocksAreUsedUp(t *testing.T) {
 	expect(t, conn, ":101", "NEXTSEQ", "invoices")
 }
 
-func TestSeqFloorRaisesLaterBlocksButNotThoseHandedToOtherHosts(t *testing.T) {
-	t.Parallel()
-	etcd := settledSite(t, 1)
-	hosts := etcd.startHosts(2)
-	here, there := hosts[0].Dial(), hosts[1].Dial()
-	expect(t, here, ":1", "NEXTSEQ", "invoices")
-	expect(t, there, ":101", "NEXTSEQ", "invoices")
-	check(t, ask(t, here, "SEQFLOOR", "invoices", "5000").Err())
-	etcd.awaitValue(prefix+"sequences/invoices", `{"value":5000}`)
-
-	expect(t, here, ":5001", "NEXTSEQ", "invoices")
-	for number := 102; number <= 200; number++ {
-		expect(t, there, fmt.Sprint(":", number), "NEXTSEQ", "invoices")
-	}
-	if got := ask(t, there, "NEXTSEQ", "invoices").Int; got <= 5001 {
-		t.Errorf("the other host's next block starts at %d", got)
-	}
-}
-
 func TestSequenceCannotBeLowered(t *testing.T) {
 	t.Parallel()
 	etcd := settledSite(t, 1)
@@ -92,15 +73,4 @@ func TestSequenceCannotBeLowered(t *testing.T) {
 		t.Errorf("the sequence was written again, as %s", after.Value)
 	}
 	expect(t, conn, ":5001", "NEXTSEQ", "invoices")
-}
-
-func TestSequenceDoesNotGoBackOnAHostWhenEtcdIsWiped(t *testing.T) {
-	t.Parallel()
-	etcd := settledSite(t, 1)
-	conn := etcd.host("").Start().Dial()
-	expect(t, conn, ":1", "NEXTSEQ", "invoices")
-	etcd.Wipe()
-	for number := 2; number <= 150; number++ {
-		expect(t, conn, fmt.Sprint(":", number), "NEXTSEQ", "invoices")
-	}
 }

@@ -66,7 +66,7 @@ func TestHeldSlotIsPassedOverUntilAMinuteAfterUnhold(t *testing.T) {
 
 	cluster, views = selected("0-1")
 	now := time.Now().Truncate(time.Millisecond)
-	count, freeAt, err := etcd.registry.Unhold(t.Context(), cluster, views, now)
+	count, freeAt, err := etcd.registry.Unhold(t.Context(), cluster, views, now, time.Time{})
 	if err != nil || count != 1 || freeAt.Sub(now) != time.Minute {
 		t.Fatalf("Unhold = %d, %s, %v", count, freeAt, err)
 	}

@@ -17,6 +17,7 @@ import (
 	"snowflaked/daemon/internal/fleetclock"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
+	"snowflaked/daemon/internal/operator"
 	"snowflaked/daemon/internal/quota"
 	"snowflaked/daemon/internal/sequence"
 	"snowflaked/registry"
@@ -52,12 +53,15 @@ type Core struct {
 	Counters  *counter.Engine
 	Sequences *sequence.Set
 	Clock     *fleetclock.Clock
+	Operator  *operator.Operator
 
 	config    Config
 	state     *clockguard.State
 	watch     *clockguard.Watch
 	keeper    *keeper.Keeper
 	quota     *quota.Guard
+	reporter  *operator.Reporter
+	guard     sync.Once
 	stepped   chan struct{}
 	attempted chan struct{}
 	listings  chan struct{}
@@ -85,8 +89,7 @@ func New(config Config) (*Core, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Counters = counter.New(counter.Config{Registry: config.Registry, Clock: config.Clock, Quota: c.quota, Ready: c.ready, BadClock: c.badClock})
-	c.Sequences = sequence.NewSet(c.Counters.Submit)
+	c.wireNumbers(c.keeper.Self)
 	c.Metrics = newMetrics(c)
 	config.Registry.Observe = c.Metrics.observeEtcd
 	return c, nil
@@ -116,7 +119,7 @@ func (c *Core) noteStep() {
 func (c *Core) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	var workers sync.WaitGroup
-	for _, work := range []func(context.Context){c.Issuer.Run, c.state.KeepFlushed, c.Counters.Run, c.keepHouse, c.keepInTouch} {
+	for _, work := range []func(context.Context){c.Issuer.Run, c.state.KeepFlushed, c.Counters.Run, c.Sequences.Run, c.reporter.Run, c.keepHouse, c.keepInTouch} {
 		workers.Go(func() { work(ctx) })
 	}
 	err := c.keepSlots(ctx)
@@ -191,19 +194,12 @@ func (c *Core) ready(ctx context.Context) error {
 	if !c.keeper.Report().Joined {
 		c.AwaitFirstAttempt(ctx, joinPatience)
 	}
-	if report := c.keeper.Report(); !report.Joined {
+	report := c.keeper.Report()
+	if !report.Joined {
 		return errors.New(report.Trouble)
 	}
-	return nil
-}
-
-func (c *Core) badClock() *api.Refusal {
-	refusal := c.Issuer.Verdict()
-	switch {
-	case refusal != nil && (refusal.Code == api.ClockBehind || refusal.Code == api.ClockAhead):
-		return refusal
-	case !c.keeper.Report().Vetted:
-		return api.Refuse(api.ClockAhead, "the clock has not been compared with the other hosts' yet; retry shortly")
-	}
+	c.guard.Do(func() {
+		c.config.Registry.Guard(registry.Memory{ClusterID: report.ClusterID, Reserve: report.Reserve, Now: c.now})
+	})
 	return nil
 }

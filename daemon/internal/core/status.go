@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/counter"
 	"snowflaked/daemon/internal/quota"
 )
 
@@ -42,6 +43,9 @@ func (c *Core) Status() api.Status {
 	var clockWarning string
 	status.ClockOffsetMs, clockWarning = c.clockStatus()
 	warnings := []string{keeping.Warning, clockWarning, quota.Warning(status.Etcd)}
+	if status.Frozen = c.reporter.Frozen(); status.Frozen != nil {
+		warnings = append(warnings, counter.FrozenRefusal(status.Frozen).Error())
+	}
 	if stalled, _ := c.state.Health(); stalled {
 		warnings = append(warnings, "flushes of the state file are stalled, so a power cut could lose the order of IDs; check its disk")
 	}

@@ -1,6 +1,8 @@
 package counter
 
 import (
+	"cmp"
+
 	"snowflaked/api"
 	"snowflaked/registry"
 )
@@ -26,6 +28,8 @@ type Job struct {
 	Watches map[string]int64
 	// AllOrNothing refuses the whole job if the clock or the quota rules out any of it.
 	AllOrNothing bool
+	// Regardless runs the job during a freeze or settling too.
+	Regardless bool
 	// Done is called once the outcome is set. It must not block.
 	Done func()
 
@@ -40,9 +44,21 @@ type batch struct {
 	jobs  []*Job
 	keys  []registry.CounterKey
 	index map[registry.CounterKey]int
+
+	at     conditions
+	config *Config
+	// refusal is set if the transaction failed as a whole.
+	refusal *api.Refusal
 }
 
-func (b *batch) reset() {
+// answer tells each job that it is done, and empties the batch.
+func (b *batch) answer() {
+	for _, job := range b.jobs {
+		if b.refusal != nil {
+			job.Refusal = RefusalFor(job.Ops, b.refusal)
+		}
+		job.Done()
+	}
 	clear(b.jobs)
 	clear(b.index)
 	b.jobs, b.keys = b.jobs[:0], b.keys[:0]
@@ -83,14 +99,27 @@ func (b *batch) admit(job *Job) bool {
 	return true
 }
 
-// decide runs every job in order. It may be run again on other counters.
-func (b *batch) decide(at conditions, counters []registry.Counter) {
+// Begin implements registry.Decider.
+func (b *batch) Begin(cluster registry.ClusterView) {
+	b.at.clock, b.at.moment = b.config.Now, nil
+	b.at.closed = cmp.Or(closedBy(cluster.Freeze, cluster.Settling), b.config.Closed())
+}
+
+// Decide runs every job in order. It may be run again on other counters.
+func (b *batch) Decide(counters []registry.Counter) {
+	at := &b.at
 	for _, job := range b.jobs {
 		job.Aborted, job.Refusal = false, nil
+		if at.closed != nil && !job.Regardless {
+			job.Refusal = at.closed
+			continue
+		}
 		for name, version := range job.Watches {
 			c := &counters[b.index[registry.CounterKey{Name: name}]]
-			at.expire(c, 0)
-			job.Aborted = job.Aborted || c.Writes > 0 || c.Stored.Revision != version
+			at.expire(c)
+			// A counter that is past the watched version stays so, whatever is added to it.
+			c.Exact = c.Exact || c.Version() <= version
+			job.Aborted = job.Aborted || c.Writes > 0 || c.Version() != version
 		}
 		for i := 0; job.AllOrNothing && job.Refusal == nil && i < len(job.Ops); i++ {
 			job.Refusal = at.forbids(&job.Ops[i], &counters[job.Ops[i].at])
@@ -110,7 +139,7 @@ func (b *batch) settle(counters []registry.Counter) {
 		for i := range job.Ops {
 			if op := &job.Ops[i]; op.Kind == Watch {
 				if op.Result.Value = BrokenWatch; op.writes == counters[op.at].Writes {
-					op.Result.Value = counters[op.at].Stored.Revision
+					op.Result.Value = counters[op.at].Version()
 				}
 			}
 		}
@@ -125,7 +154,7 @@ func RefusalFor(ops []Op, shared *api.Refusal) *api.Refusal {
 		return shared
 	}
 	for i := range ops {
-		if kind := ops[i].Kind; kind != Get && kind != TTL && kind != Watch {
+		if kind := ops[i].Kind; kind != Get && kind != TTL && kind != Watch && kind != look {
 			return shared
 		}
 	}

@@ -1,8 +1,8 @@
 // Package counter gives named counters Redis's meaning and etcd's durability.
 //
-// One goroutine commits: whatever arrives during a commit shares the next transaction.
-// A job is decided afresh only after etcd has said that the last attempt changed nothing,
-// so none is ever applied twice.
+// Jobs that arrive while their names are busy share the next transaction, and transactions on
+// unrelated names run side by side. A job is decided afresh only after etcd has shown that the
+// last attempt changed nothing, so none is ever applied twice.
 package counter
 
 import (
@@ -14,23 +14,27 @@ import (
 	"time"
 
 	"snowflaked/api"
-	"snowflaked/clockguard"
 	"snowflaked/daemon/internal/quota"
 	"snowflaked/registry"
 )
 
-// holdOff is how long jobs are refused outright after etcd has kept one waiting in vain.
-const holdOff = 250 * time.Millisecond
+const (
+	// maxInFlight is how many transactions may be on their way to an external etcd.
+	maxInFlight = 8
+	// holdOff is how long jobs are refused outright after etcd has kept one waiting in vain.
+	holdOff = 250 * time.Millisecond
+)
 
 // Config is what an Engine needs.
 type Config struct {
 	Registry *registry.Registry
-	Clock    clockguard.Clock
 	Quota    *quota.Guard
 	// Ready returns an error until the daemon knows that it is in the right cluster.
 	Ready func(context.Context) error
-	// BadClock returns why the clock cannot be trusted, if it cannot.
-	BadClock func() *api.Refusal
+	// Closed returns the host's own reason, if it has one, to run only jobs that run Regardless.
+	Closed func() *api.Refusal
+	// Now may wait a moment for the time to become known.
+	Now func() Moment
 }
 
 // Engine is safe for concurrent use.
@@ -39,22 +43,33 @@ type Engine struct {
 	arrived chan struct{}
 	commits atomic.Uint64
 	cursors cursors
+	cache   cache
+	outage  atomic.Pointer[outage]
 
-	mu      sync.Mutex
-	waiting []*Job
-	wakeFor int // how many waiting jobs are worth waking Run for
+	mu       sync.Mutex
+	arrivals []*Job
+	wakeFor  int // how many arrivals are worth waking Run for
 
 	// Used by Run alone.
-	batch      batch
-	cache      cache
-	failure    *api.Refusal
-	holdUntil  time.Time
-	impatience int // commits to go before lingering again
+	schedule             schedule
+	commitsBeforeWaiting int
+}
+
+// outage is etcd's last failure, until it answers again.
+type outage struct {
+	refusal   *api.Refusal
+	holdUntil time.Time
+}
+
+// committer has one transaction in flight at a time.
+type committer struct {
+	batch  batch
+	writer *registry.Writer
 }
 
 // New returns an engine, which does nothing until Run.
 func New(config Config) *Engine {
-	return &Engine{config: config, arrived: make(chan struct{}, 1), batch: batch{index: map[registry.CounterKey]int{}}}
+	return &Engine{config: config, arrived: make(chan struct{}, 1), schedule: schedule{inFlight: nameSet{}, promised: nameSet{}}}
 }
 
 // Commits counts the transactions that changed something.
@@ -63,8 +78,8 @@ func (e *Engine) Commits() uint64 { return e.commits.Load() }
 // Submit queues jobs, which must be left alone until their Done is called.
 func (e *Engine) Submit(jobs ...*Job) {
 	e.mu.Lock()
-	e.waiting = append(e.waiting, jobs...)
-	enough := len(e.waiting) >= e.wakeFor
+	e.arrivals = append(e.arrivals, jobs...)
+	enough := len(e.arrivals) >= e.wakeFor
 	e.mu.Unlock()
 	if enough {
 		select {
@@ -77,11 +92,13 @@ func (e *Engine) Submit(jobs ...*Job) {
 	}
 }
 
-// Do runs operations as one job and waits for it.
-func (e *Engine) Do(ctx context.Context, ops ...Op) ([]Op, error) {
+// Do runs operations as one job and waits for it. It leaves each Op's own refusal to the caller.
+func (e *Engine) Do(ctx context.Context, ops ...Op) ([]Op, error) { return e.run(ctx, Job{Ops: ops}) }
+
+func (e *Engine) run(ctx context.Context, job Job) ([]Op, error) {
 	done := make(chan struct{})
-	job := &Job{Ops: ops, Done: func() { close(done) }}
-	e.Submit(job)
+	job.Done = func() { close(done) }
+	e.Submit(&job)
 	select {
 	case <-done:
 	case <-ctx.Done():
@@ -96,110 +113,126 @@ func (e *Engine) Do(ctx context.Context, ops ...Op) ([]Op, error) {
 // Run commits jobs until ctx ends.
 func (e *Engine) Run(ctx context.Context) {
 	defer e.config.Quota.Wait() // a call that outlives the embedded etcd crashes it
+	// The embedded etcd is no distance away, and one large transaction costs it less than several.
+	count := maxInFlight
+	if e.config.Registry.Embedded() {
+		count = 1
+	}
+	idle, finished := make([]*committer, count), make(chan *committer, count)
+	for n := range idle {
+		idle[n] = &committer{batch: batch{index: map[registry.CounterKey]int{}, config: &e.config}, writer: e.config.Registry.NewWriter()}
+	}
 	for {
 		select {
 		case <-ctx.Done():
+			for range count - len(idle) {
+				(<-finished).batch.answer()
+			}
 			return
 		case <-e.arrived:
-		}
-		for e.gather() {
-			refusal := e.commit(ctx)
-			lingers := e.expectBack()
-			for _, job := range e.batch.jobs {
-				if refusal != nil {
-					job.Refusal = RefusalFor(job.Ops, refusal)
-				}
-				job.Done()
+		case c := <-finished:
+			e.schedule.finish(&c.batch)
+			idle = append(idle, c)
+			waits := len(idle) == count && e.expectBack(&c.batch)
+			if c.batch.answer(); waits {
+				e.awaitReturns()
 			}
-			if lingers {
-				e.linger()
+		}
+		e.takeArrivals()
+		for len(idle) > 0 && e.schedule.fill(&idle[len(idle)-1].batch) {
+			c := idle[len(idle)-1]
+			idle = idle[:len(idle)-1]
+			run := func() {
+				c.batch.refusal = e.commit(ctx, c)
+				finished <- c
+			}
+			if count == 1 {
+				run()
+			} else {
+				go run()
 			}
 		}
 	}
 }
 
-// gather moves the oldest jobs that fit into the batch.
-func (e *Engine) gather() bool {
-	e.batch.reset()
-	e.mu.Lock()
-	waiting := e.waiting
-	e.mu.Unlock()
-	taken := 0
-	for _, job := range waiting {
-		if !e.batch.admit(job) {
-			if len(e.batch.jobs) > 0 {
-				break
-			}
-			job.Refusal = errTooManyKeys
-			job.Done()
-		}
-		taken++
-	}
+func (e *Engine) takeArrivals() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	clear(e.waiting[:taken])
-	e.waiting = e.waiting[taken:]
-	return len(e.batch.jobs) > 0
+	e.schedule.add(e.arrivals)
+	clear(e.arrivals)
+	e.arrivals = e.arrivals[:0]
 }
 
 func unavailable(cause error) *api.Refusal {
+	if refusal, ok := errors.AsType[*api.Refusal](cause); ok {
+		return refusal
+	}
 	return api.Refuse(api.Unavailable, "nothing was applied: %v", cause)
 }
 
-func (e *Engine) commit(ctx context.Context) *api.Refusal {
-	start := time.Now()
-	if e.failure != nil && start.Before(e.holdUntil) {
-		return e.failure
+// commit returns the refusal for a whole batch, if there is one.
+func (e *Engine) commit(ctx context.Context, c *committer) *api.Refusal {
+	start, last := time.Now(), e.outage.Load()
+	if last != nil && start.Before(last.holdUntil) {
+		return last.refusal
 	}
-	err := e.update(ctx)
-	if e.failure = nil; err == nil {
+	err := e.update(ctx, c, last != nil)
+	switch {
+	case err == nil:
+		e.outage.Store(nil)
 		return nil
+	case errors.Is(err, registry.ErrContended):
+		return unavailable(err)
+	case errors.Is(err, registry.ErrHistoryLost):
+		if freeze := e.config.Registry.Latest().Freeze; freeze != nil {
+			return FrozenRefusal(freeze)
+		}
+		err = registry.UncertainError{Cause: err}
 	}
 	uncertain, maybeApplied := errors.AsType[registry.UncertainError](err)
 	if maybeApplied {
 		err = uncertain.Cause
 	}
-	if e.failure = unavailable(err); time.Since(start) > holdOff {
-		e.holdUntil = time.Now().Add(holdOff)
+	failure := &outage{refusal: unavailable(err)}
+	if time.Since(start) > holdOff {
+		failure.holdUntil = time.Now().Add(holdOff)
 	}
+	e.outage.Store(failure)
 	if maybeApplied {
 		return api.Refuse(api.Uncertain, "the write may have been applied, so read before you repeat it: %v", err)
 	}
-	return e.failure
+	return failure.refusal
 }
 
-func (e *Engine) update(ctx context.Context) error {
+func (e *Engine) update(ctx context.Context, c *committer, afterFailure bool) error {
+	store, b := e.config.Registry, &c.batch
 	if err := e.config.Ready(ctx); err != nil {
 		return err
 	}
-	guesses := e.cache.guess(e.batch.keys)
-	if e.failure != nil {
+	if afterFailure {
 		// Reading first makes a lasting outage a plain "no" instead of a series of "maybe".
-		var err error
-		if guesses, err = e.config.Registry.Update(ctx, guesses, func([]registry.Counter) {}); err != nil {
+		if _, err := store.ReadCluster(ctx); err != nil {
 			return err
 		}
 	}
-	full, brimming := e.config.Quota.Check(ctx)
-	counters, err := e.config.Registry.Update(ctx, guesses, func(counters []registry.Counter) {
-		// The verdict comes second, so that it has seen any step that the reading has.
-		nowMs := e.config.Clock.Read().WallMs()
-		e.batch.decide(conditions{nowMs: nowMs, badClock: e.config.BadClock(), full: full, brimming: brimming}, counters)
-	})
+	b.at.full, b.at.overHardLimit = e.config.Quota.Check(ctx)
+	known, err := c.writer.Update(ctx, e.cache.guess(b.keys), b)
 	if err != nil {
 		return err
 	}
-	e.batch.settle(counters)
-	e.cache.keep(counters)
+	b.settle(known.Counters)
 	var written, nameBytes int
-	for _, counter := range counters {
-		if counter.Writes > 0 {
+	for i := range known.Counters {
+		if counter := &known.Counters[i]; counter.Writes > 0 {
 			written, nameBytes = written+1, nameBytes+len(counter.Name)
 		}
 	}
 	if written > 0 {
-		e.config.Quota.Spend(written, nameBytes)
+		e.config.Quota.Spend(written+1, nameBytes) // one more for the receipt
 		e.commits.Add(1)
 	}
+	e.cache.keep(known, e.era)
 	return nil
 }
+
+func (e *Engine) era() string { return e.config.Registry.Seen().Era }

@@ -101,7 +101,12 @@ func init() {
 		{name: "SCAN", minArgs: 1, maxArgs: many, scope: noNames, run: scan},
 		{name: "COUNTERS", minArgs: 1, maxArgs: many, scope: noNames, run: listCounters},
 		{name: "SEQUENCES", minArgs: 1, maxArgs: many, scope: noNames, run: listSequences},
-		{name: "SEQFLOOR", minArgs: 2, maxArgs: 2, scope: firstArg, plan: planFloor, conclude: concludeFloor, render: renderOK},
+		{name: "SEQFLOOR", minArgs: 2, maxArgs: 2, scope: firstArg, plan: planFloor, render: renderOK},
+
+		{name: "FREEZE", maxArgs: 3, scope: everyName, run: callJSON(freeze)},
+		{name: "THAW", minArgs: 1, maxArgs: 3, scope: everyName, run: callJSON(thaw)},
+		{name: "EXPORT", minArgs: 1, maxArgs: 1, scope: everyName, run: export},
+		{name: "IMPORT", minArgs: 2, maxArgs: many, scope: everyName, run: callJSON(importLines)},
 	} {
 		commands[cmd.name] = cmd
 	}

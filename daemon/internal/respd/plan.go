@@ -70,6 +70,7 @@ func planFloor(p *script, args [][]byte) *api.Refusal {
 	if floor < 0 {
 		return api.Refuse(api.BadRequest, "a sequence's floor cannot be negative")
 	}
+	p.hasFloor = true
 	return p.addOp(sequence.Floor("", floor), args[1])
 }
 

@@ -27,6 +27,7 @@ type script struct {
 	names       int // at least as many as the job has different ones
 	nameBytes   int
 	transaction bool
+	hasFloor    bool
 	decided     bool
 	nextStep    int
 	nextOp      int
@@ -106,6 +107,9 @@ func (c *conn) gather(cmd *command, args [][]byte) bool {
 
 func (c *conn) submit() {
 	if job := &c.script.job; len(job.Ops) > 0 || len(job.Watches) > 0 {
+		if c.script.hasFloor {
+			c.server.core.Sequences.BindFloors(job)
+		}
 		c.server.jobs = append(c.server.jobs, job)
 		c.wait(waiting, (*conn).conclude)
 	} else {
@@ -146,14 +150,6 @@ func (c *conn) concludeStep(step *step, ops []counter.Op) {
 	if step.cmd.conclude != nil {
 		step.refusal = step.cmd.conclude(c, ops, step.refusal)
 	}
-}
-
-// concludeFloor drops this host's numbers below a floor that etcd has stored.
-func concludeFloor(c *conn, ops []counter.Op, refusal *api.Refusal) *api.Refusal {
-	if refusal == nil {
-		c.server.core.Sequences.Raised(ops[0])
-	}
-	return refusal
 }
 
 // writeStep writes the next step's reply.

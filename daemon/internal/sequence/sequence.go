@@ -3,6 +3,7 @@ package sequence
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"sync"
 	"time"
@@ -34,12 +35,33 @@ type Order struct {
 	count int
 }
 
+// Config is what a Set needs.
+type Config struct {
+	Registry *registry.Registry
+	Submit   func(...*counter.Job)
+	// Ready returns an error until the daemon knows that it is in the right cluster.
+	Ready func(context.Context) error
+	// Host and Process say who holds the blocks.
+	Host, Process string
+	// Reserve is how long blocks stay in use without word from etcd.
+	Reserve func() time.Duration
+	// Predecessor is an ended process that may still be registered, or "".
+	Predecessor string
+	// Registering is called before this process registers, so that the next one can be told of it.
+	Registering func()
+}
+
 // Set is a host's sequences. It is safe for concurrent use.
 type Set struct {
-	submit func(...*counter.Job)
+	config Config
+	wanted chan struct{}
 
 	mu        sync.Mutex
 	sequences map[string]*sequence
+	// registeredUntil is how long whoever raises a floor will wait for this host. Past it no number is handed out.
+	registeredUntil time.Time
+	// unregistered holds the sequences whose orders wait for that to be extended.
+	unregistered map[*sequence]struct{}
 }
 
 type sequence struct {
@@ -57,9 +79,9 @@ type sequence struct {
 	demandAt time.Time
 }
 
-// NewSet returns a Set that reserves its blocks with submit.
-func NewSet(submit func(...*counter.Job)) *Set {
-	return &Set{submit: submit, sequences: map[string]*sequence{}}
+// NewSet returns a Set, which on an external etcd serves nothing until Run.
+func NewSet(config Config) *Set {
+	return &Set{config: config, wanted: make(chan struct{}, 1), sequences: map[string]*sequence{}, unregistered: map[*sequence]struct{}{}}
 }
 
 // Place orders count numbers and reports whether the order is already done.
@@ -69,7 +91,7 @@ func (s *Set) Place(order *Order, name []byte, count int) (done bool) {
 	defer s.mu.Unlock()
 	*order = Order{Done: order.Done, Runs: order.Runs[:0], count: count}
 	seq := s.find(name)
-	if done = len(seq.waiting) == 0 && seq.stock >= count; done {
+	if done = len(seq.waiting) == 0 && seq.stock >= count && s.registered(); done {
 		seq.fill(order)
 	} else {
 		seq.waiting = append(seq.waiting, order)
@@ -78,23 +100,16 @@ func (s *Set) Place(order *Order, name []byte, count int) (done bool) {
 	return done
 }
 
-// Floor returns the Op that makes every later block start above value. Pass it to Raised once it is done.
-func Floor(name string, value int64) counter.Op {
-	return counter.Op{Kind: counter.Reserve, Key: registry.CounterKey{Space: registry.Sequences, Name: name}, Floor: value}
-}
-
-// Raised drops this host's unused numbers up to a new floor.
-func (s *Set) Raised(floor counter.Op) {
+// Known returns the highest number that this host knows each sequence to have reached.
+func (s *Set) Known() (known []registry.Counter) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if seq := s.sequences[floor.Key.Name]; seq != nil {
-		seq.floor = max(seq.floor, floor.Floor)
-		blocks := seq.blocks
-		seq.blocks, seq.stock = nil, 0
-		for _, block := range blocks {
-			seq.keepAbove(floor.Floor, block)
+	for name, seq := range s.sequences {
+		if seq.floor > 0 {
+			known = append(known, registry.Counter{CounterKey: registry.CounterKey{Space: registry.Sequences, Name: name}, Value: seq.floor})
 		}
 	}
+	return known
 }
 
 func (s *Set) find(name []byte) *sequence {
@@ -103,7 +118,7 @@ func (s *Set) find(name []byte) *sequence {
 	}
 	if len(s.sequences) >= maxSequences {
 		for _, idle := range s.sequences { // starts at a random one, whose stock becomes a gap
-			if !idle.fetching {
+			if !idle.fetching && len(idle.waiting) == 0 {
 				delete(s.sequences, idle.name)
 				break
 			}
@@ -145,6 +160,10 @@ func (s *Set) restock(seq *sequence) {
 	if seq.fetching || len(seq.waiting) == 0 && (seq.stock > seq.lowWater || seq.exact || time.Since(seq.failedAt) < prefetchPause) {
 		return
 	}
+	if !s.registered() {
+		s.awaitRegistration(seq)
+		return
+	}
 	needed := -seq.stock
 	for _, order := range seq.waiting {
 		needed += order.count
@@ -158,7 +177,7 @@ func (s *Set) restock(seq *sequence) {
 	reserve.Value = int64(size)
 	job := &counter.Job{Ops: []counter.Op{reserve}}
 	job.Done = func() { s.fetched(seq, job) }
-	s.submit(job)
+	s.config.Submit(job)
 }
 
 func (s *Set) fetched(seq *sequence, job *counter.Job) {
@@ -180,9 +199,15 @@ func (s *Set) fetched(seq *sequence, job *counter.Job) {
 	default:
 		seq.failedAt = time.Now()
 	}
+	s.serve(seq, refusal)
+}
+
+// serve fills the waiting orders that it can. With a refusal, it ends the others.
+func (s *Set) serve(seq *sequence, refusal *api.Refusal) {
+	registered := s.registered()
 	for len(seq.waiting) > 0 {
 		order := seq.waiting[0]
-		if order.count <= seq.stock {
+		if order.count <= seq.stock && registered {
 			seq.fill(order)
 		} else if order.Refusal = refusal; refusal == nil {
 			break

@@ -1,0 +1,50 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+
+	"snowflaked/api"
+	"snowflaked/api/resp"
+)
+
+// These calls are what the commands freeze, thaw, export and import are made of.
+
+func parseJSON[Report api.Freeze | api.Thawed | api.Imported](reply resp.Reply, err error) (parsed Report, _ error) {
+	if err == nil {
+		err = json.Unmarshal([]byte(reply.Text), &parsed)
+	}
+	return parsed, err
+}
+
+// Freeze stops the cluster's counters and new blocks of sequences, and if moving also new claims on slots.
+func (c *Client) Freeze(ctx context.Context, note string, moving bool) (api.Freeze, error) {
+	words := []string{"FREEZE", "NOTE", note}
+	if moving {
+		words = append(words, "MOVING")
+	}
+	return parseJSON[api.Freeze](c.ask(ctx, words...))
+}
+
+// Thaw adds skip to the counters and sequences that match a Redis glob, and ends the freeze.
+// It waits for the other hosts, so give it a context with a deadline of some minutes.
+func (c *Client) Thaw(ctx context.Context, skip int64, pattern string) (api.Thawed, error) {
+	return parseJSON[api.Thawed](c.change(ctx, "THAW", decimal(skip), "MATCH", pattern))
+}
+
+// ExportPage returns some lines of an export, and the cursor of the next.
+// The first cursor, and the one after the last, is "0".
+func (c *Client) ExportPage(ctx context.Context, cursor string) (lines, next string, err error) {
+	reply, err := c.ask(ctx, "EXPORT", cursor)
+	if err != nil {
+		return "", "", err
+	} else if len(reply.Items) != 2 {
+		return "", "", resp.ErrMalformed
+	}
+	return reply.Items[1].Text, reply.Items[0].Text, nil
+}
+
+// ImportLines applies as many lines of an export as fit one request. header is the export's first line, or "".
+func (c *Client) ImportLines(ctx context.Context, header string, lines []string) (api.Imported, error) {
+	return parseJSON[api.Imported](c.ask(ctx, append([]string{"IMPORT", header}, lines...)...))
+}

@@ -1,0 +1,185 @@
+package clustertest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"snowflaked/api"
+	"snowflaked/daemon/daemontest"
+)
+
+// namedHost prepares a host that tests can tell from the others in messages.
+func (s *site) namedHost(name string) *daemontest.Host {
+	host := s.host("")
+	host.Config.HostName = name
+	return host
+}
+
+// awaitFrozen fails if a counter command is served before the host refuses with FROZEN.
+func awaitFrozen(t *testing.T, host *daemontest.Host) {
+	t.Helper()
+	conn := host.Dial()
+	daemontest.Eventually(t, "FROZEN", func() error {
+		reply := conn.Do("INCR", "orders")
+		if reply.Err() == nil {
+			t.Fatalf("INCR gave %d from an etcd that has lost writes", reply.Int)
+		}
+		return mentions(reply.Text, "FROZEN", "snowflaked thaw --skip")
+	})
+}
+
+func thaw(t *testing.T, host *daemontest.Host, skip int64, pattern string) api.Thawed {
+	t.Helper()
+	thawed, err := host.Client().Thaw(t.Context(), skip, pattern)
+	check(t, err)
+	return thawed
+}
+
+func TestRestoreFreezesAndTheHostsPutBackWhatTheyKnew(t *testing.T) {
+	t.Parallel()
+	for _, bump := range []uint64{0, 1_000_000} {
+		t.Run(fmt.Sprint("bump ", bump), func(t *testing.T) {
+			t.Parallel()
+			etcd := settledSite(t, 1)
+			busyHost, idleHost := etcd.namedHost("busy").Start(), etcd.namedHost("idle").Start()
+			busy, idle := busyHost.Dial(), idleHost.Dial()
+			for n := range 4 { // they race, so the counter is a shared one
+				expect(t, []*daemontest.Conn{busy, idle}[n%2], fmt.Sprint(":", n+1), "INCR", "orders")
+			}
+			expect(t, idle, ":1", "NEXTSEQ", "tickets")
+			snapshot := etcd.Save()
+			expect(t, busy, ":60", "INCRBY", "orders", "56")
+			expect(t, busy, "+OK", "SET", "orders:today", "7", "EX", "5000")
+			expect(t, busy, ":101", "NEXTSEQ", "tickets")
+			etcd.Restore(snapshot, bump)
+
+			// The idle host has lost no write of its own, and is asked first.
+			awaitFrozen(t, idleHost)
+			awaitFrozen(t, busyHost)
+			expectRefusal(t, idle, api.Frozen, "GET", "orders")
+			expectRefusal(t, idle, api.Frozen, "NEXTSEQ", "tickets", "1000")
+			expect(t, idle, ":2", "NEXTSEQ", "tickets")
+			idleHost.AwaitID()
+			daemontest.Eventually(t, "both reports in the status", func() error { return mentions(fmt.Sprint(idleHost.Status().Frozen), "[busy idle]") })
+			newcomer := launch(t, etcd.host(""))
+			newcomer.AwaitRefusal(api.NoSlot)
+
+			if thawed := thaw(t, idleHost, 100, "orders"); thawed.Counters != 1 || thawed.Sequences != 0 || len(thawed.Unheard) > 0 {
+				t.Errorf("the thaw says %+v", thawed)
+			}
+			expect(t, busy, ":161", "INCR", "orders")
+			expect(t, idle, ":8", "INCR", "orders:today")
+			if ttl := idle.Do("TTL", "orders:today").Int; ttl < 4000 {
+				t.Errorf("the expiry that was put back is in %d s", ttl)
+			}
+			if first := ask(t, newcomer.Dial(), "NEXTSEQ", "tickets").Int; first <= 200 {
+				t.Errorf("a new block starts at %d, within one that a host holds", first)
+			}
+			newcomer.AwaitID()
+		})
+	}
+}
+
+func TestHostWithNoMemoryNoticesARestore(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	gone := etcd.namedHost("gone").Start()
+	conn := gone.Dial()
+	for n := range 50 {
+		expect(t, conn, fmt.Sprint(":", n+1), "INCR", "orders")
+	}
+	snapshot := etcd.Save()
+	gone.Kill()
+	etcd.Restore(snapshot, 1_000_000)
+	fresh := launch(t, etcd.host(""))
+	awaitFrozen(t, fresh)
+	if thawed := thaw(t, fresh, 1000, "*"); len(thawed.Unheard) != 1 || !strings.HasPrefix(thawed.Unheard[0], "gone (slot ") {
+		t.Errorf("the thaw says %+v", thawed)
+	}
+	expect(t, fresh.Dial(), ":1051", "INCR", "orders")
+}
+
+func TestWipeFreezesAndNoSequenceGoesBack(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	host := etcd.host("").Start()
+	conn := host.Dial()
+	expect(t, conn, ":50", "INCRBY", "orders", "50")
+	expect(t, conn, ":1", "NEXTSEQ", "invoices")
+	etcd.Wipe()
+	awaitFrozen(t, host)
+	thaw(t, host, 0, "*")
+	expect(t, conn, ":51", "INCR", "orders")
+	expect(t, etcd.host("").Start().Dial(), ":101", "NEXTSEQ", "invoices")
+}
+
+func TestOrdinaryEventsInEtcdFreezeNothing(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 3)
+	hosts := etcd.startHosts(2)
+	var numbers []int64
+	count := func() {
+		for _, host := range slices.Concat(hosts, hosts) {
+			conn := host.Dial()
+			daemontest.Eventually(t, "an increment", func() error {
+				reply := conn.Do("INCR", "orders")
+				if strings.HasPrefix(reply.Text, "FROZEN") {
+					t.Fatal(reply.Text)
+				} else if reply.Err() == nil {
+					numbers = append(numbers, reply.Int)
+				}
+				return reply.Err()
+			})
+		}
+	}
+	lagging := func() {
+		follower := etcd.Follower()
+		follower.Isolate()
+		for range 10 {
+			count()
+		}
+		hosts = append(hosts, etcd.host("").Start()) // one that knows only the stamp
+		follower.Heal()
+	}
+	for _, event := range []func(){
+		func() { etcd.Leader().Stop(); count(); etcd.Start() },
+		lagging,
+		func() { etcd.Replace(etcd.Follower()) },
+		func() { etcd.Compact(); etcd.Defragment() },
+		func() { etcd.Stop(); etcd.Start() },
+		func() { hosts[0].Kill(); hosts[0].Start(); hosts[1].Stop(); hosts[1].Start() },
+	} {
+		count()
+		event()
+	}
+	count()
+	if !slices.IsSorted(numbers) || len(slices.Compact(slices.Clone(numbers))) != len(numbers) || etcd.snapshot().Cluster.Freeze != nil {
+		t.Errorf("the counter gave %v, and the freeze is %+v", numbers, etcd.snapshot().Cluster.Freeze)
+	}
+}
+
+func TestFreezeByHandStopsCountersOnEveryHostAtOnceAndNotIDs(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	hosts := etcd.startHosts(2)
+	other := hosts[1].Dial()
+	expect(t, other, ":1", "INCR", "orders")
+	if _, err := hosts[0].Client().Thaw(t.Context(), 5, "*"); mentions(fmt.Sprint(err), "not frozen") != nil {
+		t.Errorf("a thaw with no freeze gives %v", err)
+	}
+	_, err := hosts[0].Client().Freeze(t.Context(), "moving\r\n+OK", false)
+	check(t, err)
+	check(t, mentions(other.Do("INCR", "orders").Text, "FROZEN", "moving"))
+	expect(t, other, `["0" ["orders"]]`, "SCAN", "0")
+	etcd.host("").Start()
+
+	_, err = hosts[0].Client().Freeze(t.Context(), "", true)
+	check(t, err)
+	late := launch(t, etcd.host(""))
+	late.AwaitRefusal(api.NoSlot)
+	thaw(t, hosts[0], 0, "*")
+	expect(t, other, ":2", "INCR", "orders")
+	late.AwaitID()
+}

@@ -1,0 +1,47 @@
+package counter
+
+import (
+	"context"
+	"time"
+
+	"snowflaked/registry"
+)
+
+// SweepInterval is how often some host removes the counters that expired untouched.
+const SweepInterval = 10 * time.Minute
+
+// Sweep removes the counters that expired before this hour, unless another host has just done so.
+func (e *Engine) Sweep(ctx context.Context) error {
+	store, now := e.config.Registry, e.config.Now()
+	if now.Refusal != nil {
+		return now.Refusal
+	}
+	if cluster := store.Latest(); cluster.Freeze != nil || cluster.Settling {
+		return closedBy(cluster.Freeze, cluster.Settling)
+	}
+	ours, indexed, err := store.ClaimSweep(ctx, time.UnixMilli(now.EarliestMs), SweepInterval)
+	if ours && !indexed {
+		err = store.IndexExpiries(ctx, time.UnixMilli(now.EarliestMs))
+	}
+	for at := (registry.Cursor{Done: !ours}); err == nil && !at.Done; {
+		var due []registry.Expiry
+		if due, at, err = store.DueExpiries(ctx, now.EarliestMs, at); err == nil {
+			err = e.sweepPage(ctx, due)
+		}
+	}
+	return err
+}
+
+func (e *Engine) sweepPage(ctx context.Context, due []registry.Expiry) error {
+	ops := make([]Op, len(due))
+	for i, entry := range due {
+		ops[i] = Op{Kind: look, Key: registry.CounterKey{Name: entry.Name}}
+	}
+	if err := e.DoAll(ctx, ops); err != nil {
+		return err
+	}
+	for i := range due {
+		due[i].NextMs = ops[i].Result.Value
+	}
+	return e.config.Registry.Reindex(ctx, due)
+}

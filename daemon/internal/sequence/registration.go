@@ -1,0 +1,203 @@
+package sequence
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"snowflaked/api"
+	"snowflaked/registry"
+)
+
+// A host hands out numbers only while it is registered in etcd as a holder of blocks. Whoever raises
+// a floor waits for every registered host, so one that is cut off either delays the floor or has stopped.
+
+const (
+	pollInterval = time.Second
+	// Floors come in series, so after one the next are looked for sooner.
+	eagerInterval, eagerFor = 50 * time.Millisecond, 5 * time.Second
+	renewalsPerLease        = 10
+	minLease                = 5 * time.Second
+)
+
+// registered asks both clocks, since the monotonic one stops while a host is suspended.
+func (s *Set) registered() bool {
+	if s.config.Registry.Embedded() {
+		return true
+	}
+	now := time.Now()
+	return now.Before(s.registeredUntil) && now.UnixNano() < s.registeredUntil.UnixNano()
+}
+
+func (s *Set) awaitRegistration(seq *sequence) {
+	if len(seq.waiting) == 0 {
+		return
+	}
+	s.unregistered[seq] = struct{}{}
+	select {
+	case s.wanted <- struct{}{}:
+	default:
+	}
+}
+
+// registration is the state of Run.
+type registration struct {
+	*Set
+	holder    registry.BlockHolder
+	lease     registry.Lease
+	ttl       time.Duration
+	renewedAt time.Time
+	floorAt   time.Time
+	begun     bool
+}
+
+// Run registers the host when its first number is asked for, and from then on applies other hosts' floors.
+func (s *Set) Run(ctx context.Context) {
+	if s.config.Registry.Embedded() {
+		return
+	}
+	r := registration{Set: s, holder: registry.BlockHolder{Process: s.config.Process, Host: s.config.Host}}
+	defer r.leave(ctx)
+	for active := false; ; {
+		err := r.removePredecessor(ctx)
+		if err == nil && active {
+			err = r.confirm(ctx)
+		}
+		s.serveUnregistered(err)
+		var poll <-chan time.Time
+		if time.Since(r.floorAt) < eagerFor {
+			poll = time.After(eagerInterval)
+		} else if active || r.config.Predecessor != "" {
+			poll = time.After(pollInterval)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.wanted:
+			active = true
+		case <-poll:
+		}
+	}
+}
+
+func (r *registration) removePredecessor(ctx context.Context) error {
+	err := r.config.Ready(ctx)
+	if err == nil && r.config.Predecessor != "" {
+		if err = r.config.Registry.RemoveBlockHolder(ctx, r.config.Predecessor); err == nil {
+			r.config.Predecessor = ""
+		}
+	}
+	return err
+}
+
+// confirm extends the registration, once every floor up to now has been applied.
+func (r *registration) confirm(ctx context.Context) error {
+	store := r.config.Registry
+	if err := r.keepLease(ctx); err != nil {
+		return err
+	}
+	era := store.Seen().Era
+	last, present, err := store.LastFloor(ctx, r.holder.Process)
+	if err != nil {
+		return err
+	}
+	switch {
+	case !r.begun: // every block that it takes from now on is above these floors
+		r.config.Registering()
+		r.holder.Era, r.holder.Floors = era, last
+	case r.holder.Era != era || last < r.holder.Floors:
+		r.holder.Era, r.holder.Floors, present = era, 0, false
+	}
+	if !present {
+		// Floors that were raised meanwhile did not wait for this host.
+		r.extendTo(time.Time{})
+		if err := r.put(ctx, r.holder); err != nil {
+			return err
+		}
+		r.begun = true
+		if last, _, err = store.LastFloor(ctx, r.holder.Process); err != nil {
+			return err
+		}
+	}
+	if err := r.applyFloors(ctx, last); err != nil {
+		return err
+	}
+	r.extendTo(r.renewedAt.Add(r.ttl))
+	return nil
+}
+
+func (r *registration) keepLease(ctx context.Context) (err error) {
+	askedAt := time.Now()
+	// After a step of the wall clock only a new reading makes registered true again.
+	if age := askedAt.Sub(r.renewedAt); r.lease != 0 && max(age, askedAt.Round(0).Sub(r.renewedAt)) < r.ttl/renewalsPerLease {
+		return nil
+	}
+	if r.lease != 0 {
+		err = r.config.Registry.Renew(ctx, r.lease)
+	}
+	if r.lease == 0 || errors.Is(err, registry.ErrLeaseLost) {
+		r.ttl = max(r.config.Reserve(), minLease)
+		r.lease, err = r.config.Registry.Grant(ctx, r.ttl)
+	}
+	if err == nil {
+		r.renewedAt = askedAt
+	}
+	return err
+}
+
+func (r *registration) put(ctx context.Context, holder registry.BlockHolder) error {
+	err := r.config.Registry.PutBlockHolder(ctx, holder, r.lease)
+	if errors.Is(err, registry.ErrLeaseLost) {
+		r.lease = 0
+		if err = r.keepLease(ctx); err == nil {
+			err = r.config.Registry.PutBlockHolder(ctx, holder, r.lease)
+		}
+	}
+	return err
+}
+
+func (r *registration) applyFloors(ctx context.Context, last int64) error {
+	if last == r.holder.Floors {
+		return nil
+	}
+	floors, err := r.config.Registry.Floors(ctx, r.holder.Floors)
+	if err != nil {
+		return err
+	}
+	r.dropUpTo(floors)
+	applied := r.holder
+	applied.Floors = last
+	if err = r.put(ctx, applied); err == nil {
+		r.holder, r.floorAt = applied, time.Now()
+	}
+	return err
+}
+
+func (s *Set) extendTo(until time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.registeredUntil = until
+}
+
+// serveUnregistered goes on with the orders that waited for an attempt to register.
+func (s *Set) serveUnregistered(failure error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var refusal *api.Refusal
+	if failure != nil {
+		refusal = api.Refuse(api.Unavailable, "no number was handed out, as this host cannot learn of new floors: %v", failure)
+	}
+	waiting := s.unregistered
+	s.unregistered = map[*sequence]struct{}{}
+	for seq := range waiting {
+		s.serve(seq, refusal)
+	}
+}
+
+// leave lets floors stop waiting for this host.
+func (r *registration) leave(ctx context.Context) {
+	r.extendTo(time.Time{})
+	if r.lease != 0 {
+		_ = r.config.Registry.Revoke(context.WithoutCancel(ctx), r.lease) // failing that, the next process removes the key
+	}
+}

@@ -1,0 +1,121 @@
+package registry
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// The keys under expiries/ list the counters by the hour in which they expire, so that a sweep reads
+// only what is due. An entry is a hint: it may be early, or outlive its counter.
+
+func (r *Registry) expiriesFolder() string { return r.prefix + "expiries/" }
+
+func (r *Registry) hourFolder(unixMs int64) string {
+	return r.expiriesFolder() + time.UnixMilli(unixMs).UTC().Format("2006-01-02T15") + "/"
+}
+
+// appendReindexing appends the writes that move a counter's entry. An expiry of 0 has none.
+func (r *Registry) appendReindexing(ops []clientv3.Op, name string, oldMs, newMs int64) []clientv3.Op {
+	const hourMs = 3_600_000
+	if oldMs/hourMs == newMs/hourMs && (oldMs == 0) == (newMs == 0) {
+		return ops
+	}
+	if oldMs != 0 {
+		ops = append(ops, clientv3.OpDelete(r.hourFolder(oldMs)+escape(name)))
+	}
+	if newMs != 0 {
+		ops = append(ops, clientv3.OpPut(r.hourFolder(newMs)+escape(name), ""))
+	}
+	return ops
+}
+
+// Expiry is an entry of the index.
+type Expiry struct {
+	Name string
+	// NextMs is set by the sweep to the expiry of a counter that is still there, or else left 0.
+	NextMs int64
+	key    string
+}
+
+// DueExpiries returns a page of the entries from before the hour of nowMs.
+func (r *Registry) DueExpiries(ctx context.Context, nowMs int64, at Cursor) (due []Expiry, next Cursor, err error) {
+	keys, next, err := r.page(ctx, r.expiriesFolder(), r.hourFolder(nowMs), at, 0)
+	for _, kv := range keys {
+		_, escaped, _ := strings.Cut(string(kv.Key[len(r.expiriesFolder()):]), "/")
+		name, _ := url.PathUnescape(escaped) // a key put by hand names no counter, and is removed
+		due = append(due, Expiry{Name: name, key: string(kv.Key)})
+	}
+	return due, next, err
+}
+
+// Reindex removes the entries, and lists the counters that are still there under their NextMs.
+func (r *Registry) Reindex(ctx context.Context, entries []Expiry) error {
+	var ops []clientv3.Op
+	listed := map[string]bool{} // etcd refuses to write a key twice in a transaction
+	for _, entry := range entries {
+		if key := r.hourFolder(entry.NextMs) + escape(entry.Name); entry.NextMs != 0 && !listed[key] {
+			listed[key], ops = true, append(ops, clientv3.OpPut(key, ""))
+		}
+	}
+	for _, entry := range entries {
+		if entry.key != "" && !listed[entry.key] {
+			ops = append(ops, clientv3.OpDelete(entry.key))
+		}
+	}
+	for chunk := range slices.Chunk(ops, maxTxnOps) {
+		if _, err := r.txn(ctx, nil, chunk, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type sweepRecord struct {
+	At time.Time `json:"at"`
+	// Indexed is set once every expiry of format 1 has its entry.
+	Indexed bool `json:"indexed,omitempty"`
+}
+
+func (r *Registry) sweepKey() string { return r.prefix + "sweep" }
+
+// ClaimSweep picks one host in each interval to remove expired counters, and says whether the index is whole.
+func (r *Registry) ClaimSweep(ctx context.Context, now time.Time, interval time.Duration) (ours, indexed bool, err error) {
+	found, err := r.read(ctx, clientv3.OpGet(r.sweepKey()))
+	if err != nil {
+		return false, false, err
+	}
+	seen := versionOf(found[0])
+	last, _ := decode[sweepRecord]("", seen) // an unreadable one is replaced
+	if now.Sub(last.At).Abs() < interval {
+		return false, false, nil
+	}
+	claim := clientv3.OpPut(r.sweepKey(), encode(sweepRecord{At: now.UTC().Truncate(time.Second), Indexed: last.Indexed}))
+	response, err := r.txn(ctx, unchanged(r.sweepKey(), seen), []clientv3.Op{claim}, nil)
+	return err == nil && response.Succeeded, last.Indexed, err
+}
+
+// IndexExpiries lists the counters that were given their expiry in format 1, which had no index.
+func (r *Registry) IndexExpiries(ctx context.Context, now time.Time) error {
+	fleet, err := r.ListSlots(ctx)
+	for at := (Cursor{}); err == nil && !at.Done; {
+		var page []Counter
+		var entries []Expiry
+		page, at, err = r.ListCounters(ctx, CounterKey{}, at, 0)
+		for _, counter := range page {
+			entries = append(entries, Expiry{Name: counter.Name, NextMs: counter.SureUntilMs()})
+		}
+		if err == nil {
+			err = r.Reindex(ctx, entries)
+		}
+	}
+	if err != nil || slices.ContainsFunc(fleet.Slots, func(view SlotView) bool { return view.OnFirstFormat(now.UnixMilli()) }) {
+		return err
+	}
+	_, err = r.txn(ctx, nil, []clientv3.Op{clientv3.OpPut(r.sweepKey(), encode(sweepRecord{At: now.UTC().Truncate(time.Second), Indexed: true}))}, nil)
+	return err
+}

@@ -7,15 +7,16 @@ info:
 
         curl --unix-socket /run/snowflaked/http.sock http://localhost/v1/id
 
-    The socket's permissions are the only access control. --metrics-listen also serves
+    The socket's permissions control access. With --users-file a client also needs a grant,
+    and logs in with Basic authentication unless it is the default user. --metrics-listen also serves
     /metrics and /healthz on TCP, and nothing else.
 
-    An unknown path is 404 and a method other than GET or HEAD is 405, both in plain text.
+    An unknown path is 404 and a wrong method is 405, both in plain text.
     A client past the connection limit gets 503 with the code ERR, whatever its path.
   license: { name: Apache-2.0, identifier: Apache-2.0 }
 servers:
   - url: http://localhost
-security: []
+security: [{}, { basic: [] }]
 
 paths:
   /v1/id:
@@ -32,6 +33,8 @@ paths:
                 required: [id]
                 properties:
                   id: { $ref: "#/components/schemas/ID" }
+        "401": { $ref: "#/components/responses/NotLoggedIn" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "503": { $ref: "#/components/responses/Refused" }
 
   /v1/ids:
@@ -51,6 +54,52 @@ paths:
                 properties:
                   ids: { type: array, minItems: 1, items: { $ref: "#/components/schemas/ID" } }
         "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/NotLoggedIn" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "503": { $ref: "#/components/responses/Refused" }
+
+  /v1/sequences/{name}/next:
+    post:
+      operationId: nextNumbers
+      summary: Draw numbers from a sequence
+      parameters:
+        - { $ref: "#/components/parameters/Name" }
+        - { name: "n", in: query, schema: { type: integer, minimum: 1, maximum: 100000, default: 1 } }
+      responses:
+        "200":
+          description: n new numbers in increasing order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [numbers]
+                properties:
+                  numbers: { type: array, minItems: 1, items: { $ref: "#/components/schemas/Integer" } }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/NotLoggedIn" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "503": { $ref: "#/components/responses/Refused" }
+
+  /v1/counters/{name}/incr:
+    post:
+      operationId: increment
+      summary: Add to a counter
+      parameters:
+        - { $ref: "#/components/parameters/Name" }
+        - { name: by, in: query, schema: { type: integer, format: int64, default: 1 } }
+      responses:
+        "200":
+          description: The value after adding. A missing counter starts at 0.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [value]
+                properties:
+                  value: { $ref: "#/components/schemas/Integer" }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/NotLoggedIn" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "503": { $ref: "#/components/responses/Refused" }
 
   /v1/decode/{id}:
@@ -66,11 +115,14 @@ paths:
             application/json:
               schema: { $ref: "#/components/schemas/Parts" }
         "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/NotLoggedIn" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "503": { $ref: "#/components/responses/Refused" }
 
   /v1/status:
     get:
       operationId: status
+      security: []
       summary: The daemon's report on itself
       responses:
         "200":
@@ -89,11 +141,14 @@ paths:
           content:
             application/json:
               schema: { type: array, items: { $ref: "#/components/schemas/SlotInfo" } }
+        "401": { $ref: "#/components/responses/NotLoggedIn" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "503": { $ref: "#/components/responses/Refused" }
 
   /healthz:
     get:
       operationId: health
+      security: []
       summary: Whether the daemon is issuing
       responses:
         "200":
@@ -114,6 +169,7 @@ paths:
   /metrics:
     get:
       operationId: metrics
+      security: []
       summary: Prometheus metrics
       responses:
         "200":
@@ -125,7 +181,23 @@ paths:
           description: Eight scrapes are in progress already.
 
 components:
+  securitySchemes:
+    basic: { type: http, scheme: basic }
+
+  parameters:
+    Name: { name: name, in: path, required: true, description: At most 512 bytes., schema: { type: string } }
+
   responses:
+    NotLoggedIn:
+      description: The password is missing or wrong. The code is NOAUTH or WRONGPASS.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Refusal" }
+    Forbidden:
+      description: The user lacks the grant, or a pattern for the name. The code is NOPERM.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Refusal" }
     BadRequest:
       description: The request is wrong. The code is ERR.
       content:
@@ -144,11 +216,16 @@ components:
       description: An integer below 2^63. It is a string because JavaScript rounds numbers above 2^53.
       examples: ["1050118621198921728"]
 
+    Integer:
+      type: string
+      pattern: "^-?[0-9]{1,19}$"
+      description: A signed 64-bit integer, as a string for the same reason as an ID.
+
     Refusal:
       type: object
       required: [code, message]
       properties:
-        code: { enum: [CLOCKBEHIND, CLOCKAHEAD, NOSLOT, EXHAUSTED, STORAGE, UNAVAILABLE, ERR] }
+        code: { enum: [CLOCKBEHIND, CLOCKAHEAD, NOSLOT, EXHAUSTED, STORAGE, UNAVAILABLE, UNCERTAIN, FROZEN, NOAUTH, WRONGPASS, NOPERM, ERR] }
         message: { type: string, description: The cause and the remedy. }
 
     Slot:

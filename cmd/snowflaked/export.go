@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -51,9 +52,15 @@ func defineImport(flags *pflag.FlagSet) action {
 		if isatty.IsTerminal(os.Stdin.Fd()) {
 			return usagef("import reads standard input: snowflaked import < FILE")
 		}
+		var file io.Reader = os.Stdin
+		// A new cluster must have the old one's marks before its first daemon takes a slot.
+		where.newLayout = func() (layout api.Layout) {
+			layout, file = exportfile.PeekLayout(file)
+			return layout
+		}
 		return where.use(ctx, func(cluster operator) error {
 			count, done := showProgress("imported")
-			imported, err := exportfile.Import(ctx, cluster, os.Stdin, count)
+			imported, err := exportfile.Import(ctx, cluster, file, count)
 			done()
 			for _, problem := range imported.Problems {
 				fmt.Fprintf(os.Stderr, "line %d: %s\n", problem.Line, api.Printable(problem.Message))

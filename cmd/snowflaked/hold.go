@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"os"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"snowflaked/api"
-	"snowflaked/daemon"
 	"snowflaked/registry"
 )
 
@@ -88,8 +86,7 @@ func defineHold(flags *pflag.FlagSet) action {
 			if _, err := registry.NewPool(layout, datacenters, workers); err != nil {
 				return asUsage(err)
 			}
-			fmt.Fprintf(os.Stderr, "there is no cluster in %s yet; creating one with layout %s\n", cluster.Name(), layout)
-			return cluster.CreateCluster(ctx, strings.ToLower(rand.Text()), layout, daemon.DefaultLeaseTTL)
+			return createCluster(ctx, cluster, layout)
 		}
 		return h.withSlots(ctx, create, func(cluster *registry.Registry, record registry.ClusterView, views []registry.SlotView) error {
 			if !layout.IsZero() && layout != record.Layout {
@@ -116,10 +113,7 @@ func defineUnhold(flags *pflag.FlagSet) action {
 				return usagef("--above: %w", err)
 			}
 		}
-		missing := func(cluster *registry.Registry) error {
-			return fmt.Errorf("there is no cluster in %s; check --etcd and --etcd-prefix", cluster.Name())
-		}
-		return h.withSlots(ctx, missing, func(cluster *registry.Registry, record registry.ClusterView, views []registry.SlotView) error {
+		return h.withSlots(ctx, noCluster, func(cluster *registry.Registry, record registry.ClusterView, views []registry.SlotView) error {
 			last, err := record.Layout.Decode(highest)
 			if err != nil {
 				return usagef("--above: %w", err)

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -10,6 +12,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/daemon"
 	"snowflaked/daemon/exportfile"
+	"snowflaked/registry"
 )
 
 // operator is the local daemon, or etcd itself.
@@ -23,6 +26,8 @@ type operatorFlags struct {
 	socket    *socketFlag
 	etcd      *etcdFlags
 	clusterID string
+	// newLayout, if set, gives the layout with which a missing cluster is created.
+	newLayout func() api.Layout
 }
 
 func defineOperator(flags *pflag.FlagSet) *operatorFlags {
@@ -41,13 +46,7 @@ func (o *operatorFlags) use(ctx context.Context, act func(operator) error) error
 		return o.useDaemon(ctx, act)
 	}
 	defer store.Close()
-	cluster, err := store.ReadCluster(ctx)
-	if err == nil && !cluster.Version.Exists() {
-		err = fmt.Errorf("there is no cluster in %s; check --etcd and --etcd-prefix, or create it with snowflaked hold or a first daemon", store.Name())
-	}
-	if err == nil {
-		err = cluster.CheckID(o.clusterID, store.Name())
-	}
+	cluster, err := o.findCluster(ctx, store)
 	if err != nil {
 		return err
 	}
@@ -66,4 +65,35 @@ func (o *operatorFlags) useDaemon(ctx context.Context, act func(operator) error)
 	local := o.socket.client(briefly)
 	defer local.Close()
 	return act(local)
+}
+
+func (o *operatorFlags) findCluster(ctx context.Context, store *registry.Registry) (registry.ClusterView, error) {
+	cluster, err := store.ReadCluster(ctx)
+	if err == nil {
+		err = cluster.CheckID(o.clusterID, store.Name())
+	}
+	if err != nil || cluster.Version.Exists() {
+		return cluster, err
+	}
+	var layout api.Layout
+	if o.newLayout != nil {
+		layout = o.newLayout()
+	}
+	if layout.IsZero() {
+		return cluster, noCluster(store)
+	}
+	if err := createCluster(ctx, store, layout); err != nil {
+		return cluster, err
+	}
+	return store.ReadCluster(ctx)
+}
+
+func noCluster(store *registry.Registry) error {
+	return fmt.Errorf("there is no cluster in %s; check --etcd and --etcd-prefix", store.Name())
+}
+
+func createCluster(ctx context.Context, store *registry.Registry, layout api.Layout) error {
+	id := strings.ToLower(rand.Text())
+	fmt.Fprintf(os.Stderr, "there is no cluster in %s yet; creating one with layout %s and id %s\n", store.Name(), layout, id)
+	return store.CreateCluster(ctx, id, layout, daemon.DefaultLeaseTTL)
 }

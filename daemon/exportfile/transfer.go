@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -32,7 +33,7 @@ func Export(ctx context.Context, cluster Cluster, out io.Writer, progress func(l
 		if _, err := io.WriteString(out, lines); err != nil {
 			return err
 		}
-		count += bytes.Count([]byte(lines), []byte{'\n'})
+		count += strings.Count(lines, "\n")
 		progress(count)
 		if cursor = next; cursor == "0" {
 			return nil
@@ -49,6 +50,17 @@ const (
 	maxProblems = 100
 )
 
+func asUTF8(in io.Reader) io.Reader { return transform.NewReader(in, unicode.BOMOverride(transform.Nop)) }
+
+// PeekLayout returns the layout in a file's header, or the zero one, and a reader of the whole file.
+func PeekLayout(in io.Reader) (api.Layout, io.Reader) {
+	whole := bufio.NewReaderSize(asUTF8(in), maxLineBytes)
+	start, _ := whole.Peek(maxLineBytes) // a shorter file is no error, and Import meets any other
+	first, _, _ := bytes.Cut(bytes.TrimSpace(start), []byte{'\n'})
+	header, _ := Parse(first)
+	return header.Layout, whole
+}
+
 // importer is one run of Import.
 type importer struct {
 	cluster Cluster
@@ -64,7 +76,7 @@ type importer struct {
 // Import applies every line that it can, and lists the others among the result's Problems.
 func Import(ctx context.Context, cluster Cluster, in io.Reader, progress func(lines int)) (api.Imported, error) {
 	im := importer{cluster: cluster, total: api.Imported{Problems: []api.Problem{}}}
-	reader := bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), maxLineBytes)
+	reader := bufio.NewReaderSize(asUTF8(in), maxLineBytes)
 	number, empty := 0, true
 	for {
 		line, tooLong, err := reader.ReadLine()

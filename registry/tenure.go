@@ -142,7 +142,9 @@ func trim(tenures []tenure) []tenure {
 	if len(encodeTenures(tenures...)) <= maxHistoryBytes {
 		return tenures
 	}
-	slices.SortStableFunc(tenures, func(a, b tenure) int { return cmp.Compare(b.Until-b.From, a.Until-a.From) })
+	// The latest are kept however short they are: they are the ones that are asked about.
+	slices.Reverse(tenures)
+	slices.SortStableFunc(tenures[min(packAt, len(tenures)):], func(a, b tenure) int { return cmp.Compare(b.Until-b.From, a.Until-a.From) })
 	size := 0
 	for n, t := range tenures {
 		if size += len(encodeTenures(t)); size > maxHistoryBytes {

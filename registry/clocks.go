@@ -113,6 +113,3 @@ func (r *Registry) CountHolders(ctx context.Context) (int, error) {
 	}
 	return int(response.Responses[0].GetResponseRange().GetCount()), nil
 }
-
-// Standalone reports whether etcd runs inside this process, so that there is no other clock to compare with.
-func (r *Registry) Standalone() bool { return r.backend.Embedded }

@@ -25,7 +25,7 @@ func (c Config) self() registry.Holder {
 }
 
 func newFleetClock(config Config) *fleetclock.Clock {
-	if config.Registry.Standalone() {
+	if config.Registry.Embedded() {
 		return fleetclock.Standalone(config.Clock)
 	}
 	return fleetclock.New(config.Clock, config.Registry)

@@ -38,7 +38,7 @@ type Observation struct {
 
 // NewWatch starts watching a clock.
 func NewWatch(clock Clock) *Watch {
-	offset := clock.Read().offset()
+	offset := clock.Read().Offset()
 	return &Watch{clock: clock, offset: offset, trusted: offset}
 }
 
@@ -47,7 +47,7 @@ func (w *Watch) Observe() Observation {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := w.clock.Read()
-	offset := now.offset()
+	offset := now.Offset()
 	switch step := offset - w.offset; {
 	case step >= minStep:
 		w.steps = Steps{Forward: w.steps.Forward + 1, Backward: w.steps.Backward, Latest: step}
@@ -62,23 +62,9 @@ func (w *Watch) Observe() Observation {
 	return seen
 }
 
-// WallMs reads the clock without judging it.
-func (w *Watch) WallMs() int64 { return w.clock.Read().WallMs() }
-
 // Trust accepts the clock as it was set at that reading. A later jump is a new leap.
 func (w *Watch) Trust(r Reading) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.trusted = r.offset()
-}
-
-// AheadOfPeers reports whether at least two, and most, of the peers' clocks read
-// more than FarAhead earlier than nowMs, and how many do.
-func AheadOfPeers(nowMs int64, peersMs []int64) (ahead bool, behind int) {
-	for _, peerMs := range peersMs {
-		if nowMs-peerMs > FarAhead.Milliseconds() {
-			behind++
-		}
-	}
-	return behind >= 2 && 2*behind > len(peersMs), behind
+	w.trusted = r.Offset()
 }

@@ -10,7 +10,7 @@ type setClock struct{ now Reading }
 func (c *setClock) Read() Reading { return c.now }
 
 func TestWatchTellsStepsFromPassingTime(t *testing.T) {
-	clock := &setClock{Reading{WallNs: issuedMs * 1e6}}
+	clock := &setClock{Reading{WallNs: 1_700_000_000 * 1e9}}
 	watch := NewWatch(clock)
 	for _, c := range []struct {
 		what         string
@@ -34,21 +34,6 @@ func TestWatchTellsStepsFromPassingTime(t *testing.T) {
 		}
 		if c.trust {
 			watch.Trust(seen.Reading)
-		}
-	}
-}
-
-func TestAheadMeansAtLeastTwoAndMostPeers(t *testing.T) {
-	const near, far = issuedMs - 300_000, issuedMs - 300_001
-	for _, c := range []struct {
-		peers []int64
-		want  bool
-	}{
-		{nil, false}, {[]int64{far}, false}, {[]int64{near, near}, false}, {[]int64{far, far, near, near}, false},
-		{[]int64{far, far}, true}, {[]int64{far, far, near}, true},
-	} {
-		if got, _ := AheadOfPeers(issuedMs, c.peers); got != c.want {
-			t.Errorf("%v: got %t", c.peers, got)
 		}
 	}
 }

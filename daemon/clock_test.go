@@ -12,6 +12,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/api/client"
 	"snowflaked/clockguard"
+	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/daemontest"
 )
 
@@ -146,9 +147,9 @@ func TestRecoverGetsALoneHostGoingAfterAYearAhead(t *testing.T) {
 		t.Errorf("no way out in: %s", message)
 	}
 	host.Stop()
-	dir, err := clockguard.OpenDir(host.Config.StateDir)
+	dir, err := statedir.OpenDir(host.Config.StateDir, "")
 	must(t, err)
-	_, err = clockguard.Recover(dir)
+	_, err = statedir.Recover(dir)
 	must(t, errors.Join(err, dir.Close()))
 	if after, _ := api.DefaultLayout().Decode(host.Start().AwaitID()); after.Slot == poisoned.Slot || after.Time().After(time.Now()) {
 		t.Errorf("got %+v after %+v", after, poisoned)
@@ -172,8 +173,7 @@ func TestABadDiskRefusesUntilItIsMended(t *testing.T) {
 	for name, breakDisk := range map[string]func(*daemontest.Disk){
 		"no space left": func(d *daemontest.Disk) { d.FailWrites(syscall.ENOSPC) },
 		"read-only":     func(d *daemontest.Disk) { d.FailWrites(syscall.EROFS) },
-		"input/output":  func(d *daemontest.Disk) { d.FailFlushes(syscall.EIO) },
-		"not respond":   (*daemontest.Disk).StallWrites,
+		"input/output":  func(d *daemontest.Disk) { d.FailWrites(syscall.EIO) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -190,10 +190,10 @@ func TestABadDiskRefusesUntilItIsMended(t *testing.T) {
 	}
 }
 
-func TestNoRequestWaitsForAStalledFlush(t *testing.T) {
+func TestNoRequestWaitsForAStalledDisk(t *testing.T) {
 	t.Parallel()
 	host := daemontest.New(t).Start()
-	host.Disk.StallFlushes()
+	host.Disk.StallWrites()
 	daemontest.Eventually(t, "a warning", func() error {
 		_, err := host.Next()
 		if must(t, err); len(host.Status().Warnings) == 0 {

@@ -16,6 +16,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
+	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/keeper"
 	"snowflaked/registry"
 )
@@ -32,6 +33,8 @@ const (
 	DefaultMaxClockWait = 10 * time.Millisecond
 	DefaultSocketMode   = fs.FileMode(0o660)
 
+	DefaultMemoryDir = statedir.DefaultMemoryDir
+
 	MaxSlots = keeper.MaxSlots
 )
 
@@ -42,8 +45,10 @@ type Config struct {
 	Etcd       *registry.Backend
 	EtcdPrefix string
 	// QuotaBytes is the embedded etcd's quota.
-	QuotaBytes   int64
-	StateDir     string
+	QuotaBytes int64
+	StateDir   string
+	// MemoryDir is memory-backed storage for the live record. If it is empty, there is none.
+	MemoryDir    string
 	MaxClockWait time.Duration
 	Sockets      SocketConfig
 	Version      string
@@ -54,7 +59,7 @@ type Config struct {
 	// Clock is the host's unless set.
 	Clock clockguard.Clock
 	// WrapDisk, if set, stands between the daemon and its state directory.
-	WrapDisk func(clockguard.Disk) clockguard.Disk
+	WrapDisk func(statedir.Disk) statedir.Disk
 }
 
 // Check returns an error that names the first setting out of range.

@@ -12,6 +12,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
+	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/core"
 	"snowflaked/daemon/internal/respd"
 	"snowflaked/registry"
@@ -25,7 +26,7 @@ const handoverPatience = 4 * time.Second
 type Daemon struct {
 	log       hclog.Logger
 	inherited bool
-	dir       *clockguard.Dir
+	dir       *statedir.Dir
 	etcd      *embedded.Server
 	registry  *registry.Registry
 	core      *core.Core
@@ -49,7 +50,7 @@ func Open(config Config) (_ *Daemon, err error) {
 	if config.StateDir, err = filepath.Abs(config.StateDir); err != nil {
 		return nil, err
 	}
-	if d.dir, err = clockguard.OpenDir(config.StateDir); err != nil {
+	if d.dir, err = statedir.OpenDir(config.StateDir, config.MemoryDir); err != nil {
 		return nil, err
 	}
 	if config.Etcd == nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"snowflaked/api"
-	"snowflaked/clockguard"
+	"snowflaked/clockguard/statedir"
 	"snowflaked/systemd"
 )
 
@@ -21,14 +21,14 @@ func defineRecover(flags *pflag.FlagSet) action {
 		if _, err := os.Stat(stateDir); err != nil {
 			return fmt.Errorf("nothing to recover: %w; name the daemon's --state-dir (the system service's is %s)", err, systemd.StateDir)
 		}
-		dir, err := clockguard.OpenDir(stateDir)
-		if errors.Is(err, clockguard.ErrLocked) {
+		dir, err := statedir.OpenDir(stateDir, "")
+		if errors.Is(err, statedir.ErrLocked) {
 			return fmt.Errorf("a daemon is running on %s; stop it first (systemctl stop snowflaked.socket snowflaked.service)", stateDir)
 		} else if err != nil {
 			return err
 		}
 		defer dir.Close()
-		lastMs, err := clockguard.Recover(dir)
+		lastMs, err := statedir.Recover(dir)
 		if err != nil {
 			return err
 		}
@@ -40,6 +40,7 @@ func defineRecover(flags *pflag.FlagSet) action {
 Order is lost once: the next IDs may be lower than earlier ones. They are still unique.
 The old slot stays reserved as far as it was used, so the next start takes another.
 If the flags pin this host to one slot, change --worker before you start it.
+The next start may also join another cluster, if the flags lead to one.
 `, last, stateDir)
 		return err
 	}

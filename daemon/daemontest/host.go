@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"snowflaked/api/client"
 	"snowflaked/clockguard"
 	"snowflaked/daemon"
+	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdtest"
 )
@@ -32,8 +34,9 @@ type Host struct {
 	Disk   *Disk
 	Log    *Log
 
-	stop context.CancelFunc
-	done chan error
+	stop    context.CancelFunc
+	done    chan error
+	running *daemon.Daemon
 }
 
 // New prepares a host that is standalone, or that joins the etcd at the given URLs.
@@ -44,7 +47,7 @@ func New(t testing.TB, etcdURLs ...string) *Host {
 	h.Config = daemon.Config{
 		Settings:   daemon.Settings{Slots: 1, LeaseTTL: 2 * time.Second},
 		EtcdPrefix: registry.DefaultPrefix, QuotaBytes: registry.DefaultQuotaBytes, MaxClockWait: daemon.DefaultMaxClockWait,
-		StateDir: filepath.Join(dir, "state"), Sockets: daemon.SocketConfig{IDs: filepath.Join(dir, "ids.sock")},
+		StateDir: filepath.Join(dir, "state"), MemoryDir: dir, Sockets: daemon.SocketConfig{IDs: filepath.Join(dir, "ids.sock")},
 		Version: "test", Log: hclog.New(&hclog.LoggerOptions{Output: h.Log}), Clock: h.Clock, WrapDisk: h.Disk.wrap,
 	}
 	if len(etcdURLs) > 0 {
@@ -84,18 +87,25 @@ func (h *Host) Launch() error {
 	var ctx context.Context
 	ctx, h.stop = context.WithCancel(context.Background())
 	done := make(chan error, 1)
-	h.done = done
+	h.running, h.done = d, done
 	go func() { done <- d.Run(ctx) }()
 	return nil
 }
 
-// Start launches the daemon and waits until it issues IDs.
+// Start launches the daemon and waits until it issues IDs and has tried etcd once.
 func (h *Host) Start() *Host {
 	h.t.Helper()
 	if err := h.Launch(); err != nil {
 		h.t.Fatal(err)
 	}
 	h.AwaitID()
+	Eventually(h.t, "a first answer from etcd", func() error {
+		reason := h.running.Status().Reason
+		if strings.HasPrefix(reason, health.AwaitingEtcd{}.String()) || strings.Contains(reason, "embedded etcd") {
+			return errors.New(reason)
+		}
+		return nil
+	})
 	return h
 }
 
@@ -122,13 +132,22 @@ func (h *Host) Stop() {
 	}
 }
 
-// Kill leaves the state directory and etcd as a crash would: nothing is released.
+// Kill leaves the state, the live record and the slots as SIGKILL would. From this moment the daemon can
+// write neither to the disk nor to memory, and one that cannot store a release does not send it.
 func (h *Host) Kill() {
 	h.t.Helper()
-	h.Disk.keepClaims.Store(true)
-	defer h.Disk.keepClaims.Store(false)
+	h.Disk.current.kill()
 	h.stop()
 	_ = h.Wait() // how a killed daemon ends does not matter
+}
+
+// LoseMemory empties the memory-backed storage of a stopped daemon, as the restart of a container does.
+func (h *Host) LoseMemory() { h.Config.MemoryDir = ShortTempDir(h.t) }
+
+// Reboot makes the next daemon see another boot.
+func (h *Host) Reboot() {
+	h.LoseMemory()
+	h.Disk.reboots.Add(1)
 }
 
 // Client returns a Go client that makes one attempt at each call.

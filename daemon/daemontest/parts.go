@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"snowflaked/clockguard"
+	"snowflaked/clockguard/statedir"
 )
 
 // Clock is the host's clock with an offset on the wall time.
@@ -29,39 +30,27 @@ func (c *Clock) Read() clockguard.Reading {
 
 // Disk injects faults between a daemon and its real state directory.
 type Disk struct {
-	keepClaims atomic.Bool
-	reboots    atomic.Int64
+	reboots atomic.Int64
 
-	mu                 sync.Mutex
-	writeErr, flushErr error
-	writeGate          chan struct{}
-	flushGate          chan struct{}
+	mu      sync.Mutex
+	failure error
+	gate    chan struct{}
+	current *faultyDisk
 }
 
-// FailWrites makes every write fail with err.
-func (d *Disk) FailWrites(err error) { d.with(func() { d.writeErr = err }) }
+// FailWrites makes every write of the state file fail with err.
+func (d *Disk) FailWrites(err error) { d.with(func() { d.failure = err }) }
 
-// FailFlushes makes every flush fail with err.
-func (d *Disk) FailFlushes(err error) { d.with(func() { d.flushErr = err }) }
-
-// StallWrites makes every write hang until Mend.
-func (d *Disk) StallWrites() { d.with(func() { d.writeGate = make(chan struct{}) }) }
-
-// StallFlushes makes every flush hang until Mend.
-func (d *Disk) StallFlushes() { d.with(func() { d.flushGate = make(chan struct{}) }) }
-
-// Reboot makes the next daemon see another boot.
-func (d *Disk) Reboot() { d.reboots.Add(1) }
+// StallWrites makes every write of the state file hang until Mend.
+func (d *Disk) StallWrites() { d.with(func() { d.gate = make(chan struct{}) }) }
 
 // Mend ends every fault.
 func (d *Disk) Mend() {
 	d.with(func() {
-		for _, gate := range []chan struct{}{d.writeGate, d.flushGate} {
-			if gate != nil {
-				close(gate)
-			}
+		if d.gate != nil {
+			close(d.gate)
 		}
-		d.writeErr, d.flushErr, d.writeGate, d.flushGate = nil, nil, nil, nil
+		d.failure, d.gate = nil, nil
 	})
 }
 
@@ -71,59 +60,73 @@ func (d *Disk) with(change func()) {
 	change()
 }
 
-func (d *Disk) fault(flush bool) (err error) {
+func (d *Disk) wrap(real statedir.Disk) statedir.Disk {
+	d.current = &faultyDisk{Disk: real, faults: d}
+	return d.current
+}
+
+// faultyDisk is the disk of one process.
+type faultyDisk struct {
+	statedir.Disk
+	faults *Disk
+
+	writing sync.RWMutex // shared by the writes in progress
+	killed  bool
+}
+
+// kill returns once no write of this process can land any more.
+func (d *faultyDisk) kill() {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	d.killed = true
+}
+
+func (d *faultyDisk) unlessKilled(write func() error) error {
+	d.writing.RLock()
+	defer d.writing.RUnlock()
+	if d.killed {
+		return errors.New("killed")
+	}
+	return write()
+}
+
+func (d *faultyDisk) Boot() string { return fmt.Sprint(d.Disk.Boot(), "/", d.faults.reboots.Load()) }
+
+func (d *faultyDisk) Replace(content func(statedir.FileID) []byte) error {
+	return d.write(func() error { return d.Disk.Replace(content) })
+}
+
+func (d *faultyDisk) Overwrite(content func(statedir.FileID) []byte) error {
+	return d.write(func() error { return d.Disk.Overwrite(content) })
+}
+
+func (d *faultyDisk) write(real func() error) (err error) {
 	var gate chan struct{}
-	d.with(func() {
-		if gate, err = d.writeGate, d.writeErr; flush {
-			gate, err = d.flushGate, d.flushErr
-		}
-	})
+	d.faults.with(func() { gate, err = d.faults.gate, d.faults.failure })
 	if gate != nil {
 		<-gate
 	}
-	return err
-}
-
-func (d *Disk) wrap(real clockguard.Disk) clockguard.Disk { return faultyDisk{real, d} }
-
-type faultyDisk struct {
-	clockguard.Disk
-	faults *Disk
-}
-
-func (d faultyDisk) Boot() string { return fmt.Sprint(d.Disk.Boot(), "/", d.faults.reboots.Load()) }
-
-func (d faultyDisk) CreateState(data []byte) error { return d.write(d.Disk.CreateState, data) }
-
-func (d faultyDisk) WriteState(data []byte) error { return d.write(d.Disk.WriteState, data) }
-
-func (d faultyDisk) write(real func([]byte) error, data []byte) error {
-	if err := d.faults.fault(false); err != nil {
+	if err != nil {
 		return err
 	}
-	return real(data)
+	return d.unlessKilled(real)
 }
 
-func (d faultyDisk) FlushState() error {
-	if err := d.faults.fault(true); err != nil {
-		return err
+func (d *faultyDisk) OpenLive(name string) (statedir.Live, error) {
+	live, err := d.Disk.OpenLive(name)
+	if err != nil {
+		return nil, err
 	}
-	return d.Disk.FlushState()
+	return mortalLive{live, d}, nil
 }
 
-func (d faultyDisk) ReplaceClaims(data []byte) (clockguard.FileID, error) {
-	if err := d.faults.fault(false); err != nil {
-		return clockguard.FileID{}, err
-	}
-	return d.Disk.ReplaceClaims(data)
+type mortalLive struct {
+	statedir.Live
+	disk *faultyDisk
 }
 
-// A daemon that cannot erase its claim does not release it, which is how Kill imitates a crash.
-func (d faultyDisk) RemoveClaims() error {
-	if d.faults.keepClaims.Load() {
-		return errors.New("killed")
-	}
-	return d.Disk.RemoveClaims()
+func (l mortalLive) Write(data []byte) error {
+	return l.disk.unlessKilled(func() error { return l.Live.Write(data) })
 }
 
 // Log collects what a daemon logs.

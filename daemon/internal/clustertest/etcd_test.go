@@ -146,14 +146,22 @@ func (s *site) awaitLeaseEnd(slot api.Slot) {
 // host prepares a host that may take the given workers of datacenter 0, or any slot if none are given.
 func (s *site) host(workers string) *daemontest.Host {
 	s.t.Helper()
-	return confine(s.t, daemontest.New(s.t, s.URLs()...), workers)
+	return s.hostAt(workers, s.URLs()...)
+}
+
+// hostAt prepares a host whose reserve is so short that stepping its clock through it is no leap.
+func (s *site) hostAt(workers string, urls ...string) *daemontest.Host {
+	s.t.Helper()
+	host := daemontest.New(s.t, urls...)
+	host.Config.Reserve = time.Minute
+	return confine(s.t, host, workers)
 }
 
 // linkedHost prepares a host whose way to etcd can be cut.
 func (s *site) linkedHost(workers string) (*daemontest.Host, *etcdtest.Link) {
 	s.t.Helper()
 	link := s.Members[0].Link()
-	return confine(s.t, daemontest.New(s.t, link.URL()), workers), link
+	return s.hostAt(workers, link.URL()), link
 }
 
 func (s *site) startHosts(count int) (hosts []*daemontest.Host) {

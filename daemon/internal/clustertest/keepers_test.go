@@ -12,7 +12,9 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
+	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon"
+	"snowflaked/daemon/internal/claim"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
 	"snowflaked/registry"
@@ -41,7 +43,7 @@ func (c *pacedClock) advance(d time.Duration) {
 // bareHost is a real keeper, issuer and state directory with no sockets, for tests that need a thousand.
 type bareHost struct {
 	*keeper.Keeper
-	dir   *clockguard.Dir
+	dir   *statedir.Dir
 	clock *pacedClock
 }
 
@@ -49,15 +51,15 @@ type bareHost struct {
 func newBareHost(t testing.TB, root string, number int, store keeper.Store, clock *pacedClock, datacenters, workers registry.Ranges) *bareHost {
 	t.Helper()
 	name := fmt.Sprintf("host-%04d", number)
-	dir, err := clockguard.OpenDir(filepath.Join(root, name))
+	dir, err := statedir.OpenDir(filepath.Join(root, name), "")
 	check(t, err)
-	state, err := clockguard.Open(dir)
+	state, err := statedir.Load(dir, clock)
 	check(t, err)
 	watch := clockguard.NewWatch(clock)
 	random := rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
 	kept, err := keeper.New(keeper.Config{
 		Settings: keeper.Settings{Slots: 1, LeaseTTL: daemon.DefaultLeaseTTL, Datacenters: datacenters, Workers: workers},
-		Store:    store, State: state, Watch: watch, Rand: random, Log: hclog.NewNullLogger(),
+		Store:    store, State: state, Flush: state.Flush, Watch: watch, Rand: random, Log: hclog.NewNullLogger(),
 		Issuer: issuer.New(issuer.Config{Watch: watch, State: state, Rand: random, Stepped: func() {}}),
 		Self:   registry.Holder{Host: name, PID: number, Version: "test"},
 	})
@@ -65,7 +67,7 @@ func newBareHost(t testing.TB, root string, number int, store keeper.Store, cloc
 	return &bareHost{Keeper: kept, dir: dir, clock: clock}
 }
 
-func (h *bareHost) span() (span issuer.Span, held bool) {
+func (h *bareHost) span() (span claim.Span, held bool) {
 	if spans := h.Issuer.Report().Spans; len(spans) > 0 {
 		return spans[0], true
 	}

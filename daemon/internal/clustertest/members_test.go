@@ -61,7 +61,7 @@ func TestBlackHoledEndpointIsDroppedAndFailsNoRequest(t *testing.T) {
 	etcd := settledSite(t, 3)
 	hole := etcd.Members[0].Link()
 	urls := []string{hole.URL(), etcd.Members[1].URL(), etcd.Members[2].URL()}
-	host := daemontest.New(t, urls...).Start()
+	host := etcd.hostAt("", urls...).Start()
 	awaitExtension(t, host)
 	finish := demandIDs(t, host)
 	hole.Cut()

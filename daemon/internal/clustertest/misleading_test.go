@@ -13,11 +13,12 @@ import (
 
 func TestClaimNeverCarriesItsTokenIntoAnotherCluster(t *testing.T) {
 	t.Parallel()
-	first, second := settledSite(t, 1), settledSite(t, 1)
+	first, second := settledSite(t, 1), emptySite(t, 1)
 	host := first.host("7").Start()
 	left := first.awaitRegistered(host.Status())
 	host.Kill()
-	host.Config.Etcd = second.host("").Config.Etcd
+	founder := second.host("8").Start()
+	host.Config.Etcd, host.Config.ClusterID = founder.Config.Etcd, founder.Status().ClusterID
 	if taken := second.awaitRegistered(host.Start().Status()); taken.Mark.Token == left.Mark.Token {
 		t.Errorf("both clusters vouch for token %s", left.Mark.Token)
 	}

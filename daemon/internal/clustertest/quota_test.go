@@ -115,7 +115,7 @@ func TestEmbeddedEtcdPastItsQuotaRecoversOnceThatIsRaised(t *testing.T) {
 	}
 	host.Stop()
 	host.Config.QuotaBytes = 1 << 20
-	awaitRefusal(t, launch(t, host), api.NoSlot, "is full", "a larger --etcd-quota")
+	awaitDegraded(t, launch(t, host), "is full", "a larger --etcd-quota")
 	host.Stop()
 	host.Config.QuotaBytes = 64 << 20
 	expect(t, host.Start().Dial(), ":2", "INCR", wideNames(0)[0])

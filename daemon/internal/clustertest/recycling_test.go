@@ -2,6 +2,7 @@ package clustertest
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -42,9 +43,9 @@ func (c *churn) awaitAnswer(host *bareHost) {
 	daemontest.Eventually(c.t, "a slot, or word that none is free", func() error {
 		wait, err := host.Step(c.t.Context())
 		check(c.t, err)
-		if trouble := host.Report().Trouble; trouble != "" && mentions(trouble, "are taken") != nil {
+		if trouble := host.Report().Trouble; trouble != nil && mentions(trouble.String(), "are taken") != nil {
 			c.clock.advance(wait)
-			return errors.New(trouble)
+			return errors.New(trouble.String())
 		}
 		return nil
 	})
@@ -103,7 +104,7 @@ func (c *churn) waitOutTheDead(host *bareHost) {
 	}
 	c.clock.advance(time.Second)
 	c.awaitAnswer(host)
-	check(c.t, mentions(host.Report().Trouble, "0 live, 8 reserved", "wait until"))
+	check(c.t, mentions(fmt.Sprint(host.Report().Trouble), "0 live, 8 reserved", "wait until"))
 	c.clock.advance(c.clock.Read().Until(end.UnixMilli()))
 	c.awaitAnswer(host)
 }

@@ -30,7 +30,7 @@ func TestRebootAcquiresAfresh(t *testing.T) {
 	host := etcd.host("").Start()
 	before := issued.draw(host)
 	host.Kill()
-	host.Disk.Reboot()
+	host.Reboot()
 	etcd.Stop()
 	awaitRefusal(t, launch(t, host), api.NoSlot, "no slot", "unreachable")
 	etcd.Start()

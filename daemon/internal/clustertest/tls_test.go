@@ -65,6 +65,7 @@ func startTLS(t *testing.T, authority *identity) *etcdtest.Cluster {
 func hostWith(t *testing.T, settings registry.External) *daemontest.Host {
 	t.Helper()
 	host := daemontest.New(t)
+	host.Config.Reserve = time.Minute
 	host.Config.Log.SetLevel(hclog.Trace)
 	backend, err := settings.Backend(host.Config.Log)
 	check(t, err)

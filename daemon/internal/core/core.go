@@ -13,8 +13,10 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
+	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/daemon/internal/fleetclock"
+	"snowflaked/daemon/internal/health"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
 	"snowflaked/daemon/internal/operator"
@@ -24,9 +26,12 @@ import (
 )
 
 const (
-	diskPatience = time.Second
+	// diskPatience is how long a round or a stop waits for the state file.
+	diskPatience = 2 * time.Second
 	// joinPatience lets a request that arrives with the daemon wait for etcd's first answer.
 	joinPatience = time.Second
+	// loadPatience is longer, as a standalone host issues IDs while its etcd is still loading.
+	loadPatience = 3 * time.Second
 	// maxListings bounds the memory of concurrent large reads from etcd.
 	maxListings = 4
 )
@@ -35,7 +40,7 @@ const (
 type Config struct {
 	keeper.Settings
 	Registry     *registry.Registry
-	Disk         clockguard.Disk
+	Disk         statedir.Disk
 	Clock        clockguard.Clock
 	MaxClockWait time.Duration
 	HostName     string
@@ -56,12 +61,11 @@ type Core struct {
 	Operator  *operator.Operator
 
 	config    Config
-	state     *clockguard.State
+	state     *statedir.State
 	watch     *clockguard.Watch
 	keeper    *keeper.Keeper
 	quota     *quota.Guard
 	reporter  *operator.Reporter
-	guard     sync.Once
 	stepped   chan struct{}
 	attempted chan struct{}
 	listings  chan struct{}
@@ -69,12 +73,12 @@ type Core struct {
 
 // New loads the state. Nothing is sent to etcd until Run.
 func New(config Config) (*Core, error) {
-	state, err := clockguard.Open(clockguard.WithDeadline(config.Disk, diskPatience))
+	state, err := statedir.Load(config.Disk, config.Clock)
 	if err != nil {
 		return nil, err
 	}
-	if state.WasDamaged() {
-		config.Log.Warn("one copy of the state record was damaged; using the other, and acquiring a slot afresh")
+	if state.Origin().Damaged {
+		config.Log.Warn("one copy of the state record was damaged; using the other")
 	}
 	c := &Core{
 		Version: config.Version, config: config, state: state, watch: clockguard.NewWatch(config.Clock), quota: quota.New(config.Registry),
@@ -84,12 +88,15 @@ func New(config Config) (*Core, error) {
 	c.Issuer = issuer.New(issuer.Config{Watch: c.watch, State: state, MaxClockWait: config.MaxClockWait, Rand: newRand(), Stepped: c.noteStep})
 	c.keeper, err = keeper.New(keeper.Config{
 		Settings: config.Settings, Store: config.Registry, State: state, Watch: c.watch, Issuer: c.Issuer, Rand: newRand(),
-		Log: config.Log, Self: config.self(),
+		Log: config.Log, Self: config.self(), Standalone: config.Registry.Embedded(), Flush: c.flush,
 	})
 	if err != nil {
 		return nil, err
 	}
 	c.wireNumbers(c.keeper.Self)
+	if err := state.NoLive(); err != nil && !errors.Is(err, statedir.ErrNoMemoryDir) {
+		config.Log.Warn(health.NoLiveRecord{Err: err}.String())
+	}
 	c.Metrics = newMetrics(c)
 	config.Registry.Observe = c.Metrics.observeEtcd
 	return c, nil
@@ -108,6 +115,8 @@ func newRand() *rand.Rand {
 	return rand.New(rand.NewChaCha8(seed))
 }
 
+func (c *Core) flush() error { return c.state.FlushWithin(diskPatience) }
+
 func (c *Core) noteStep() {
 	select {
 	case c.stepped <- struct{}{}:
@@ -118,8 +127,9 @@ func (c *Core) noteStep() {
 // Run works until ctx ends and then releases the slots. An error means that the daemon must exit.
 func (c *Core) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
+	go c.state.KeepFlushed(ctx) // not waited for: a frozen disk must not hold up the stop
 	var workers sync.WaitGroup
-	for _, work := range []func(context.Context){c.Issuer.Run, c.state.KeepFlushed, c.Counters.Run, c.Sequences.Run, c.reporter.Run, c.keepHouse, c.keepInTouch} {
+	for _, work := range []func(context.Context){c.Issuer.Run, c.Counters.Run, c.Sequences.Run, c.reporter.Run, c.keepHouse, c.keepInTouch} {
 		workers.Go(func() { work(ctx) })
 	}
 	err := c.keepSlots(ctx)
@@ -133,7 +143,7 @@ func (c *Core) Run(ctx context.Context) error {
 		}
 	}
 	workers.Wait()
-	if err := c.state.Flush(); err != nil {
+	if err := c.flush(); err != nil {
 		c.config.Log.Warn("could not flush the state file", "cause", err.Error())
 	}
 	return err
@@ -144,7 +154,7 @@ func (c *Core) keepSlots(ctx context.Context) error {
 	defer attempted()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for changes := (changeLog{log: c.config.Log}); ; {
+	for changes := (health.ChangeLog{Log: c.config.Log}); ; {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -156,7 +166,7 @@ func (c *Core) keepSlots(ctx context.Context) error {
 			return err
 		}
 		attempted()
-		changes.note(c.Status())
+		changes.Note(c.examine())
 		timer.Reset(wait)
 	}
 }
@@ -192,14 +202,15 @@ func (c *Core) AwaitFirstAttempt(ctx context.Context, limit time.Duration) {
 
 func (c *Core) ready(ctx context.Context) error {
 	if !c.keeper.Report().Joined {
-		c.AwaitFirstAttempt(ctx, joinPatience)
+		patience := joinPatience
+		if c.config.Registry.Embedded() {
+			patience = loadPatience
+		}
+		c.AwaitFirstAttempt(ctx, patience)
 	}
 	report := c.keeper.Report()
 	if !report.Joined {
-		return errors.New(report.Trouble)
+		return errors.New(report.Trouble.String())
 	}
-	c.guard.Do(func() {
-		c.config.Registry.Guard(registry.Memory{ClusterID: report.ClusterID, Reserve: report.Reserve, Now: c.now})
-	})
 	return nil
 }

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/counter"
+	"snowflaked/daemon/internal/health"
 	"snowflaked/daemon/internal/operator"
 	"snowflaked/daemon/internal/sequence"
 	"snowflaked/registry"
@@ -17,7 +19,9 @@ func (c *Core) wireNumbers(self registry.Holder) {
 	c.Counters = counter.New(counter.Config{Registry: store, Quota: c.quota, Ready: c.ready, Closed: func() *api.Refusal { return nil }, Now: c.moment})
 	c.Sequences = sequence.NewSet(sequence.Config{
 		Registry: store, Submit: c.Counters.Submit, Ready: c.ready, Host: self.Host, Process: self.Process,
-		Reserve: func() time.Duration { return c.keeper.Report().Reserve }, Registering: func() {},
+		Reserve:     func() time.Duration { return c.keeper.Report().Reserve },
+		Predecessor: c.state.Memo().Process,
+		Registering: func() { c.state.Update(func(memo *statedir.Memo) { memo.Process = self.Process }) },
 	})
 	parts := operator.Config{Registry: store, Counters: c.Counters, Sequences: c.Sequences, Ready: c.ready, Now: c.now}
 	c.Operator = operator.New(parts)
@@ -36,7 +40,7 @@ func (c *Core) moment() counter.Moment {
 		earliestMs, latestMs, known = c.Clock.Bounds()
 	}
 	if !known {
-		return counter.Moment{EarliestMs: c.now().UnixMilli(), Refusal: api.Refuse(api.ClockAhead, "the clock has not been compared with the other hosts' yet; retry shortly")}
+		return counter.Moment{EarliestMs: c.now().UnixMilli(), Refusal: health.Refuse(health.ClockNotCompared{})}
 	}
 	// The verdict comes second, so that it has seen any step that the reading has.
 	if refusal := c.Issuer.Verdict(); refusal != nil && (refusal.Code == api.ClockBehind || refusal.Code == api.ClockAhead) {

@@ -1,10 +1,6 @@
 package issuer
 
-import (
-	"time"
-
-	"snowflaked/api"
-)
+import "snowflaked/api"
 
 // maxShards is the largest n for which id % n is kept even.
 const maxShards = 1024
@@ -20,18 +16,14 @@ type cursor struct {
 	full     bool // an order had to wait for the next tick
 }
 
-// open moves to a later tick, once the state file has it.
-func (i *Issuer) open(tick int64, firstOrder int) *api.Refusal {
-	if err := i.record(tick); err != nil {
-		return storageRefusal(err)
-	}
+// cursorAt returns the cursor with which a later tick starts.
+func (i *Issuer) cursorAt(tick int64, firstOrder int) cursor {
 	next := cursor{tick: tick, sequence: i.firstSequence(firstOrder)}
 	// Small orders that come during a flood get room to come again, rather than wait for each next tick.
 	if i.cursor.full && tick == i.cursor.tick+1 {
 		next.spare = min(max(2*i.cursor.small, i.cursor.spare/2), i.supply.Layout.PerTick()/32)
 	}
-	i.lastMs, i.cursor = i.supply.Layout.StartOf(tick), next
-	return nil
+	return next
 }
 
 // firstSequence is where the next tick starts. Were quiet ticks to start at 0, most IDs would end in zeros
@@ -52,32 +44,11 @@ func (i *Issuer) firstSequence(firstOrder int) int {
 	return start
 }
 
-// record makes the state file cover a tick. When every tick has been in use for a while it covers
-// the next few as well, to save their writes, but never more than a restart would wait out.
-func (i *Issuer) record(tick int64) error {
-	const sustainedTicks, maxCover = 32, 8 * time.Millisecond
-	if i.streak++; tick != i.cursor.tick+1 {
-		i.streak = 0
-	}
-	unixMs := i.supply.Layout.StartOf(tick)
-	if unixMs <= i.recordedMs {
-		return nil
-	}
-	if i.streak >= sustainedTicks {
-		unixMs += min(maxCover, i.config.MaxClockWait).Milliseconds()
-	}
-	if err := i.config.State.RecordIssued(unixMs); err != nil {
-		return err
-	}
-	i.recordedMs = unixMs
-	return nil
-}
-
 func (i *Issuer) roomForBatches() int {
 	at := &i.cursor
 	room := -at.sequence - max(at.spare-at.small, 0)
-	for _, lane := range i.lanes {
-		if lane.covers(at.tick) && lane.bits >= at.bits {
+	for n := range i.spans {
+		if span := &i.spans[n]; span.covers(at.tick) && span.bits >= at.bits {
 			room += i.supply.Layout.PerTick()
 		}
 	}
@@ -87,17 +58,17 @@ func (i *Issuer) roomForBatches() int {
 // draw gives an order up to limit IDs of the open tick, and returns how many.
 func (i *Issuer) draw(order *Order, limit int) (drawn int) {
 	layout, at := &i.supply.Layout, &i.cursor
-	for n := 0; n < len(i.lanes) && drawn < limit; n++ {
-		lane := &i.lanes[n]
-		if lane.bits < at.bits || !lane.covers(at.tick) {
+	for n := 0; n < len(i.spans) && drawn < limit; n++ {
+		span := &i.spans[n]
+		if span.bits < at.bits || !span.covers(at.tick) {
 			continue
 		}
-		if lane.bits > at.bits && at.used > 0 {
+		if span.bits > at.bits && at.used > 0 {
 			at.sequence = 0
 		}
-		at.bits = lane.bits
+		at.bits = span.bits
 		if count := min(limit-drawn, layout.PerTick()-at.sequence); count > 0 {
-			order.add(api.Run{First: layout.Compose(at.tick, lane.Slot, at.sequence), Step: layout.Step(), Count: count})
+			order.add(api.Run{First: layout.Compose(at.tick, span.Slot, at.sequence), Step: layout.Step(), Count: count})
 			at.sequence, at.used, drawn = at.sequence+count, at.used+count, drawn+count
 		}
 	}

@@ -1,7 +1,7 @@
-// Package issuer turns reserved time into IDs. It never talks to etcd.
+// Package issuer turns reserved time into IDs. It touches neither etcd nor a disk.
 //
 // It keeps two invariants. Every ID's tick lies inside a span that it was supplied with.
-// Every ID is above the one before, whose tick reached the state file before it left.
+// Every ID is above the one before, whose tick was recorded in the state before it left.
 package issuer
 
 import (
@@ -13,31 +13,26 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
+	"snowflaked/clockguard/statedir"
+	"snowflaked/daemon/internal/claim"
+	"snowflaked/daemon/internal/health"
 )
-
-// Span is time of one slot that nobody else may use: after FloorMs, up to CeilingMs.
-type Span struct {
-	api.Slot
-	Token     string `json:"token"`
-	FloorMs   int64  `json:"floor_ms"`
-	CeilingMs int64  `json:"ceiling_ms"`
-}
 
 // Supply is everything that the issuer may use.
 type Supply struct {
 	Layout api.Layout
-	Spans  []Span
+	Spans  []claim.Span
 	// Trouble says why spans are missing or not being extended.
-	Trouble string
+	Trouble health.Condition
 	// Veto, if set, says that the peers find the clock ahead. Unless the clock was seen to leap, spans
 	// are still used: the peers' readings may only be old, as they are while etcd takes no writes.
-	Veto *api.Refusal
+	Veto health.Refusal
 }
 
 // Config is what an Issuer needs.
 type Config struct {
 	Watch        *clockguard.Watch
-	State        *clockguard.State
+	State        *statedir.State
 	MaxClockWait time.Duration
 	Rand         *rand.Rand
 	// Stepped is called when a request finds that the clock was stepped. It must not block.
@@ -51,30 +46,23 @@ type Issuer struct {
 
 	mu           sync.Mutex
 	supply       Supply
-	lanes        []lane // in the order of their bits in the ID
+	spans        []tickSpan // in the order of their bits in the ID
 	stopped      bool
 	steps        clockguard.Steps
 	lastMs       int64 // the last issued time
-	recordedMs   int64 // what this process last put in the state file
-	streak       int   // ticks in a row that were used
 	cursor       cursor
-	allowed      period // the open tick, for as long as the verdict on it stands
 	small, large queue
 	totals       Totals
 }
 
-// lane is a span in ticks.
-type lane struct {
-	Span
+// tickSpan is a span in ticks.
+type tickSpan struct {
+	claim.Span
 	bits                api.ID
 	firstTick, lastTick int64
 }
 
-func (l lane) covers(tick int64) bool { return l.firstTick <= tick && tick <= l.lastTick }
-
-type period struct{ startMs, endMs int64 }
-
-func (p period) holds(unixMs int64) bool { return p.startMs <= unixMs && unixMs < p.endMs }
+func (s *tickSpan) covers(tick int64) bool { return s.firstTick <= tick && tick <= s.lastTick }
 
 // Totals counts the issuer's work since it started.
 type Totals struct {
@@ -86,7 +74,7 @@ type Totals struct {
 func New(config Config) *Issuer {
 	return &Issuer{
 		config: config, waiting: make(chan struct{}, 1), lastMs: config.State.LastIssuedMs(),
-		supply: Supply{Trouble: "the daemon is starting"},
+		supply: Supply{Trouble: health.Starting{}},
 	}
 }
 
@@ -94,31 +82,26 @@ func New(config Config) *Issuer {
 func (i *Issuer) Supply(supply Supply) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	layout, lanes := supply.Layout, make([]lane, len(supply.Spans))
+	layout, spans := supply.Layout, make([]tickSpan, len(supply.Spans))
 	for n, span := range supply.Spans {
-		// A new claim starts on a new tick, so it cannot fall below an ID already issued.
-		firstTick := max(layout.TickAt(i.lastMs), 0) + 1
-		if known := slices.IndexFunc(i.lanes, func(l lane) bool { return l.Token == span.Token }); known >= 0 {
-			firstTick = i.lanes[known].firstTick
+		earliest := claim.FirstNewTick(layout, i.lastMs)
+		if known := slices.IndexFunc(i.spans, func(s tickSpan) bool { return s.Token == span.Token }); known >= 0 {
+			earliest = i.spans[known].firstTick
 		}
-		lanes[n] = lane{
-			Span: span, bits: layout.Compose(0, span.Slot, 0),
-			firstTick: max(firstTick, layout.TickAt(span.FloorMs)+1), lastTick: layout.TickAt(span.CeilingMs),
-		}
+		first, last := span.Ticks(layout)
+		spans[n] = tickSpan{Span: span, bits: layout.Compose(0, span.Slot, 0), firstTick: max(first, earliest), lastTick: last}
 	}
-	slices.SortFunc(lanes, func(a, b lane) int { return cmp.Compare(a.bits, b.bits) })
-	i.supply, i.lanes, i.allowed = supply, lanes, period{}
+	slices.SortFunc(spans, func(a, b tickSpan) int { return cmp.Compare(a.bits, b.bits) })
+	i.supply, i.spans = supply, spans
 }
 
 // Stop ends issuing for good, and returns the last issued time.
 func (i *Issuer) Stop() (lastIssuedMs int64) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.stopped, i.allowed = true, period{}
+	i.stopped = true
 	i.serve()
-	if i.recordedMs > i.lastMs {
-		_ = i.config.State.RecordIssued(i.lastMs) // failing that, the file errs on the safe side
-	}
+	i.config.State.Stop()
 	return i.lastMs
 }
 
@@ -126,8 +109,8 @@ func (i *Issuer) Stop() (lastIssuedMs int64) {
 type Report struct {
 	Totals
 	Layout       api.Layout
-	Refusal      *api.Refusal // what an order would get now
-	Spans        []Span       // those that have not run out
+	Refusal      health.Refusal // why an order would be refused now
+	Spans        []claim.Span   // those that have not run out
 	LastIssuedMs int64
 }
 
@@ -136,14 +119,13 @@ func (i *Issuer) Report() Report {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	now := i.observe()
-	verdict := i.judge(now)
-	report := Report{Totals: i.totals, Layout: i.supply.Layout, Refusal: verdict.refusal, LastIssuedMs: i.lastMs}
+	report := Report{Totals: i.totals, Layout: i.supply.Layout, Refusal: i.judge(now).refusal, LastIssuedMs: i.lastMs}
 	if _, failure := i.config.State.Health(); failure != nil && report.Refusal == nil {
-		report.Refusal = storageRefusal(failure)
+		report.Refusal = health.StorageFailed{Err: failure}
 	}
-	for _, lane := range i.lanes {
-		if lane.lastTick >= report.Layout.TickAt(now.WallMs()) {
-			report.Spans = append(report.Spans, lane.Span)
+	for _, span := range i.spans {
+		if span.lastTick >= report.Layout.TickAt(now.WallMs()) {
+			report.Spans = append(report.Spans, span.Span)
 		}
 	}
 	return report
@@ -153,7 +135,7 @@ func (i *Issuer) Report() Report {
 func (i *Issuer) Verdict() *api.Refusal {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	return i.judge(i.observe()).refusal
+	return health.Refuse(i.judge(i.observe()).refusal)
 }
 
 func (i *Issuer) observe() clockguard.Observation {

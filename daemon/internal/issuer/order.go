@@ -6,10 +6,15 @@ import (
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/health"
 )
 
-// smallOrder is the largest order that goes ahead of batches.
-const smallOrder = 256
+const (
+	// smallOrder is the largest order that goes ahead of batches. A pipeline of single requests makes one this large.
+	smallOrder = 1024
+	// MaxBacklog is the longest that the orders ahead of a new one may take. Past it, the new one is refused at once.
+	MaxBacklog = 5 * time.Second
+)
 
 // Order is a request for IDs. It gets all of them or none. An Order can be placed again once it is done.
 type Order struct {
@@ -19,10 +24,10 @@ type Order struct {
 	Runs    []api.Run
 	Refusal *api.Refusal
 
-	count, missing    int
-	queued, cancelled bool
-	notify            bool
-	next              *Order
+	count, missing int
+	notify         bool
+	queue          *queue // nil unless it is waiting
+	previous, next *Order
 }
 
 func (o *Order) add(run api.Run) {
@@ -34,54 +39,47 @@ func (o *Order) add(run api.Run) {
 	o.Runs = append(o.Runs, run)
 }
 
-type queue struct{ head, tail *Order }
-
-func (q *queue) push(order *Order) {
-	if q.head == nil {
-		q.head = order
-	} else {
-		q.tail.next = order
-	}
-	q.tail = order
-}
-
-func (q *queue) pop() *Order {
-	order := q.head
-	q.head, order.next = order.next, nil
-	return order
-}
-
 // Place orders count IDs and reports whether the order is already done. If not, it is waiting
 // for the clock, and must be left alone until its Done is called.
 func (i *Issuer) Place(order *Order, count int) (done bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	*order = Order{Done: order.Done, Runs: order.Runs[:0], count: count, missing: count, queued: true}
-	if count <= smallOrder && i.first() == nil && i.allowed.holds(i.config.Watch.WallMs()) && i.draw(order, count) == count {
-		i.finish(order, nil)
+	*order = Order{Done: order.Done, Runs: order.Runs[:0], count: count, missing: count}
+	waiting, ahead := &i.small, i.small.missing
+	if count > smallOrder {
+		waiting, ahead = &i.large, ahead+i.large.missing
+	}
+	if wait := i.timeToServe(ahead); wait > MaxBacklog {
+		order.Refusal = health.Refuse(health.Backlog{Wait: wait, Limit: MaxBacklog})
 		return true
 	}
-	if count <= smallOrder {
-		i.small.push(order)
-	} else {
-		i.large.push(order)
-	}
+	waiting.push(order)
 	if i.serve() > 0 {
 		select {
 		case i.waiting <- struct{}{}:
 		default:
 		}
 	}
-	order.notify = order.queued
-	return !order.queued
+	order.notify = order.queue != nil
+	return order.queue == nil
 }
 
-// Cancel gives up an order, which cannot be placed again. It returns false if Done has already been called.
+func (i *Issuer) timeToServe(ids int) time.Duration {
+	if ids == 0 || len(i.spans) == 0 {
+		return 0
+	}
+	return time.Duration(ids/(i.supply.Layout.PerTick()*len(i.spans))) * i.supply.Layout.Tick()
+}
+
+// Cancel gives up an order, so that it holds up no other. It returns false if Done has already been called.
 func (i *Issuer) Cancel(order *Order) bool {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	order.cancelled, order.notify = true, false
-	return order.queued
+	if order.queue == nil {
+		return false
+	}
+	order.queue.remove(order)
+	return true
 }
 
 // Draw places an order and waits for it.
@@ -132,31 +130,28 @@ func (i *Issuer) first() *Order {
 }
 
 func (i *Issuer) serve() time.Duration {
-	if i.first() == nil {
+	first := i.first()
+	if first == nil {
 		return 0
 	}
 	now := i.observe()
-	verdict := i.judge(now)
-	if i.allowed = (period{}); verdict.wait > 0 {
+	verdict := i.admit(now, first.missing)
+	if verdict.wait > 0 {
 		return verdict.wait
 	}
-	if verdict.refusal == nil && verdict.tick > i.cursor.tick {
-		verdict.refusal = i.open(verdict.tick, i.first().missing)
-	}
 	if verdict.refusal != nil {
-		for _, waiting := range []*queue{&i.small, &i.large} {
-			for waiting.head != nil {
-				i.finish(waiting.pop(), verdict.refusal)
-			}
+		for refusal := health.Refuse(verdict.refusal); i.first() != nil; {
+			i.finish(i.first(), refusal)
 		}
 		return 0
 	}
-	i.allowed = period{i.supply.Layout.StartOf(verdict.tick), i.supply.Layout.StartOf(verdict.tick + 1)}
-	// Small orders go first, so a flood of batches cannot delay them,
-	// but with half the tick at most, so they cannot starve batches either.
-	i.share(&i.small, max(i.supply.Layout.PerTick()*len(i.lanes)/2, 1))
-	i.share(&i.large, i.roomForBatches())
-	i.share(&i.small, math.MaxInt)
+	if i.large.head != nil {
+		// Small orders go first, so a flood of batches cannot delay them,
+		// but with half the tick at most, so they cannot starve batches either.
+		i.serveInTurn(&i.small, max(i.supply.Layout.PerTick()*len(i.spans)/2, 1))
+		i.serveInTurn(&i.large, i.roomForBatches())
+	}
+	i.serveInTurn(&i.small, math.MaxInt)
 	if i.first() == nil {
 		return 0
 	}
@@ -164,39 +159,34 @@ func (i *Issuer) serve() time.Duration {
 		i.cursor.full = true
 		i.totals.FullTicks++
 	}
-	return now.Until(i.allowed.endMs)
+	return now.Until(i.supply.Layout.StartOf(verdict.tick + 1))
 }
 
-// share serves a queue in turn. The order that the tick runs out on goes to the back.
-func (i *Issuer) share(waiting *queue, budget int) {
+// serveInTurn finishes each order before it starts the next. Were they to share
+// the ticks, all would finish late, and under overload all would time out.
+func (i *Issuer) serveInTurn(waiting *queue, budget int) {
 	for waiting.head != nil {
 		order := waiting.head
-		if order.cancelled {
-			waiting.pop()
-			continue
-		}
 		drawn := i.draw(order, min(order.missing, budget))
 		budget -= drawn
-		switch {
-		case order.missing == 0:
-			i.finish(waiting.pop(), nil)
-		case drawn > 0 && waiting == &i.large:
-			waiting.push(waiting.pop())
-			return
-		default:
+		waiting.missing -= drawn
+		if order.missing > 0 {
 			return
 		}
+		i.finish(order, nil)
 	}
 }
 
 func (i *Issuer) finish(order *Order, refusal *api.Refusal) {
-	order.queued, order.Refusal = false, refusal
-	if refusal == nil {
-		if i.totals.Issued += uint64(order.count); order.count <= smallOrder {
+	order.queue.remove(order)
+	order.Refusal = refusal
+	if refusal != nil {
+		order.Runs = order.Runs[:0]
+	} else {
+		i.totals.Issued += uint64(order.count)
+		if order.count <= smallOrder {
 			i.cursor.small += order.count
 		}
-	} else {
-		order.Runs = order.Runs[:0]
 	}
 	if order.notify {
 		order.Done()

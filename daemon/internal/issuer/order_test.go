@@ -103,7 +103,7 @@ func TestOrderGetsAllItsIDsOrNone(t *testing.T) {
 	}{
 		"the clock steps back": {func(r *rig) { r.stepClock(-time.Second) }, api.ClockBehind},
 		"the span ends":        {func(r *rig) { r.spans[0].CeilingMs = start.UnixMilli(); r.supply() }, api.NoSlot},
-		"the disk fails":       {func(r *rig) { r.disk.failure = errDiskFull }, api.Storage},
+		"the disk fails":       {func(r *rig) { r.disk.Failure = errDiskFull; _ = r.state.Flush() }, api.Storage},
 		"the daemon stops":     {func(r *rig) { r.Stop() }, api.NoSlot},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -129,6 +129,39 @@ func TestCancelledOrderGivesWay(t *testing.T) {
 	r.pass(time.Millisecond)
 	r.ids(behind)
 	r.wantWaiting(cancelled) // its Done is never called
+}
+
+func TestBatchesFinishInTurn(t *testing.T) {
+	r := newRig(t, "twitter")
+	var batches []*order
+	for range 10 {
+		batches = append(batches, r.place(3*4096))
+	}
+	for n, batch := range batches[:9] {
+		r.wantWaiting(batch)
+		for range min(3, n+2) {
+			r.pass(time.Millisecond)
+		}
+		r.ids(batch)
+	}
+}
+
+func TestBacklogPastTheLimitIsRefusedAtOnceUntilItShrinks(t *testing.T) {
+	r := newRig(t, "sonyflake") // 25,600 IDs a second
+	first, second, third := r.place(api.MaxBatch), r.place(api.MaxBatch), r.place(api.MaxBatch)
+	r.wantWaiting(second)
+	r.wantRefusal(third, api.Unavailable)
+	r.wantWaiting(r.place(1)) // it goes ahead of the batches
+	r.pass(r.layout.Tick())
+	for range third.Refusal.RetryAfter()/r.layout.Tick() + 2 {
+		r.pass(r.layout.Tick())
+	}
+	r.wantWaiting(r.place(api.MaxBatch))
+
+	r.wantRefusal(r.place(api.MaxBatch), api.Unavailable)
+	r.Cancel(&second.Order)
+	r.Cancel(&first.Order)
+	r.wantWaiting(r.place(api.MaxBatch))
 }
 
 func TestIssuingDoesNotAllocate(t *testing.T) {

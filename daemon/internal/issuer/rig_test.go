@@ -1,14 +1,15 @@
 package issuer_test
 
 import (
-	"io/fs"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
+	"snowflaked/clockguard/statedir"
+	"snowflaked/clockguard/statedir/statedirtest"
+	"snowflaked/daemon/internal/claim"
 	"snowflaked/daemon/internal/issuer"
 )
 
@@ -20,45 +21,15 @@ type manualClock struct{ clockguard.Reading }
 
 func (c *manualClock) Read() clockguard.Reading { return c.Reading }
 
-// memoryDisk holds a state file. The issuer has no use for the methods left out.
-type memoryDisk struct {
-	clockguard.Disk
-	state   []byte
-	writes  int
-	failure error
-}
-
-func (d *memoryDisk) Path() string                  { return "/state" }
-func (d *memoryDisk) Boot() string                  { return "boot" }
-func (d *memoryDisk) NowNs() int64                  { return 0 }
-func (d *memoryDisk) CreateState(data []byte) error { return d.WriteState(data) }
-
-func (d *memoryDisk) ReadState() ([]byte, clockguard.FileID, error) {
-	if d.state == nil {
-		return nil, clockguard.FileID{}, fs.ErrNotExist
-	}
-	return d.state, clockguard.FileID{}, nil
-}
-
-func (d *memoryDisk) ReadClaims() ([]byte, clockguard.FileID, error) {
-	return nil, clockguard.FileID{}, fs.ErrNotExist
-}
-
-func (d *memoryDisk) WriteState(data []byte) error {
-	if d.failure == nil {
-		d.state, d.writes = append(d.state[:0], data...), d.writes+1
-	}
-	return d.failure
-}
-
 // rig is an issuer whose clock moves only when told.
 type rig struct {
 	*issuer.Issuer
 	t      *testing.T
 	layout api.Layout
-	spans  []issuer.Span
+	spans  []claim.Span
 	clock  *manualClock
-	disk   *memoryDisk
+	disk   *statedirtest.Disk
+	state  *statedir.State
 }
 
 // newRig supplies the slots, or else one, with all time from a second before start.
@@ -68,40 +39,34 @@ func newRig(t *testing.T, fields string, slots ...api.Slot) *rig {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &rig{t: t, layout: layout, clock: &manualClock{clockguard.Reading{WallNs: start.UnixNano()}}, disk: &memoryDisk{}}
+	r := &rig{t: t, layout: layout, clock: &manualClock{clockguard.Reading{WallNs: start.UnixNano()}}, disk: &statedirtest.Disk{}}
 	if len(slots) == 0 {
 		slots = []api.Slot{{Worker: 3}}
 	}
 	for _, slot := range slots {
-		r.spans = append(r.spans, issuer.Span{Slot: slot, Token: slot.String(), FloorMs: start.UnixMilli() - 1000, CeilingMs: layout.End().UnixMilli()})
+		r.spans = append(r.spans, claim.Span{Slot: slot, Token: slot.String(), FloorMs: start.UnixMilli() - 1000, CeilingMs: layout.End().UnixMilli()})
 	}
 	r.restart()
 	return r
 }
 
-func (r *rig) open(disk *memoryDisk) *clockguard.State {
-	r.t.Helper()
-	state, err := clockguard.Open(disk)
-	if err != nil {
-		r.t.Fatal(err)
-	}
-	return state
-}
-
 // restart is a crash and a new process on the same disk.
 func (r *rig) restart() {
+	var err error
+	if r.state, err = statedir.Load(r.disk, r.clock); err != nil {
+		r.t.Fatal(err)
+	}
+	r.state.FollowClock(r.clock.Reading, true)
+	if err := r.state.Begin(statedir.Memo{}); err != nil {
+		r.t.Fatal(err)
+	}
 	r.Issuer = issuer.New(issuer.Config{
-		Watch: clockguard.NewWatch(r.clock), State: r.open(r.disk), MaxClockWait: maxClockWait, Rand: rand.New(rand.NewPCG(1, 2)), Stepped: func() {},
+		Watch: clockguard.NewWatch(r.clock), State: r.state, MaxClockWait: maxClockWait, Rand: rand.New(rand.NewPCG(1, 2)), Stepped: func() {},
 	})
 	r.supply()
 }
 
 func (r *rig) supply() { r.Supply(issuer.Supply{Layout: r.layout, Spans: r.spans}) }
-
-// recordedMs is the last issued time that a process started now would find.
-func (r *rig) recordedMs() int64 {
-	return r.open(&memoryDisk{state: slices.Clone(r.disk.state)}).LastIssuedMs()
-}
 
 func (r *rig) stepClock(by time.Duration) { r.clock.WallNs += by.Nanoseconds() }
 

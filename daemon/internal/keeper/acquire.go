@@ -3,11 +3,12 @@ package keeper
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/claim"
+	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
 )
 
@@ -20,169 +21,181 @@ const (
 	vetLasts = 5 * time.Second
 )
 
-// fill acquires slots until the host has as many as it wants.
-func (k *Keeper) fill(ctx context.Context, cluster registry.ClusterView) error {
+// acquireMissing acquires slots until the host has as many as it wants.
+// A retired claim holds a place until its mark is written, which the next round does.
+func (k *Keeper) acquireMissing(ctx context.Context, cluster registry.ClusterView) error {
 	var lease registry.Lease // left over from a lost race
-	for bids := k.Slots + spareBids; len(k.seats) < k.Slots; bids-- {
-		if k.shortage = k.obstacle(cluster); k.shortage != "" {
+	for bids := k.Slots + spareBids; len(k.held) < k.Slots; bids-- {
+		if k.shortage = k.obstacle(cluster); k.shortage != nil {
 			return nil
 		}
 		if bids == 0 {
-			k.shortage = "other hosts won the races for free slots; trying again"
+			k.shortage = health.RacesLost{}
+			k.wakeIn(k.jitter(retryInterval))
 			return nil
 		}
-		view, found, err := k.findFree(ctx)
-		if err != nil || !found {
+		free, err := k.findFree(ctx)
+		if err != nil || free == nil {
 			return err
 		}
-		if now := k.Watch.Observe(); !k.trusts(now) || now.Mono-k.vettedAt > vetLasts {
+		if !k.trustsClock() || k.now.Mono-k.vettedAt > vetLasts {
 			if err := k.vetClock(ctx); err != nil {
 				return err
 			}
 		}
-		seat := &seat{lease: lease}
-		seat.Slot, seat.Token = view.Slot, k.newToken()
-		k.seats = append(k.seats, seat)
-		won, err := k.bid(ctx, seat, cluster, view)
+		if k.shortage = k.obstacle(free.cluster); k.shortage != nil {
+			return nil
+		}
+		won, err := k.tryAcquire(ctx, *free, &lease)
+		if err == nil && won {
+			cluster, err = k.refresh(ctx)
+		}
 		if err != nil {
-			return err // the seat stays, for the next round to find out
+			return err // the bid stays, for the next round to find out
 		}
-		if lease = 0; !won {
-			lease = seat.lease
-			k.drop(seat, "another host won it")
-		}
+	}
+	if slices.ContainsFunc(k.held, func(h *heldSlot) bool { return h.Standing == claim.Retired }) {
+		k.wakeIn(k.jitter(10 * time.Millisecond))
 	}
 	return nil
 }
 
 // obstacle says why no slot can be acquired now, if none can.
-func (k *Keeper) obstacle(cluster registry.ClusterView) string {
-	lastMs := k.Issuer.Report().LastIssuedMs
-	now := k.Watch.Observe()
+func (k *Keeper) obstacle(cluster registry.ClusterView) health.Condition {
 	// Acquiring while behind would pass over this host's own slot, and yield no ID.
-	if behind := now.Until(lastMs); behind > 0 {
+	if behind := k.now.Until(k.State.LastIssuedMs()); behind > 0 {
 		k.wakeIn(behind)
-		return "the clock is behind the last issued ID"
+		return health.CatchingUp{}
 	}
-	if err := k.plan.layout.UsableAt(utc(now.WallMs())); err != nil {
-		return err.Error()
+	if err := k.plan.layout.UsableAt(time.UnixMilli(k.now.WallMs()).UTC()); err != nil {
+		return health.LayoutUnusable{Err: err}
 	}
-	if cluster.Settling {
+	if !claim.MayAcquire(cluster) {
 		k.wakeIn(k.jitter(retryInterval / 2))
-		return "the cluster record is new, so for one lease period only returning daemons are admitted; wait a few seconds"
+		if cluster.Settling {
+			return health.Settling{Freeze: cluster.Freeze}
+		}
+		return health.Unexamined{}
 	}
-	if k.veto != nil {
-		return k.veto.Message
-	}
-	return ""
+	return k.veto
 }
 
-// bid tries to claim a slot that was seen free.
-func (k *Keeper) bid(ctx context.Context, seat *seat, cluster registry.ClusterView, view registry.SlotView) (won bool, err error) {
-	now := k.Watch.Observe()
-	if !k.trusts(now) || !view.Free(now.WallMs()) {
-		k.wakeIn(k.jitter(retryInterval))
-		return false, nil
-	}
-	seat.FloorMs, seat.CeilingMs = max(view.UntilMs(), k.plan.layout.StartOf(0)), 0 // rule 2
-	seat.Since, seat.lead, seat.registered = utc(now.WallMs()), min(firstLead, k.plan.reserve), false
-	k.wakeIn(seat.lead / 4)
-	return k.write(ctx, seat, cluster, view, now, k.ceiling(now, seat.lead))
+// freeSlot is a slot that was seen free, and the cluster in the same read.
+type freeSlot struct {
+	cluster registry.ClusterView
+	view    registry.SlotView
 }
 
-// findFree prefers the slots held last. After them it picks at random, so that hosts
-// which start together seldom race. If no slot is free it sets k.shortage.
-func (k *Keeper) findFree(ctx context.Context) (free registry.SlotView, found bool, err error) {
-	pool := k.plan.pool
-	var candidates []api.Slot
-	consider := func(slot api.Slot) {
-		if pool.Has(slot) && !k.seated(slot) && !slices.Contains(candidates, slot) {
-			candidates = append(candidates, slot)
-		}
+// tryAcquire bids for a slot. It uses up spare, or leaves its own lease there if it loses.
+func (k *Keeper) tryAcquire(ctx context.Context, free freeSlot, spare *registry.Lease) (won bool, err error) {
+	held := &heldSlot{
+		Claim: claim.NewBid(free.cluster, free.view, k.newToken(), k.now.WallMs()), view: free.view, lease: *spare,
+		lead: claim.FirstLead(k.plan.reserve, k.taken, k.plan.pool.Size()),
 	}
-	for _, slot := range k.State.Memo().Slots {
-		consider(slot)
+	k.held = append(k.held, held)
+	k.store() // so that the next process knows the token, should this one die before the answer
+	won, err = k.reserve(ctx, held, free.cluster, held.lead)
+	if *spare = 0; !won && err == nil {
+		*spare = held.lease
+		k.forget(held)
 	}
-	probesAll, start := pool.Size() <= probeSize, k.Rand.IntN(pool.Size())
-	for n := range probeSize {
-		if !probesAll {
-			start = k.Rand.IntN(pool.Size())
-		}
-		consider(pool.At((start + n) % pool.Size()))
-	}
-	snapshot, err := k.Store.ReadSlots(ctx, k.plan.layout, candidates)
+	return won, err
+}
+
+// findFree returns nil if no slot is free, and sets k.shortage.
+func (k *Keeper) findFree(ctx context.Context) (*freeSlot, error) {
+	snapshot, err := k.read(ctx, k.candidates())
 	if err != nil {
-		return free, false, err
+		return nil, err
 	}
 	k.vetBySample(snapshot)
-	nowMs := k.Watch.Observe().WallMs()
-	if n := slices.IndexFunc(snapshot.Slots, func(v registry.SlotView) bool { return v.Free(nowMs) }); n >= 0 {
-		return snapshot.Slots[n], true, nil
+	if n := slices.IndexFunc(snapshot.Slots, func(v registry.SlotView) bool { return v.Free(k.now.WallMs()) }); n >= 0 {
+		return &freeSlot{snapshot.Cluster, snapshot.Slots[n]}, nil
 	}
-	if !probesAll {
-		if snapshot, err = k.Store.ListSlots(ctx); err != nil {
-			return free, false, err
+	if k.plan.pool.Size() > probeSize {
+		if snapshot, err = k.list(ctx); err != nil {
+			return nil, err
 		}
-		if free, found = k.pickFree(snapshot, nowMs); found {
-			return free, true, nil
+		if free := k.pickFree(snapshot); free != nil {
+			return free, nil
 		}
 	}
+	k.taken = k.plan.pool.Size() - k.Slots // as it will be when this host's turn comes
 	k.shortage = k.explainFull(snapshot.Slots)
 	// A long listing is dear, and after a site's power cut a whole fleet may be waiting.
 	k.wakeIn(k.jitter(retryInterval/2 + time.Duration(len(snapshot.Slots))*time.Millisecond))
-	return free, false, nil
+	return nil, nil //nolint:nilnil // no slot is free, which is no failure
 }
 
-func (k *Keeper) seated(slot api.Slot) bool {
-	return slices.ContainsFunc(k.seats, func(s *seat) bool { return s.Slot == slot })
+// candidates starts with the slots held last, and ends with those to avoid. Between them
+// it picks at random, so that hosts which start together seldom race.
+func (k *Keeper) candidates() (slots []api.Slot) {
+	const mostInOneRead = 60
+	pool, memo := k.plan.pool, k.State.Memo()
+	consider := func(slot api.Slot) {
+		if pool.Has(slot) && !k.holds(slot) && !slices.Contains(slots, slot) && len(slots) < mostInOneRead {
+			slots = append(slots, slot)
+		}
+	}
+	for _, slot := range memo.Slots {
+		consider(slot)
+	}
+	start := k.Rand.IntN(pool.Size())
+	for n := range probeSize {
+		if pool.Size() > probeSize {
+			start = k.Rand.IntN(pool.Size())
+		}
+		if slot := pool.At((start + n) % pool.Size()); !slices.Contains(memo.Avoid, slot) {
+			consider(slot)
+		}
+	}
+	for _, slot := range memo.Avoid {
+		consider(slot)
+	}
+	return slots
 }
 
 // pickFree chooses evenly among the free slots. The pool may be vast, but it is nearly full here,
 // so it looks at no more of it than a few times the number of slots that have keys.
-func (k *Keeper) pickFree(listing registry.Snapshot, nowMs int64) (registry.SlotView, bool) {
+func (k *Keeper) pickFree(listing registry.Snapshot) *freeSlot {
 	var free []registry.SlotView
 	pool := k.plan.pool
 	for n := range min(pool.Size(), 2*len(listing.Slots)+probeSize+MaxSlots) {
-		if view := listing.View(pool.At(n)); view.Free(nowMs) && !k.seated(view.Slot) {
+		if view := listing.View(pool.At(n)); view.Free(k.now.WallMs()) && !k.holds(view.Slot) {
 			free = append(free, view)
 		}
 	}
 	if len(free) == 0 {
-		return registry.SlotView{}, false
+		return nil
 	}
-	return free[k.Rand.IntN(len(free))], true
+	return &freeSlot{listing.Cluster, free[k.Rand.IntN(len(free))]}
 }
 
-func (k *Keeper) explainFull(views []registry.SlotView) string {
-	var live, held, reserved int
-	var soonest, last registry.SlotView
+func (k *Keeper) explainFull(views []registry.SlotView) health.Condition {
+	pool := k.plan.pool
+	full := health.PoolFull{Pool: pool.String(), Size: pool.Size(), Live: len(k.held), Have: len(k.held), Want: k.Slots}
+	var last registry.SlotView
 	for _, view := range views {
 		switch {
-		case !k.plan.pool.Has(view.Slot) || k.seated(view.Slot):
+		case !pool.Has(view.Slot) || k.holds(view.Slot):
 			continue
 		case view.Live():
-			live++
+			full.Live++
 		case view.Held() || view.Unreadable:
-			held++
+			full.Held++
 		default:
-			if reserved++; reserved == 1 || view.UntilMs() < soonest.UntilMs() {
-				soonest = view
+			full.Reserved++
+			if full.FreeAt.IsZero() || view.Mark.Until.Before(full.FreeAt) {
+				full.FreeAt = view.Mark.Until
 			}
 		}
 		last = view
 	}
-	remedy := "stop a daemon, or change --worker or --datacenter (see: snowflaked slots)"
-	if reserved > 0 {
-		k.wakeIn(max(k.Watch.Observe().Until(soonest.UntilMs()), time.Millisecond))
-		remedy = fmt.Sprintf("wait until %s, or change --worker or --datacenter", api.FormatTime(soonest.Mark.Until))
+	if full.Reserved > 0 {
+		k.wakeIn(max(k.now.Until(full.FreeAt.UnixMilli()), time.Millisecond))
 	}
-	var progress string
-	if len(k.seats) > 0 {
-		progress = fmt.Sprintf("only %d of %d slots are held: ", len(k.seats), k.Slots)
+	if pool.Size() == 1 {
+		return health.SlotTaken{Slot: last.Slot, Host: cmp.Or(last.Holder.Host, last.Mark.Host), FreeAt: full.FreeAt}
 	}
-	if k.plan.pool.Size() == 1 {
-		return fmt.Sprintf("slot %s is taken by %q; %s", last.Slot, cmp.Or(last.Holder.Host, last.Mark.Host), remedy)
-	}
-	return fmt.Sprintf("%sall %d slots of %s are taken (%d live, %d reserved, %d held); %s",
-		progress, k.plan.pool.Size(), k.plan.pool, live+len(k.seats), reserved, held, remedy)
+	return full
 }

@@ -5,76 +5,159 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"snowflaked/api"
+	"snowflaked/clockguard/statedir"
+	"snowflaked/daemon/internal/claim"
+	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
 )
 
-// join reads the cluster record and this host's slots, and creates the record if there is none.
+// joinReads allows for creating the cluster record, losing the race for it, and a loss of data in between.
+const joinReads = 5
+
+func (k *Keeper) destination(memo statedir.Memo) claim.Destination {
+	to := claim.Destination{Where: k.Store.Name(), Standalone: k.Standalone, WantID: k.ClusterID, Consent: memo.MayMove}
+	if k.membership >= accepted {
+		to.WantID = "" // it is checked at the start; a running daemon only warns
+	}
+	return to
+}
+
+// checkFlags refuses, before anything is written, the flags that cannot fit the state directory.
+func (k *Keeper) checkFlags(memo statedir.Memo) (err error) {
+	to := k.destination(memo)
+	if k.Standalone && !memo.Home.Standalone && !claim.MayLeave(memo.Home, to) {
+		return k.otherCluster(memo.Home, "")
+	}
+	if claim.IsHome(memo.Home, to) {
+		k.membership = presumed
+	}
+	layout := cmp.Or(k.Layout, memo.Layout)
+	if !memo.Layout.IsZero() && memo.Layout != layout {
+		return fmt.Errorf("the flags give layout %s, but the state directory was used with layout %s; "+
+			"IDs of two layouts can collide, so drop the layout flags or use a new --state-dir", layout, memo.Layout)
+	}
+	if !layout.IsZero() {
+		k.plan, err = k.planFor(layout)
+	}
+	return err
+}
+
+func (k *Keeper) otherCluster(home statedir.Home, foundID string) error {
+	return health.OtherCluster{StateDir: k.State.Path(), HomeID: home.ClusterID, HomeWhere: home.Where, FoundID: foundID, Where: k.Store.Name()}
+}
+
+// join returns a read of this host's slots in the directory's own cluster. On the way it creates,
+// restores or enters the cluster, as package claim decides.
 func (k *Keeper) join(ctx context.Context) (registry.Snapshot, error) {
-	snapshot, err := k.readSeats(ctx)
-	if err != nil {
-		return snapshot, err
-	}
-	if err := snapshot.Cluster.CheckID(k.ClusterID, k.Store.Name()); err != nil && !k.joined {
-		return snapshot, fatalError{err}
-	}
-	if !snapshot.Cluster.Version.Exists() {
-		if err = k.createCluster(ctx); err == nil {
-			snapshot, err = k.readSeats(ctx)
+	for range joinReads {
+		snapshot, err := k.readHeld(ctx)
+		if err != nil {
+			return snapshot, err
+		}
+		cluster, memo := snapshot.Cluster, k.State.Memo()
+		if cluster.Version.Exists() && k.membership >= accepted && cluster.ID == memo.Home.ClusterID && cluster.Layout == k.plan.layout {
+			k.membership = joined
+			if cluster.Examined && memo.Loss != "" {
+				k.State.Update(func(memo *statedir.Memo) { memo.Loss = "" })
+			}
+			return snapshot, nil
+		}
+		if err := k.arrive(ctx, memo, cluster); err != nil {
+			return snapshot, err
 		}
 	}
+	return registry.Snapshot{}, errors.New("the cluster record vanished as it was written; stop whatever deletes keys in etcd")
+}
+
+func (k *Keeper) arrive(ctx context.Context, memo statedir.Memo, cluster registry.ClusterView) error {
+	arrival := claim.Arrive(memo.Home, k.destination(memo), cluster.ID)
 	switch {
-	case err != nil:
-		return snapshot, err
-	case !snapshot.Cluster.Version.Exists():
-		return snapshot, errors.New("the cluster record vanished as it was written; stop whatever deletes keys in etcd")
+	case arrival == claim.WrongID:
+		return fatalError{cluster.CheckID(k.ClusterID, k.Store.Name())}
+	case arrival == claim.Stranger:
+		return fatalError{k.otherCluster(memo.Home, cluster.ID)}
+	case arrival == claim.Enter && !cluster.Version.Exists():
+		layout := cmp.Or(k.plan.layout, api.DefaultLayout())
+		if _, err := k.planFor(layout); err != nil {
+			return fatalError{err}
+		}
+		return k.Store.CreateCluster(ctx, k.newToken(), layout, k.LeaseTTL)
+	case arrival == claim.Restore:
+		k.accept(arrival, memo.Home.ClusterID)
+		return k.Store.CreateCluster(ctx, memo.Home.ClusterID, k.plan.layout, k.LeaseTTL)
 	}
-	if err := k.adopt(snapshot.Cluster); err != nil {
-		return snapshot, fatalError{err}
-	}
-	return snapshot, nil
-}
-
-func (k *Keeper) readSeats(ctx context.Context) (registry.Snapshot, error) {
-	slots := make([]api.Slot, len(k.seats))
-	for n, seat := range k.seats {
-		slots[n] = seat.Slot
-	}
-	return k.Store.ReadSlots(ctx, k.plan.layout, slots)
-}
-
-func (k *Keeper) createCluster(ctx context.Context) error {
-	layout, id := cmp.Or(k.plan.layout, api.DefaultLayout()), k.newToken()
-	if _, err := k.planFor(layout); err != nil {
+	if err := k.adoptLayout(cluster.Layout); err != nil {
 		return fatalError{err}
 	}
-	if k.joined || len(k.spans()) > 0 {
-		k.Log.Error("etcd has lost the cluster record; putting it back", "cluster_id", k.clusterID)
-		id = k.clusterID
-	}
-	return k.Store.CreateCluster(ctx, id, layout, k.LeaseTTL)
-}
-
-func (k *Keeper) adopt(cluster registry.ClusterView) (err error) {
-	switch {
-	case k.plan.layout.IsZero():
-		if k.plan, err = k.planFor(cluster.Layout); err != nil {
-			return err
-		}
-	case k.plan.layout != cluster.Layout:
-		return fmt.Errorf("this host has layout %s, but the cluster in %s has layout %s; IDs of two layouts can collide, "+
-			"so drop the layout flags and use a new --state-dir, or correct --etcd-prefix", k.plan.layout, k.Store.Name(), cluster.Layout)
-	}
-	switch {
-	case k.clusterID != "" && k.clusterID != cluster.ID:
-		k.Log.Warn("this is not the cluster that this host was in: it was moved, or etcd lost its data", "was", k.clusterID, "now", cluster.ID)
-	case !k.joined:
-		k.Log.Info("joined the cluster", "cluster_id", cluster.ID, "layout", cluster.Layout.Name())
-	}
-	k.joined, k.clusterID, k.warning = true, cluster.ID, ""
-	if cluster.CheckID(k.ClusterID, k.Store.Name()) != nil {
-		k.warning = fmt.Sprintf("the cluster's id changed to %q, so the next start will exit; find out how etcd lost its data, then update --cluster-id", cluster.ID)
+	k.accept(arrival, cluster.ID)
+	if k.warning = nil; cluster.CheckID(k.ClusterID, "") != nil {
+		k.warning = health.ClusterIDChanged{ID: cluster.ID}
 	}
 	return nil
+}
+
+func (k *Keeper) adoptLayout(layout api.Layout) (err error) {
+	switch {
+	case k.plan.layout.IsZero():
+		k.plan, err = k.planFor(layout)
+	case k.plan.layout != layout:
+		err = fmt.Errorf("this host has layout %s, but the cluster in %s has layout %s; IDs of two layouts can collide, "+
+			"so drop the layout flags and use a new --state-dir, or correct --etcd-prefix", k.plan.layout, k.Store.Name(), layout)
+	}
+	return err
+}
+
+// accept makes a cluster the directory's home, and has every later read searched for lost history.
+func (k *Keeper) accept(arrival claim.Arrival, clusterID string) {
+	memo := k.State.Memo()
+	was, loss, lossEra := memo.Home, memo.Loss, ""
+	switch arrival {
+	case claim.Enter:
+		k.held = nil // they mean nothing here
+		k.State.RecordSeen(statedir.Seen{})
+	case claim.Restore, claim.Replaced:
+		lost := health.RecordLost{HomeID: was.ClusterID}
+		if arrival == claim.Replaced {
+			lost.FoundID = clusterID
+		}
+		k.Log.Error(lost.String())
+		if loss == "" {
+			loss, lossEra = lost.String(), k.State.Seen().Era
+		}
+	default:
+	}
+	changed := k.State.Update(func(memo *statedir.Memo) {
+		memo.Layout, memo.MayMove, memo.Loss = k.plan.layout, false, loss
+		memo.Home = statedir.Home{ClusterID: clusterID, Where: k.Store.Name(), Standalone: k.Standalone}
+		if arrival == claim.Enter {
+			k.noteMove(memo, was)
+		}
+	})
+	if changed {
+		_ = k.Flush() // if it fails, the next process comes to the same decision
+	}
+	k.Store.Guard(registry.Memory{
+		ClusterID: clusterID, Seen: registry.Seen(k.State.Seen()), Reserve: k.plan.reserve,
+		Now:      func() time.Time { return time.UnixMilli(k.Watch.Observe().WallMs()) },
+		Remember: func(seen registry.Seen) { k.State.RecordSeen(statedir.Seen(seen)) },
+	})
+	if loss != "" {
+		k.Store.ReportLoss(lossEra, loss)
+	}
+	if k.membership < accepted {
+		k.Log.Info("joined the cluster", "cluster_id", clusterID, "layout", k.plan.layout.Name())
+		k.membership = accepted
+	}
+}
+
+func (k *Keeper) noteMove(memo *statedir.Memo, from statedir.Home) {
+	memo.Claims, memo.Process = nil, ""
+	wasStandalone := from.Standalone || from.ClusterID == ""
+	memo.ImportPending = !k.Standalone && (memo.ImportPending || wasStandalone && k.State.Origin().HasEtcd)
+	if from.ClusterID != "" {
+		k.Log.Warn("moving to another cluster", "was", from.ClusterID, "now", memo.Home.ClusterID)
+	}
 }

@@ -1,8 +1,7 @@
-// Package keeper runs the life of a host's claims: it acquires slots in etcd, extends them,
-// notices their loss, and supplies the issuer with what is safe to use.
+// Package keeper runs the rounds in which a host's claims are acquired, extended and given up.
+// A round reads etcd and the clock, asks package claim, writes, stores the result and publishes it.
 //
 // It starts no goroutine and never sleeps, so a simulation can drive it step by step.
-// The numbered rules in its comments are those of docs/how-it-works.md.
 package keeper
 
 import (
@@ -18,6 +17,9 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
+	"snowflaked/clockguard/statedir"
+	"snowflaked/daemon/internal/claim"
+	"snowflaked/daemon/internal/health"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/registry"
 )
@@ -25,6 +27,8 @@ import (
 // Store is the part of etcd that the keeper uses; *registry.Registry documents it.
 type Store interface {
 	Name() string
+	Guard(memory registry.Memory)
+	ReportLoss(era, evidence string)
 	CreateCluster(ctx context.Context, id string, layout api.Layout, settling time.Duration) error
 	ReadSlots(ctx context.Context, layout api.Layout, slots []api.Slot) (registry.Snapshot, error)
 	ListSlots(ctx context.Context) (registry.Snapshot, error)
@@ -37,13 +41,18 @@ type Store interface {
 // Config is what a Keeper needs.
 type Config struct {
 	Settings
-	Store  Store
-	State  *clockguard.State
+	Store Store
+	// Standalone is set if Store is the embedded etcd.
+	Standalone bool
+	// State has been loaded. New begins it.
+	State *statedir.State
+	// Flush flushes State, but need not wait long for a stalled disk.
+	Flush  func() error
 	Watch  *clockguard.Watch
 	Issuer *issuer.Issuer
 	Rand   *rand.Rand
 	Log    hclog.Logger
-	// Self is the host, pid and version to publish.
+	// Self is the host, pid and version to publish. New adds the process's random name.
 	Self registry.Holder
 }
 
@@ -52,25 +61,35 @@ const (
 	retryInterval      = 500 * time.Millisecond
 )
 
-// Keeper is used by one goroutine, apart from Report.
+// membership is how far a process is in its cluster.
+type membership int
+
+const (
+	away     membership = iota // the flags have changed, so the stored claims may be another cluster's
+	presumed                   // the flags are the same as before
+	accepted                   // the cluster record fits, and reads are searched for lost history
+	joined                     // one such read has been made
+)
+
+// Keeper is used by one goroutine, apart from Report and Self.
 type Keeper struct {
 	Config
-	plan      plan // zero until the layout is known
-	clusterID string
-	joined    bool
-	seats     []*seat
-	stored    []byte // the claims as last written to disk
+	plan       plan // zero until the layout is known
+	membership membership
+	held       []*heldSlot
 
-	steps    clockguard.Steps
-	vetted   bool          // the clock has been compared with the peers'
-	vettedAt time.Duration // monotonic, like every field that ends in At
-	veto     *api.Refusal
+	// now is the clock as it was read at the start of the round, or after etcd's latest snapshot.
+	now   clockguard.Observation
+	steps clockguard.Steps
+	dueAt time.Duration // monotonic, like every field that ends in At
 
-	dueAt    time.Duration
-	trouble  string
-	shortage string
-	warning  string
-	report   atomic.Pointer[Report]
+	vetted   bool // the clock has been compared with the peers'
+	vettedAt time.Duration
+	veto     health.Refusal
+	taken    int // how many slots of the pool others had at the last listing
+
+	trouble, shortage, warning health.Condition
+	report                     atomic.Pointer[Report]
 }
 
 // Report is the keeper's part of the status.
@@ -78,33 +97,25 @@ type Report struct {
 	Joined    bool // the cluster record has been read and fits
 	Vetted    bool // the clock has been compared with the peers', and agrees
 	ClusterID string
+	Pool      registry.Pool // zero until the layout is known
 	Reserve   time.Duration
-	Trouble   string // why the host is not fully registered; empty if it is
-	Warning   string
+	Trouble   health.Condition // why the host is not fully registered; nil if it is
+	Warning   health.Condition
 }
 
 // New checks the settings against the stored state, and resumes what the last process left.
 func New(config Config) (*Keeper, error) {
-	k := &Keeper{Config: config, trouble: "waiting for a first answer from " + config.Store.Name()}
+	k := &Keeper{Config: config, trouble: health.AwaitingEtcd{Where: config.Store.Name()}, now: config.Watch.Observe()}
 	k.Self.Process = k.newToken()
 	memo := k.State.Memo()
-	k.clusterID = memo.ClusterID
-	layout := k.Layout
-	switch {
-	case layout.IsZero():
-		layout = memo.Layout
-	case !memo.Layout.IsZero() && memo.Layout != layout:
-		return nil, fmt.Errorf("the flags give layout %s, but the state directory was used with layout %s; "+
-			"IDs of two layouts can collide, so drop the layout flags or use a new --state-dir", layout, memo.Layout)
+	if err := k.checkFlags(memo); err != nil {
+		return nil, err
 	}
-	if !layout.IsZero() {
-		var err error
-		if k.plan, err = k.planFor(layout); err != nil {
-			return nil, err
-		}
-		k.resume()
+	if err := k.State.Begin(k.resume(memo)); err != nil {
+		return nil, err
 	}
-	k.supply()
+	k.store()
+	k.publish()
 	return k, nil
 }
 
@@ -119,96 +130,128 @@ func (e fatalError) Unwrap() error { return e.error }
 // Step does what is due, and returns how long to wait before the next. It should be called
 // sooner when the clock is stepped. An error is final, and the issuer has been stopped.
 func (k *Keeper) Step(ctx context.Context) (time.Duration, error) {
-	now := k.Watch.Observe()
-	if now.Steps != k.steps {
-		k.Log.Warn("the clock was stepped", "by", now.Steps.Latest.Round(time.Millisecond).String())
-		if now.Steps.Backward != k.steps.Backward && k.veto != nil {
-			k.veto = nil // it was about another clock, and etcd may not be there to lift it
-			k.supply()
-		}
-		k.steps, k.dueAt = now.Steps, now.Mono
+	k.now = k.Watch.Observe()
+	if k.now.Steps != k.steps {
+		k.noteStep()
 	}
-	if now.Mono >= k.dueAt || now.Leap > 0 && k.veto == nil {
+	if k.now.Mono >= k.dueAt || k.now.Leap > 0 && k.veto == nil {
 		if err := k.round(ctx); err != nil {
 			return 0, err
 		}
+	} else {
+		k.followClock()
 	}
-	if now = k.Watch.Observe(); now.Steps != k.steps {
+	if k.now.Steps != k.steps {
 		return 0, nil
 	}
-	return min(max(k.dueAt-now.Mono, 0), clockCheckInterval), nil
+	return min(max(k.dueAt-k.now.Mono, 0), clockCheckInterval), nil
+}
+
+func (k *Keeper) noteStep() {
+	k.Log.Warn("the clock was stepped", "by", k.now.Steps.Latest.Round(time.Millisecond).String())
+	if k.now.Steps.Backward != k.steps.Backward && k.veto != nil {
+		k.veto = nil // it was about another clock, and etcd may not be there to lift it
+		k.publish()
+	}
+	k.steps, k.dueAt = k.now.Steps, k.now.Mono
 }
 
 func (k *Keeper) round(ctx context.Context) error {
-	start := k.Watch.Observe()
-	k.dueAt, k.shortage = start.Mono+k.LeaseTTL/3, ""
+	start := k.now
+	k.dueAt, k.shortage = start.Mono+k.LeaseTTL/3, nil
 	renewErr := k.renewLeases(ctx)
-	err := k.tendAll(ctx)
+	err := k.reconcile(ctx)
+	k.now = k.Watch.Observe()
 	if _, fatal := errors.AsType[fatalError](err); fatal || errors.Is(err, registry.ErrNewerFormat) {
 		k.Issuer.Stop()
-		if len(k.spans()) > 0 {
-			err = errors.Join(err, k.State.EraseClaims())
-		}
+		k.distrustClaims()
 		return err
 	}
-	if err == nil {
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // the daemon is stopping, and Release comes next
+	}
+	if err != nil {
+		k.carryOnUnanswered(start)
+	} else {
 		err = renewErr
-	} else if k.veto == nil && start.Leap > 0 {
-		// With nobody to ask, follow the clock. Nothing more is reserved until it has been compared.
-		k.Watch.Trust(start.Reading)
-		k.vetted = false
 	}
-	switch {
-	case ctx.Err() != nil:
-	case err != nil:
-		k.trouble, k.dueAt = err.Error(), k.Watch.Observe().Mono+k.jitter(k.retryAfter(start.Mono))
-	case k.veto != nil:
-		k.trouble = "no more time is being reserved: " + k.veto.Message
-	case k.shortage == "" && slices.ContainsFunc(k.seats, func(s *seat) bool { return !s.registered }):
-		k.trouble = "the slot's lease was lost; registering again"
-	default:
-		k.trouble = k.shortage
+	if err != nil {
+		k.dueAt = k.now.Mono + k.jitter(k.retryAfter(start))
 	}
+	k.trouble = k.diagnose(err)
 	k.store()
-	k.supply()
-	return nil //nolint:nilerr // the failure is now k.trouble, and the next round tries again
+	k.publish()
+	return nil
 }
 
-func (k *Keeper) tendAll(ctx context.Context) error {
-	snapshot, err := k.join(ctx)
+// reconcile makes etcd and the claims agree.
+func (k *Keeper) reconcile(ctx context.Context) error {
+	cluster, err := k.refresh(ctx)
 	if err != nil {
 		return err
 	}
-	views := make(map[*seat]registry.SlotView, len(k.seats))
-	for n, seat := range slices.Clone(k.seats) {
-		views[seat] = snapshot.Slots[n]
-		k.review(seat, snapshot.Slots[n])
-	}
-	if !k.trusts(k.Watch.Observe()) {
+	if !k.trustsClock() {
 		if err := k.vetClock(ctx); err != nil {
 			return err
 		}
 	}
-	for _, seat := range slices.Clone(k.seats) {
-		if err := k.tend(ctx, seat, snapshot.Cluster, views[seat]); err != nil {
+	wrote := false
+	for _, held := range slices.Clone(k.held) {
+		applied, err := k.writeIfDue(ctx, held, cluster)
+		if err != nil {
+			return err
+		}
+		wrote = wrote || applied
+	}
+	if wrote {
+		if cluster, err = k.refresh(ctx); err != nil {
 			return err
 		}
 	}
-	return k.fill(ctx, snapshot.Cluster)
+	return k.acquireMissing(ctx, cluster)
+}
+
+// carryOnUnanswered decides what etcd would have been asked about.
+func (k *Keeper) carryOnUnanswered(start clockguard.Observation) {
+	for _, held := range k.held {
+		if k.membership != away {
+			held.Claim = claim.Unanswered(held.Claim)
+		}
+	}
+	if k.veto == nil && start.Leap > 0 {
+		// With nobody to ask, follow the clock. Nothing more is reserved until it has been compared.
+		// That is published first: once the watch trusts the clock, only the report keeps counters from it.
+		k.vetted = false
+		k.publishReport()
+		k.Watch.Trust(start.Reading)
+		k.now = k.Watch.Observe()
+	}
+}
+
+func (k *Keeper) diagnose(err error) health.Condition {
+	switch {
+	case err != nil:
+		return health.EtcdFailed{Err: err}
+	case k.veto != nil:
+		return health.NotReserving{Because: k.veto}
+	case k.shortage == nil && slices.ContainsFunc(k.held, func(h *heldSlot) bool { return !h.registered() }):
+		return health.LeaseLost{}
+	}
+	return k.shortage
 }
 
 // retryAfter pauses a host that has no slot for as long as its failed round took,
 // so that a fleet starting at once does not keep a slow etcd slow.
-func (k *Keeper) retryAfter(startedAt time.Duration) time.Duration {
+func (k *Keeper) retryAfter(start clockguard.Observation) time.Duration {
 	if len(k.spans()) > 0 {
 		return retryInterval
 	}
-	return max(retryInterval, k.Watch.Observe().Mono-startedAt)
+	return max(retryInterval, k.now.Mono-start.Mono)
 }
 
 // wakeIn brings the next round forward.
 func (k *Keeper) wakeIn(d time.Duration) {
-	k.dueAt = min(k.dueAt, k.Watch.Observe().Mono+min(d, k.LeaseTTL)) // a wait of centuries would overflow
+	k.dueAt = min(k.dueAt, k.now.Mono+min(d, k.LeaseTTL)) // a wait of centuries would overflow
 }
 
 // jitter spreads a fleet's retries over d to 2d.
@@ -220,19 +263,24 @@ func (k *Keeper) newToken() string {
 	return fmt.Sprintf("%016x%016x", k.Rand.Uint64(), k.Rand.Uint64())
 }
 
-// spans returns the claims that etcd has acknowledged (rule 1).
-func (k *Keeper) spans() (spans []issuer.Span) {
-	for _, seat := range k.seats {
-		if seat.confirmed {
-			spans = append(spans, seat.Span)
+func (k *Keeper) spans() (spans []claim.Span) {
+	for _, held := range k.held {
+		if held.Usable() && k.membership != away {
+			spans = append(spans, held.Span)
 		}
 	}
 	return spans
 }
 
-func (k *Keeper) supply() {
-	k.report.Store(&Report{Joined: k.joined, Vetted: k.vetted, ClusterID: k.clusterID, Reserve: k.plan.reserve, Trouble: k.trouble, Warning: k.warning})
+// publish tells the issuer and the status. What adds time is stored first, so that a crash takes none away.
+func (k *Keeper) publish() {
+	k.publishReport()
 	k.Issuer.Supply(issuer.Supply{Layout: k.plan.layout, Spans: k.spans(), Trouble: k.trouble, Veto: k.veto})
 }
 
-func utc(unixMs int64) time.Time { return time.UnixMilli(unixMs).UTC() }
+func (k *Keeper) publishReport() {
+	k.report.Store(&Report{
+		Joined: k.membership == joined, Vetted: k.vetted, ClusterID: k.State.Memo().Home.ClusterID,
+		Pool: k.plan.pool, Reserve: k.plan.reserve, Trouble: k.trouble, Warning: k.warning,
+	})
+}

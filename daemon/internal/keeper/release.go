@@ -7,6 +7,8 @@ import (
 	"fmt"
 
 	"snowflaked/api"
+	"snowflaked/clockguard/statedir"
+	"snowflaked/daemon/internal/claim"
 	"snowflaked/registry"
 )
 
@@ -17,18 +19,18 @@ const releaseAttempts = 3
 // are free at once. If etcd does not answer, the claims are kept for the next start.
 func (k *Keeper) Release(ctx context.Context) error {
 	lastMs := k.Issuer.Stop()
-	if len(k.seats) == 0 {
-		return nil
+	if len(k.held) == 0 || k.membership == away || k.Standalone && k.membership != joined {
+		return nil // an embedded etcd that is still loading would only hold up the stop
 	}
-	snapshot, err := k.readSeats(ctx)
+	snapshot, err := k.readHeld(ctx)
 	if err == nil {
-		err = k.State.EraseClaims() // rule 6
+		err = k.storeReleased(snapshot, lastMs)
 	}
 	if err != nil {
 		return fmt.Errorf("keeping the slot for the next start: %w", err)
 	}
-	for n, seat := range k.seats {
-		err = errors.Join(err, k.release(ctx, seat, snapshot.Cluster, snapshot.Slots[n], lastMs))
+	for n, held := range k.held {
+		err = errors.Join(err, k.release(ctx, held, snapshot.Cluster, snapshot.Slots[n], lastMs))
 	}
 	if err != nil {
 		return fmt.Errorf("the slot may stay taken until its reservation ends: %w", err)
@@ -36,21 +38,43 @@ func (k *Keeper) Release(ctx context.Context) error {
 	return nil
 }
 
-func (k *Keeper) release(ctx context.Context, seat *seat, cluster registry.ClusterView, view registry.SlotView, lastMs int64) error {
-	lease := seat.lease
-	for attempt := 0; view.Mark.Token == seat.Token && attempt < releaseAttempts; attempt++ {
-		lease = cmp.Or(view.Lease, lease)                                              // may be the dead process's, if the claim was resumed
-		untilMs := max(seat.FloorMs, min(lastMs, max(seat.CeilingMs, view.UntilMs()))) // rule 5
-		mark := registry.Mark{Until: utc(untilMs), Host: k.Self.Host, Clock: utc(k.Watch.Observe().WallMs())}
-		applied, err := k.Store.WriteSlot(ctx, registry.SlotWrite{Cluster: cluster, Seen: view, Mark: mark})
+// storeReleased keeps rule 6.
+func (k *Keeper) storeReleased(snapshot registry.Snapshot, lastMs int64) error {
+	var left []claim.Claim
+	for n, held := range k.held {
+		if held.Standing == claim.Retired {
+			left = append(left, held.Claim)
+		} else if c, kept := claim.AfterRelease(held.Claim, claim.ReleaseMark(held.Claim, snapshot.Slots[n], lastMs), k.Standalone); kept {
+			left = append(left, c)
+		}
+	}
+	k.State.Update(func(memo *statedir.Memo) { memo.Claims = encode(left) })
+	err := k.Flush()
+	if err != nil {
+		k.State.Update(func(memo *statedir.Memo) { memo.Claims = encode(k.claims()) })
+	}
+	return err
+}
+
+func (k *Keeper) release(ctx context.Context, held *heldSlot, cluster registry.ClusterView, view registry.SlotView, lastMs int64) error {
+	lease := held.lease
+	for attempt := 0; held.Standing != claim.Retired && view.Mark.Token == held.Token && attempt < releaseAttempts; attempt++ {
+		lease = cmp.Or(view.Lease, lease) // may be the dead process's, if the claim was resumed
+		markMs, token := claim.ReleaseMark(held.Claim, view, lastMs), ""
+		if _, kept := claim.AfterRelease(held.Claim, markMs, k.Standalone); kept {
+			token = held.Token
+		}
+		write := claim.Write(cluster, view, token, markMs, k.now.WallMs())
+		write.Mark.Host = k.Self.Host
+		applied, err := k.Store.WriteSlot(ctx, write)
 		if err != nil {
 			return err
 		}
 		if applied {
-			k.Log.Info("released a slot", "slot", seat.String())
+			k.Log.Info("released a slot", "slot", held.String())
 			break
 		}
-		snapshot, err := k.Store.ReadSlots(ctx, k.plan.layout, []api.Slot{seat.Slot})
+		snapshot, err := k.read(ctx, []api.Slot{held.Slot})
 		if err != nil {
 			return err
 		}

@@ -14,7 +14,6 @@ const (
 	// MaxSlots keeps the read of a host's slots within one etcd transaction.
 	MaxSlots = 32
 
-	firstLead      = 30 * time.Second
 	defaultReserve = 10 * time.Minute
 	// A host with no other slot to go to has to wait out its reservation after a power cut.
 	pinnedReserve = 2 * time.Minute

@@ -1,78 +1,110 @@
 package keeper
 
 import (
-	"bytes"
 	"encoding/json"
 	"slices"
-	"strings"
+	"time"
 
 	"snowflaked/api"
-	"snowflaked/clockguard"
+	"snowflaked/clockguard/statedir"
+	"snowflaked/daemon/internal/claim"
+	"snowflaked/daemon/internal/health"
 )
 
-const claimsFormat = 1
-
-// storedClaims is the claim file.
-type storedClaims struct {
-	Format   int     `json:"format"`
-	Registry string  `json:"registry"`
-	Claims   []claim `json:"claims"`
-}
-
-// resume takes up the claims of a process that died, or stopped while etcd was away.
-func (k *Keeper) resume() {
-	var stored storedClaims
-	k.stored = k.State.ResumableClaims()
-	if json.Unmarshal(k.stored, &stored) != nil || stored.Format != claimsFormat {
-		return
+// resume takes up the stored claims, and returns the memo with all that follows from the state's origin.
+func (k *Keeper) resume(memo statedir.Memo) statedir.Memo {
+	origin, standalone := k.State.Origin(), memo.Home.Standalone
+	if standalone && claim.IsCopy(origin, standalone) {
+		memo.Loss = health.StandaloneCopy{RolledBack: origin.RolledBack, EtcdLost: !origin.HasEtcd}.String()
+		memo.Avoid, memo.Slots = slices.Concat(memo.Slots, memo.Avoid[:min(len(memo.Avoid), MaxSlots)]), nil
+		k.Log.Error(memo.Loss + "; freezing the counters, and taking another slot")
 	}
-	// A claim means nothing in another cluster. If the flags have changed, it waits until etcd shows its token.
-	sameCluster := stored.Registry == k.Store.Name() && (k.ClusterID == "" || strings.EqualFold(k.ClusterID, k.clusterID))
-	now := k.Watch.Observe()
-	for _, claim := range stored.Claims {
-		if !k.plan.pool.Has(claim.Slot) || len(k.seats) == k.Slots {
-			continue
+	var stored []claim.Claim
+	if json.Unmarshal(memo.Claims, &stored) != nil {
+		stored = nil
+	}
+	resumed := 0
+	for _, c := range stored {
+		c, kept := claim.Resume(c, origin, standalone)
+		if kept && c.Standing != claim.Retired {
+			if k.plan.pool.Has(c.Slot) && resumed < k.Slots {
+				resumed++
+			} else {
+				c, kept = claim.Abandon(c, standalone)
+			}
 		}
-		lead := min(max(now.Until(claim.CeilingMs), firstLead), k.plan.reserve)
-		k.seats = append(k.seats, &seat{claim: claim, confirmed: sameCluster, foreign: !sameCluster, lead: lead, written: now})
-		if sameCluster {
-			k.Log.Info("resumed a slot", "slot", claim.String(), "reserved_until", api.FormatTime(utc(claim.CeilingMs)))
+		if kept {
+			k.takeUp(c)
 		}
 	}
+	memo.Claims = encode(k.claims())
+	return memo
 }
 
-// store brings the disk up to date. A failure costs no more than a slot after a crash,
-// since an older claim is a smaller one, and is tried again in the next round.
+func (k *Keeper) takeUp(c claim.Claim) {
+	if k.Standalone && k.membership == presumed {
+		c = claim.ExtendAlone(c, claim.Wanted(k.plan.layout, k.now.WallMs(), k.plan.reserve))
+	}
+	k.held = append(k.held, &heldSlot{Claim: c, lead: k.plan.reserve, written: k.now})
+	if k.membership == presumed && (c.Usable() || c.Standing == claim.Doubted) {
+		k.Log.Info("resumed a slot", "slot", c.String(), "reserved_until", api.FormatTime(time.UnixMilli(c.CeilingMs)))
+	}
+}
+
+func (k *Keeper) claims() (claims []claim.Claim) {
+	for _, held := range k.held {
+		claims = append(claims, held.Claim)
+	}
+	return claims
+}
+
+func encode(claims []claim.Claim) json.RawMessage {
+	if len(claims) == 0 {
+		return nil
+	}
+	text, _ := json.Marshal(claims) // nothing in it can fail
+	return text
+}
+
+// store brings the disk up to date. If the disk is stalled, a crash costs no more than a slot,
+// since an older claim is a smaller one. If it fails, the issuer refuses.
 func (k *Keeper) store() {
-	if !k.joined {
+	var inUse []api.Slot
+	for _, span := range k.spans() {
+		inUse = append(inUse, span.Slot)
+	}
+	changed := k.State.Update(func(memo *statedir.Memo) {
+		if len(inUse) == k.Slots {
+			memo.Avoid = nil
+		}
+		for _, slot := range memo.Slots {
+			if len(inUse) < k.Slots && !slices.Contains(inUse, slot) {
+				inUse = append(inUse, slot)
+			}
+		}
+		memo.Claims, memo.Slots = encode(k.claims()), inUse
+	})
+	if k.followClock() || changed {
+		_ = k.Flush() // State tries again, and reports how it fares
+	}
+}
+
+// followClock tells the state whether IDs may be issued at this setting of the clock.
+func (k *Keeper) followClock() (changed bool) {
+	unspent := slices.ContainsFunc(k.spans(), func(span claim.Span) bool { return k.now.WallMs() <= span.CeilingMs })
+	return k.State.FollowClock(k.now.Reading, unspent && k.now.Leap == 0)
+}
+
+// distrustClaims keeps the next process from issuing before it meets what is ending this one.
+func (k *Keeper) distrustClaims() {
+	if len(k.spans()) == 0 {
 		return
 	}
-	stored := storedClaims{Format: claimsFormat, Registry: k.Store.Name()}
-	memo := clockguard.Memo{Layout: k.plan.layout, ClusterID: k.clusterID}
-	for _, seat := range k.seats {
-		if seat.confirmed {
-			stored.Claims, memo.Slots = append(stored.Claims, seat.claim), append(memo.Slots, seat.Slot)
-		}
-	}
-	old := k.State.Memo()
-	for _, slot := range old.Slots {
-		if len(memo.Slots) < k.Slots && !slices.Contains(memo.Slots, slot) {
-			memo.Slots = append(memo.Slots, slot)
-		}
-	}
-	var err error
-	if memo.Layout != old.Layout || memo.ClusterID != old.ClusterID || !slices.Equal(memo.Slots, old.Slots) {
-		err = k.State.Remember(memo)
-	}
-	text, _ := json.Marshal(stored) // nothing in it can fail
-	if err == nil && !bytes.Equal(text, k.stored) {
-		if err = k.State.StoreClaims(text); err == nil {
-			k.stored = text
-		}
-	}
-	if err != nil {
-		k.stored = nil
-		_ = k.State.EraseClaims() // the old file may name a slot that has been lost since
-		k.warning = "cannot store the claim (" + err.Error() + "), so a crash would cost a slot; free or repair the state directory's disk"
-	}
+	standalone := k.State.Memo().Home.Standalone
+	k.held = slices.DeleteFunc(k.held, func(held *heldSlot) bool {
+		var kept bool
+		held.Claim, kept = claim.Abandon(held.Claim, standalone)
+		return !kept
+	})
+	k.store()
 }

@@ -1,51 +1,60 @@
 package keeper
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
-	"snowflaked/api"
-	"snowflaked/clockguard"
+	"snowflaked/daemon/internal/claim"
+	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
 )
 
-// trusts reports whether a reading may be used to reserve time. A mark that is far ahead
-// takes its slot out of use until then.
-func (k *Keeper) trusts(now clockguard.Observation) bool {
-	return k.vetted && k.veto == nil && now.Leap == 0
+// trustsClock reports whether the latest reading may be used to reserve time.
+func (k *Keeper) trustsClock() bool { return k.vetted && k.veto == nil && k.now.Leap == 0 }
+
+// list returns every slot that has a key, and reads the clock after them.
+func (k *Keeper) list(ctx context.Context) (registry.Snapshot, error) {
+	listing, err := k.Store.ListSlots(ctx)
+	k.now = k.Watch.Observe()
+	if err != nil {
+		return listing, err
+	}
+	k.taken = 0
+	for _, view := range k.others(listing) {
+		if k.plan.pool.Has(view.Slot) && !view.Free(k.now.WallMs()) {
+			k.taken++
+		}
+	}
+	return listing, nil
+}
+
+// others returns the slots of a snapshot that are not this host's.
+func (k *Keeper) others(snapshot registry.Snapshot) []registry.SlotView {
+	return slices.DeleteFunc(slices.Clone(snapshot.Slots), func(view registry.SlotView) bool {
+		return k.holds(view.Slot) || view.Holder.Process == k.Self.Process
+	})
 }
 
 // vetClock compares the clock with the readings that live peers left in their marks.
 func (k *Keeper) vetClock(ctx context.Context) error {
-	now := k.Watch.Observe()
-	snapshot, err := k.Store.ListSlots(ctx)
+	listing, err := k.list(ctx)
 	if err != nil {
 		return err
 	}
-	latest := map[string]int64{} // by process, so that a host with many slots counts once
-	for _, view := range snapshot.Slots {
-		if view.Live() && view.MarkVersion.Exists() && !view.Unreadable && !k.seated(view.Slot) && view.Holder.Process != k.Self.Process {
-			peer := cmp.Or(view.Holder.Process, view.Slot.String())
-			latest[peer] = max(latest[peer], view.Mark.Clock.UnixMilli())
-		}
-	}
-	readings := slices.Sorted(maps.Values(latest))
-	ahead, behind := clockguard.AheadOfPeers(now.WallMs(), readings)
-	k.vetted, k.vettedAt, k.veto = !ahead, now.Mono, nil
-	if ahead {
-		lead := -now.Until(readings[len(readings)/2]).Round(time.Second)
-		k.veto = api.Refuse(api.ClockAhead, "the clock is about %s ahead of %d of the %d other hosts; correct it, and issuing resumes", lead, behind, len(readings))
+	peers := claim.CompareClocks(k.now.WallMs(), k.others(listing))
+	k.vetted, k.vettedAt, k.veto = !peers.Ahead(), k.now.Mono, nil
+	if peers.Ahead() {
+		k.veto = health.AheadOfPeers{By: -k.now.Until(peers.MedianMs), Behind: peers.Behind, Peers: peers.Peers}
 		k.wakeIn(k.jitter(time.Second))
-		k.supply()
+		k.publishReport()
 		return nil
 	}
-	if now.Leap > 0 {
-		k.Log.Warn("following the clock after a jump, as the other hosts do not contradict it", "jump", now.Leap.Round(time.Second).String(), "other_hosts", len(readings))
+	if k.now.Leap > 0 {
+		k.Log.Warn("following the clock after a jump, as the other hosts do not contradict it", "jump", k.now.Leap.Round(time.Second).String(), "other_hosts", peers.Peers)
 	}
-	k.Watch.Trust(now.Reading)
+	k.Watch.Trust(k.now.Reading)
+	k.now.Leap = 0
 	return nil
 }
 
@@ -53,16 +62,7 @@ func (k *Keeper) vetClock(ctx context.Context) error {
 // That spares the listing just when it is long.
 func (k *Keeper) vetBySample(probed registry.Snapshot) {
 	const enough = 3
-	now, agreeing := k.Watch.Observe(), map[string]bool{}
-	for _, view := range probed.Slots {
-		if view.Live() && view.Holder.Process != k.Self.Process {
-			if -now.Until(view.Mark.Clock.UnixMilli()) > clockguard.FarAhead {
-				return
-			}
-			agreeing[view.Holder.Process] = true
-		}
-	}
-	if k.trusts(now) && len(agreeing) >= enough {
-		k.vettedAt = now.Mono
+	if peers := claim.CompareClocks(k.now.WallMs(), k.others(probed)); k.trustsClock() && peers.Behind == 0 && peers.Peers >= enough {
+		k.vettedAt = k.now.Mono
 	}
 }

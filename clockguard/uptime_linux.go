@@ -1,0 +1,6 @@
+package clockguard
+
+import "golang.org/x/sys/unix"
+
+// uptimeClock is the clock behind Go's monotonic readings.
+const uptimeClock = unix.CLOCK_MONOTONIC

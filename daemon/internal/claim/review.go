@@ -1,0 +1,74 @@
+package claim
+
+import "snowflaked/registry"
+
+// Outcome is what a read of its slot means for a claim.
+type Outcome int
+
+// The outcomes of a review. From Held on, the claim is gone.
+const (
+	Stands   Outcome = iota
+	PutBack          // etcd has lost the mark, and nobody has taken the slot
+	Outlived         // etcd has lost history, and the claim had run out
+	Held             // an operator has fenced the slot off
+	Taken            // the slot has gone to another claim
+	Covered          // the mark covers a retired claim
+)
+
+// Gone reports whether the claim must be forgotten.
+func (o Outcome) Gone() bool { return o >= Held }
+
+// Review brings a claim up to date with a read of its slot.
+func Review(c Claim, cluster registry.ClusterView, view registry.SlotView, nowMs int64) (Claim, Outcome) {
+	switch {
+	case view.Held() || view.Unreadable:
+		return c, Held
+	case c.Standing == Retired && view.UntilMs() >= c.CeilingMs:
+		return c, Covered
+	case c.Standing == Retired:
+		return c, Stands
+	case outlivedHistory(c, cluster, nowMs):
+		c.Standing = Retired
+		return c, Outlived
+	case view.Mark.Token == c.Token:
+		return confirm(c, cluster, view), Stands
+	case c.Standing == Bid && view.Free(nowMs) && floorAbove(cluster, view) == c.FloorMs:
+		return c, Stands // it can be sent again, as its floor is still right
+	case c.Standing == Bid, mayHaveBeenReleased(c, cluster, view), view.UntilMs() >= min(c.CeilingMs, nowMs):
+		return c, Taken
+	}
+	c.Standing, c.FloorMs = Confirmed, max(c.FloorMs, view.UntilMs()) // rule 2
+	return c, PutBack
+}
+
+func mayHaveBeenReleased(c Claim, cluster registry.ClusterView, view registry.SlotView) bool {
+	return c.Standing == Doubted && view.MarkVersion.Exists() && view.Mark.Token != c.Token && !historyLostSince(c, cluster)
+}
+
+// MarkLost reports whether a read proves that etcd has lost history that no freeze accounts for yet.
+//
+// Rule 10: a mark below the one that etcd showed is evidence of a loss. By rules 2, 4 and 5
+// no later holder leaves one, and by rule 6 a claim is gone before its own release.
+func MarkLost(c Claim, cluster registry.ClusterView, view registry.SlotView) bool {
+	explained := view.Unreadable || mayHaveBeenReleased(c, cluster, view) || historyLostSince(c, cluster)
+	return view.UntilMs() < c.MarkedMs && !explained
+}
+
+// Rule 11: after a loss, take no time that a forgotten holder may have. A claim that has not run out
+// kept others away, and goes on. A bid, or a claim that has, must not trust the mark that it finds.
+func outlivedHistory(c Claim, cluster registry.ClusterView, nowMs int64) bool {
+	return historyLostSince(c, cluster) && c.CeilingMs < nowMs
+}
+
+// MayAcquire reports whether a slot that this read shows free is free indeed (rule 11).
+// After a loss, the cluster is settling until every forgotten claim has run out.
+func MayAcquire(cluster registry.ClusterView) bool {
+	return cluster.Examined && !cluster.Settling
+}
+
+func historyLostSince(c Claim, cluster registry.ClusterView) bool {
+	if c.Era == "" { // the claim is older than the cluster's first era
+		return cluster.Freeze != nil && cluster.Freeze.LostHistory
+	}
+	return c.Era != cluster.Era
+}

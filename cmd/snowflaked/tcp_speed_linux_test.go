@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -83,7 +84,7 @@ func tlsClient(b *testing.B, address string, trust *tls.Config, conns int) *redi
 func BenchmarkHTTPCountersAndSequences(b *testing.B) {
 	const callers = 8
 	socket := filepath.Join(filepath.Dir(serving(b, "").socket), "http.sock")
-	transport := &http.Transport{MaxIdleConnsPerHost: callers, Dial: func(_, _ string) (net.Conn, error) { return net.Dial("unix", socket) }}
+	transport := &http.Transport{MaxIdleConnsPerHost: callers, DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", socket) }}
 	defer transport.CloseIdleConnections()
 	client := &http.Client{Transport: transport}
 	for _, route := range [][2]string{{"incr", "counters/k/incr"}, {"next", "sequences/k/next"}, {"next1000", "sequences/k/next?n=1000"}} {

@@ -234,7 +234,7 @@ func TestTLSCarriesAPipelineThatIsWrittenBeforeAnyRead(t *testing.T) {
 				t.Fatalf("reply %d is damaged", n)
 			}
 		}
-		if _, err := conn.In.ReadByte(); err != io.EOF { //nolint:errorlint // io.EOF is never wrapped
+		if _, err := conn.In.ReadByte(); !errors.Is(err, io.EOF) {
 			t.Errorf("after the last reply: %v", err)
 		}
 	}

@@ -14,7 +14,8 @@ import (
 // An error gives a line and a word by number and quotes nothing, since any misplaced word may be a password.
 func Parse(text string, commands []string) (*Table, error) {
 	table, definedOn := &Table{byName: map[string]*User{}}, map[string]int{}
-	for index, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
+	for index, line := range strings.Split(text, "\n") {
 		number, words := index+1, strings.Fields(line)
 		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
 			continue

@@ -102,6 +102,7 @@ func TestAFileAsPeopleSaveItReadsTheSame(t *testing.T) {
 	want := mustParse(t, sample)
 	for how, text := range map[string]string{
 		"BOM and CRLF":     "\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n"),
+		"CR alone":         strings.ReplaceAll("# users\n"+sample, "\n", "\r"),
 		"tabs and indents": strings.NewReplacer(" ", " \t", "\n", " \n\n  ").Replace(sample),
 		"no-break spaces":  strings.ReplaceAll(sample, " ", "\u00a0"),
 		"comments":         "# our users\n#user old on nopass\n" + strings.TrimSpace(sample),

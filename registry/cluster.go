@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -130,4 +131,20 @@ func (r *Registry) CreateCluster(ctx context.Context, id string, layout api.Layo
 	}
 	_, err := r.txn(ctx, unchanged(r.clusterKey(), Version{}), puts, nil)
 	return err
+}
+
+// Relocated returns a registry on the same etcd for the prefix that has a cluster record:
+// this one if it has, or else the first. It is for an embedded etcd, whose prefix nothing else remembers.
+func (r *Registry) Relocated(ctx context.Context) (_ *Registry, found bool, err error) {
+	const keysBeforeCounters = 100
+	keys, err := r.read(ctx, clientv3.OpGet(r.clusterKey()), clientv3.OpGet("", clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(keysBeforeCounters)))
+	if err != nil {
+		return nil, false, err
+	}
+	for _, kv := range slices.Concat(keys...) {
+		if prefix, isRecord := strings.CutSuffix(string(kv.Key), "/cluster"); isRecord {
+			return On(r.Etcd, r.backend, prefix), true, nil
+		}
+	}
+	return nil, false, nil
 }

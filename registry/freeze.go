@@ -44,9 +44,13 @@ func (r *Registry) clearReports() clientv3.Op {
 	return clientv3.OpDelete(r.reportsFolder(), clientv3.WithPrefix())
 }
 
-// changeEra applies changes if the cluster and its era are still as they were seen.
+// changeEra applies changes if the era is still as it was seen.
 func (r *Registry) changeEra(ctx context.Context, view ClusterView, changes ...clientv3.Op) error {
-	response, err := r.txn(ctx, slices.Concat(unchanged(r.clusterKey(), view.Version), unchanged(r.eraKey(), view.eraVersion)), changes, nil)
+	guards := unchanged(r.eraKey(), view.eraVersion)
+	if !view.eraVersion.Exists() { // then nothing else would show that the whole cluster is gone
+		guards = append(guards, unchanged(r.clusterKey(), view.Version)...)
+	}
+	response, err := r.txn(ctx, guards, changes, nil)
 	if err == nil && !response.Succeeded {
 		return ErrClusterChanged
 	}

@@ -1,0 +1,79 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"snowflaked/api"
+	"snowflaked/daemon/exportfile"
+	"snowflaked/registry"
+)
+
+// ImportStandalone raises the cluster to the etcd that a host had to itself. It is safe to repeat.
+// lastIssued is where its marks really end, as the host issues nothing more under them.
+func (o *Operator) ImportStandalone(ctx context.Context, old *registry.Registry, lastIssued time.Time) (done api.Imported, err error) {
+	store, found, err := old.Relocated(ctx)
+	if !found {
+		return done, err
+	}
+	source := New(Config{Registry: store, Ready: func(context.Context) error { return nil }, Now: o.Now})
+	records, at, err := source.exportSlots(ctx)
+	if err == nil {
+		err = o.importUsedTime(ctx, records, lastIssued)
+	}
+	if err != nil {
+		return done, err
+	}
+	cluster, err := store.ReadCluster(ctx)
+	if err != nil {
+		return done, err
+	}
+	doubted := cluster.Freeze != nil && cluster.Freeze.LostHistory
+	for at.Space <= registry.Sequences {
+		if records, at, err = source.exportNumbers(ctx, at); err != nil {
+			return done, err
+		}
+		// Numbers that could not be trusted there cannot be trusted here.
+		if doubted && len(records) > 0 {
+			if err := o.freezeFor(ctx, "a standalone host joined with numbers that may be out of date: "+cluster.Freeze.Cause); err != nil {
+				return done, err
+			}
+			doubted = false
+		}
+		if err := o.importNumbers(ctx, linesOf(records), &done); err != nil {
+			return done, err
+		} else if len(done.Problems) > 0 {
+			return done, errors.New(done.Problems[0].Message)
+		}
+	}
+	return done, nil
+}
+
+func (o *Operator) freezeFor(ctx context.Context, cause string) error {
+	cluster, err := o.Registry.ReadCluster(ctx)
+	if err != nil {
+		return err
+	}
+	return o.Registry.Freeze(ctx, cluster, o.Now(), cause, false)
+}
+
+// importUsedTime imports the marks, which follow the header in records. A slot that is in use here is left alone.
+func (o *Operator) importUsedTime(ctx context.Context, records []exportfile.Record, lastIssued time.Time) error {
+	marks := records[1:]
+	for i := range marks {
+		marks[i].InUse = false
+		if marks[i].Until.After(lastIssued) {
+			marks[i].Until = lastIssued
+		}
+	}
+	return o.importSlots(ctx, records[0], linesOf(marks), &api.Imported{})
+}
+
+func linesOf(records []exportfile.Record) []line {
+	lines := make([]line, len(records))
+	for i, record := range records {
+		lines[i] = line{record, i + 1}
+	}
+	return lines
+}

@@ -36,6 +36,8 @@ type listener struct {
 	pausedUntil time.Time
 }
 
+func (l *listener) hasDeadline() bool { return !l.pausedUntil.IsZero() || l.hasLoginDeadline() }
+
 // errTooManyClients has Redis's exact text, which redis-py takes for a connection error.
 var errTooManyClients = api.Refuse(api.BadRequest, "max number of clients reached")
 

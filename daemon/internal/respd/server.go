@@ -148,7 +148,9 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 		}
 		clear(backlog)
 		s.runTurns()
-		s.submitJobs()
+		if len(s.jobs) > 0 {
+			s.submitJobs()
+		}
 		if len(s.jammed) > 0 {
 			s.closeJammed()
 		}
@@ -159,8 +161,10 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 			s.beginStop()
 		default:
 			for _, l := range s.listeners {
-				s.closeLateLogins(l)
-				s.accept(l)
+				if l.hasClients || l.hasDeadline() {
+					s.closeLateLogins(l)
+					s.accept(l)
+				}
 			}
 		}
 	}
@@ -187,11 +191,9 @@ func (s *Server) handle(events []event) (woken bool) {
 
 // submitJobs hands over a round's jobs together, so that they share a transaction.
 func (s *Server) submitJobs() {
-	if len(s.jobs) > 0 {
-		s.core.Counters.Submit(s.jobs...)
-		clear(s.jobs)
-		s.jobs = s.jobs[:0]
-	}
+	s.core.Counters.Submit(s.jobs...)
+	clear(s.jobs)
+	s.jobs = s.jobs[:0]
 }
 
 func (s *Server) timeoutMs() int {
@@ -200,7 +202,7 @@ func (s *Server) timeoutMs() int {
 	}
 	pending := s.stop != nil || len(s.jammed) > 0
 	for _, l := range s.listeners {
-		pending = pending || !l.pausedUntil.IsZero() || l.hasLoginDeadline()
+		pending = pending || l.hasDeadline()
 	}
 	if pending {
 		return deadlineCheckMs

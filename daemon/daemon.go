@@ -54,13 +54,14 @@ func Open(config Config) (_ *Daemon, err error) {
 		return nil, err
 	}
 	if config.Etcd == nil {
-		d.etcd = embedded.New(filepath.Join(config.StateDir, "etcd"), config.QuotaBytes, config.Log)
+		d.etcd = config.embeddedEtcd()
 		config.Etcd = new(d.etcd.Backend())
 	}
 	d.registry = registry.New(*config.Etcd, config.EtcdPrefix)
 	parts := core.Config{
 		Settings: config.Settings, Registry: d.registry, Disk: d.dir, Clock: config.Clock,
 		MaxClockWait: config.MaxClockWait, HostName: config.HostName, Version: config.Version, Log: config.Log,
+		WithStandaloneEtcd: config.withStandaloneEtcd,
 	}
 	if parts.Clock == nil {
 		parts.Clock = clockguard.SystemClock()

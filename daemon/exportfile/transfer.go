@@ -50,7 +50,9 @@ const (
 	maxProblems = 100
 )
 
-func asUTF8(in io.Reader) io.Reader { return transform.NewReader(in, unicode.BOMOverride(transform.Nop)) }
+func asUTF8(in io.Reader) io.Reader {
+	return transform.NewReader(in, unicode.BOMOverride(transform.Nop))
+}
 
 // PeekLayout returns the layout in a file's header, or the zero one, and a reader of the whole file.
 func PeekLayout(in io.Reader) (api.Layout, io.Reader) {

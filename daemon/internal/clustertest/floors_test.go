@@ -70,3 +70,15 @@ func TestHostThatAFloorNoLongerWaitsForHasStoppedUsingItsBlocks(t *testing.T) {
 	link.Heal()
 	expectAbove(t, there, 5000)
 }
+
+func TestFloorDoesNotWaitForAHostThatHasStoppedOrRestarted(t *testing.T) {
+	t.Parallel()
+	hosts := settledSite(t, 1).startHosts(3)
+	for _, host := range hosts {
+		check(t, ask(t, host.Dial(), "NEXTSEQ", "invoices").Err())
+	}
+	hosts[1].Stop()
+	hosts[2].Kill()
+	hosts[2].Start()
+	expect(t, hosts[0].Dial(), "+OK", "SEQFLOOR", "invoices", "5000")
+}

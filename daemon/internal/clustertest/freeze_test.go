@@ -183,3 +183,26 @@ func TestFreezeByHandStopsCountersOnEveryHostAtOnceAndNotIDs(t *testing.T) {
 	expect(t, other, ":2", "INCR", "orders")
 	late.AwaitID()
 }
+
+func TestStandaloneHostBringsItsNumbersBeforeItServesAny(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	member := etcd.host("").Start().Dial()
+	expect(t, member, ":1", "NEXTSEQ", "tickets")
+	host := daemontest.New(t)
+	host.Config.EtcdPrefix = "/alone"
+	conn := host.Start().Dial()
+	expect(t, conn, "+OK", "SET", "orders", "50", "EX", "5000")
+	expect(t, conn, "+OK", "SEQFLOOR", "tickets", "500")
+	host.Stop()
+
+	host.Config.Etcd, host.Config.EtcdPrefix = etcd.host("").Config.Etcd, prefix
+	conn = launch(t, host).Dial()
+	expect(t, conn, ":51", "INCR", "orders")
+	if ttl, ticket := conn.Do("TTL", "orders").Int, ask(t, member, "NEXTSEQ", "tickets").Int; ttl < 4000 || ticket <= 500 {
+		t.Errorf("the expiry is in %d s, and another host gives ticket %d", ttl, ticket)
+	}
+	expect(t, conn, "+OK", "SET", "orders", "5")
+	host.Kill()
+	expect(t, host.Start().Dial(), ":6", "INCR", "orders") // it imports only once
+}

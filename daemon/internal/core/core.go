@@ -7,6 +7,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -46,6 +47,8 @@ type Config struct {
 	HostName     string
 	Version      string
 	Log          hclog.Logger
+	// WithStandaloneEtcd calls use on the etcd in the state directory of a host that has since joined a cluster.
+	WithStandaloneEtcd func(ctx context.Context, use func(context.Context, *registry.Registry) error) error
 }
 
 // Core is safe for concurrent use.
@@ -69,6 +72,8 @@ type Core struct {
 	stepped   chan struct{}
 	attempted chan struct{}
 	listings  chan struct{}
+
+	importFailure atomic.Pointer[error]
 }
 
 // New loads the state. Nothing is sent to etcd until Run.
@@ -129,7 +134,7 @@ func (c *Core) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	go c.state.KeepFlushed(ctx) // not waited for: a frozen disk must not hold up the stop
 	var workers sync.WaitGroup
-	for _, work := range []func(context.Context){c.Issuer.Run, c.Counters.Run, c.Sequences.Run, c.reporter.Run, c.keepHouse, c.keepInTouch} {
+	for _, work := range []func(context.Context){c.Issuer.Run, c.Counters.Run, c.Sequences.Run, c.reporter.Run, c.importStandalone, c.keepHouse, c.keepInTouch} {
 		workers.Go(func() { work(ctx) })
 	}
 	err := c.keepSlots(ctx)

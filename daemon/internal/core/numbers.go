@@ -16,7 +16,7 @@ import (
 // wireNumbers sets up counters, sequences, and what an operator does to them.
 func (c *Core) wireNumbers(self registry.Holder) {
 	store := c.config.Registry
-	c.Counters = counter.New(counter.Config{Registry: store, Quota: c.quota, Ready: c.ready, Closed: func() *api.Refusal { return nil }, Now: c.moment})
+	c.Counters = counter.New(counter.Config{Registry: store, Quota: c.quota, Ready: c.ready, Closed: func() *api.Refusal { return health.Refuse(c.importing()) }, Now: c.moment})
 	c.Sequences = sequence.NewSet(sequence.Config{
 		Registry: store, Submit: c.Counters.Submit, Ready: c.ready, Host: self.Host, Process: self.Process,
 		Reserve:     func() time.Duration { return c.keeper.Report().Reserve },

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"snowflaked/api"
-	"snowflaked/daemon/internal/counter"
 	"snowflaked/daemon/internal/health"
 	"snowflaked/daemon/internal/quota"
 )
@@ -40,8 +39,9 @@ func (c *Core) examine() (health.Report, api.Status) {
 	report.Warn(health.Note{Topic: "clock", Text: clockWarning})
 	report.Warn(health.Note{Topic: "quota", Text: quota.Warning(status.Etcd)})
 	if status.Frozen = c.reporter.Frozen(); status.Frozen != nil {
-		report.Warn(health.Note{Topic: "freeze", Text: counter.FrozenRefusal(status.Frozen).Error()})
+		report.Warn(health.Frozen{Freeze: status.Frozen})
 	}
+	report.Warn(c.importing())
 	if stalled, _ := c.state.Health(); stalled {
 		report.Warn(health.FlushesStalled{})
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
 )
 
@@ -102,7 +103,7 @@ func (b *batch) admit(job *Job) bool {
 // Begin implements registry.Decider.
 func (b *batch) Begin(cluster registry.ClusterView) {
 	b.at.clock, b.at.moment = b.config.Now, nil
-	b.at.closed = cmp.Or(closedBy(cluster.Freeze, cluster.Settling), b.config.Closed())
+	b.at.closed = cmp.Or(health.Refuse(health.CountersClosed(cluster.Freeze, cluster.Settling)), b.config.Closed())
 }
 
 // Decide runs every job in order. It may be run again on other counters.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/health"
 	"snowflaked/daemon/internal/quota"
 	"snowflaked/registry"
 )
@@ -185,7 +186,7 @@ func (e *Engine) commit(ctx context.Context, c *committer) *api.Refusal {
 		return unavailable(err)
 	case errors.Is(err, registry.ErrHistoryLost):
 		if freeze := e.config.Registry.Latest().Freeze; freeze != nil {
-			return FrozenRefusal(freeze)
+			return health.Refuse(health.Frozen{Freeze: freeze})
 		}
 		err = registry.UncertainError{Cause: err}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
 )
 
@@ -17,7 +18,7 @@ func (e *Engine) Sweep(ctx context.Context) error {
 		return now.Refusal
 	}
 	if cluster := store.Latest(); cluster.Freeze != nil || cluster.Settling {
-		return closedBy(cluster.Freeze, cluster.Settling)
+		return health.Refuse(health.CountersClosed(cluster.Freeze, cluster.Settling))
 	}
 	ours, indexed, err := store.ClaimSweep(ctx, time.UnixMilli(now.EarliestMs), SweepInterval)
 	if ours && !indexed {

@@ -1,0 +1,63 @@
+package core
+
+import (
+	"context"
+	"time"
+
+	"snowflaked/api"
+	"snowflaked/clockguard/statedir"
+	"snowflaked/daemon/internal/health"
+	"snowflaked/registry"
+)
+
+const importRetryInterval = 5 * time.Second
+
+// importing returns nil unless the numbers of the host's time alone have yet to reach its cluster.
+func (c *Core) importing() health.Refusal {
+	if !c.state.Memo().ImportPending {
+		return nil
+	}
+	if err := c.importFailure.Load(); err != nil {
+		return health.Importing{Err: *err}
+	}
+	return health.Importing{}
+}
+
+// importStandalone does that import, once the daemon has joined.
+func (c *Core) importStandalone(ctx context.Context) {
+	if !c.state.Origin().HasEtcd && !c.state.Memo().ImportPending || c.config.Registry.Embedded() {
+		return
+	}
+	lastIssued := time.UnixMilli(c.Issuer.Report().LastIssuedMs)
+	for {
+		wait := joinPatience
+		if c.ready(ctx) == nil {
+			if !c.state.Memo().ImportPending {
+				return
+			}
+			c.importOnce(ctx, lastIssued)
+			wait = importRetryInterval
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+	}
+}
+
+func (c *Core) importOnce(ctx context.Context, lastIssued time.Time) {
+	var done api.Imported
+	err := c.config.WithStandaloneEtcd(ctx, func(ctx context.Context, old *registry.Registry) (err error) {
+		done, err = c.Operator.ImportStandalone(ctx, old, lastIssued)
+		return err
+	})
+	if err != nil {
+		c.importFailure.Store(&err)
+		return
+	}
+	c.state.Update(func(memo *statedir.Memo) { memo.ImportPending = false })
+	// Importing again after a crash would undo a client's later SET or DEL.
+	_ = c.flush() // a failing disk has its own warning
+	c.config.Log.Info("imported the numbers from this host's time alone", "counters", done.Counters, "sequences", done.Sequences)
+}

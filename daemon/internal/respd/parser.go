@@ -56,7 +56,8 @@ func lookUp(args [][]byte) (*command, *api.Refusal) {
 	}
 	switch cmd := commands[string(name)]; {
 	case cmd == nil && slices.Contains(scriptCommands, string(name)):
-		return nil, api.Refuse(api.BadRequest, "unknown command %.40q; snowflaked runs no scripts, so use MULTI and EXEC, with WATCH to compare and set", args[0])
+		// Redisson repeats a script without end if the refusal begins with "unknown command".
+		return nil, api.Refuse(api.BadRequest, "snowflaked runs no scripts, so %.40q is refused; use MULTI and EXEC, with WATCH to compare and set", args[0])
 	case cmd == nil:
 		return nil, api.Refuse(api.BadRequest, "unknown command %.40q; this is snowflaked, which serves NEXTID, NEXTSEQ and integer counters", args[0])
 	case len(args)-1 < cmd.minArgs || len(args)-1 > cmd.maxArgs:

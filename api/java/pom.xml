@@ -13,6 +13,7 @@
     <spring-boot.version>3.5.16</spring-boot.version>
     <mybatis-plus.version>3.5.18</mybatis-plus.version>
     <mybatis-plus.starter>mybatis-plus-spring-boot3-starter</mybatis-plus.starter>
+    <redisson.version>3.52.0</redisson.version>
   </properties>
 
   <dependencyManagement>
@@ -97,7 +98,7 @@
     <dependency>
       <groupId>org.redisson</groupId>
       <artifactId>redisson</artifactId>
-      <version>3.52.0</version>
+      <version>${redisson.version}</version>
       <scope>test</scope>
     </dependency>
     <dependency>
@@ -169,6 +170,7 @@
         <spring-boot.version>4.2.0</spring-boot.version>
         <mybatis-plus.version>3.5.16</mybatis-plus.version>
         <mybatis-plus.starter>mybatis-plus-spring-boot4-starter</mybatis-plus.starter>
+        <redisson.version>4.8.0</redisson.version>
       </properties>
     </profile>
   </profiles>

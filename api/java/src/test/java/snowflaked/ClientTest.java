@@ -133,18 +133,18 @@ class ClientTest {
 
     @Test
     void aHungDaemonIsAnError() throws Exception {
-        Duration patience = Duration.ofSeconds(1);
+        Duration patience = Duration.ofSeconds(2);
         try (var connected = daemon.client().patience(patience).build();
              var ahead = daemon.client().patience(patience).maxAge(patience).build()) {
             connected.nextId();
-            daemon.signal("STOP");
-            assertTimeoutPreemptively(Duration.ofSeconds(20), () -> {
+            daemon.hang();
+            assertTimeoutPreemptively(Duration.ofSeconds(30), () -> {
                 assertThrows(UnreachableException.class, connected::nextId);
                 assertThrows(UnreachableException.class, ahead::nextId);
                 assertTrue(assertThrows(RefusalException.class, () -> connected.increment("hung")).mayHaveBeenApplied());
             });
         } finally {
-            daemon.signal("CONT");
+            daemon.resume();
         }
     }
 

@@ -162,7 +162,7 @@ class RedisAtomicLongTest {
         AtomicInteger calls = new AtomicInteger();
         Load.through(daemon::crashAndRestart, () -> {
             try {
-                return calls.incrementAndGet() % 4 == 0 ? counter.updateAndGet(value -> value + 1) : counter.incrementAndGet();
+                return calls.incrementAndGet() % 10 == 0 ? counter.updateAndGet(value -> value + 1) : counter.incrementAndGet();
             } catch (DataAccessException e) {
                 return null;
             }

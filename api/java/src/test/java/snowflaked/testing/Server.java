@@ -62,7 +62,19 @@ public class Server implements AutoCloseable {
         start();
     }
 
-    public final void signal(String name) throws IOException, InterruptedException {
+    /** Stops the process where it is, and waits until Linux shows that. */
+    public final void hang() throws IOException, InterruptedException {
+        signal("STOP");
+        while (!Files.readString(Path.of("/proc/" + process.pid() + "/status")).contains("(stopped)")) {
+            Thread.sleep(10);
+        }
+    }
+
+    public final void resume() throws IOException, InterruptedException {
+        signal("CONT");
+    }
+
+    private void signal(String name) throws IOException, InterruptedException {
         run(List.of("sh", "-c", "kill -" + name + " " + process.pid()));
     }
 

@@ -1,13 +1,9 @@
-// One ID, then three, with ioredis. Keep IDs as strings or BigInt: a Number loses digits.
-import Redis from "ioredis";
+// One ID, then three in one request, with ioredis.
+import { client, nextId, retrying } from "./snowflaked.js";
 
-const path = process.env.SNOWFLAKED_SOCKET || "/run/snowflaked/ids.sock";
-const snowflaked = new Redis({ path });
+console.log(await nextId());
 
-console.log(await snowflaked.call("NEXTID"));
+const ids = /** @type {string[]} */ (await retrying(() => client.call("NEXTID", 3)));
+console.log(ids.join("\n"));
 
-for (const id of await snowflaked.call("NEXTID", 3)) {
-  console.log(id);
-}
-
-await snowflaked.quit();
+client.disconnect();

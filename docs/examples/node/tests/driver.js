@@ -1,0 +1,56 @@
+// Runs the examples for ../../tests: each line of input is a request, and gets one line of output.
+import { createInterface } from "node:readline";
+import { Redis } from "ioredis";
+import { Sequelize } from "sequelize";
+import { UncertainError, update } from "../compare-and-set.js";
+import { orderNumber } from "../order-numbers.js";
+import { defineOrder } from "../sequelize.js";
+import { client, nextId } from "../snowflaked.js";
+
+const Order = defineOrder(new Sequelize({ dialect: "postgres", host: process.env.PGHOST, logging: false }));
+const lines = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
+
+/**
+ * Tells the test what was read, and waits for its line.
+ * @param {bigint} value
+ */
+async function addOneWhenTold(value) {
+  console.log(`read ${value}`);
+  await lines.next();
+  return value + 1n;
+}
+
+/**
+ * The usual recipe, which the tests show to be unsafe.
+ * @param {string} name
+ */
+async function updateOnAReconnectingClient(name) {
+  const connection = new Redis(process.env.SNOWFLAKED_SOCKET ?? "").on("error", () => {});
+  await connection.watch(name);
+  const value = await addOneWhenTold(BigInt((await connection.get(name)) ?? 0));
+  return (await connection.multi().set(name, String(value)).exec()) ? value : "conflict";
+}
+
+/** @type {Record<string, (argument: string) => Promise<unknown>>} */
+const requests = {
+  id: nextId,
+  incr: (name) => client.incr(name),
+  number: (time) => orderNumber(new Date(time)),
+  update: (name) => update(name, (value) => value + 1n),
+  "update-slowly": (name) => update(name, addOneWhenTold),
+  "update-unsafely": updateOnAReconnectingClient,
+  "sequelize-table": () => Order.sync().then(() => Order.tableName),
+  sequelize: async (item) => {
+    const rows = [await Order.create({ item }), ...(await Order.bulkCreate([{ item }, { item }]))];
+    return rows.map((row) => row.getDataValue("id")).join(" ");
+  },
+};
+
+for await (const line of lines) {
+  const [request, argument] = line.split(" ");
+  const outcome = await requests[request](argument).catch((error) =>
+    error instanceof UncertainError ? "uncertain" : `error: ${error.message}`,
+  );
+  console.log(String(outcome));
+}
+process.exit();

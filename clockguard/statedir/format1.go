@@ -3,6 +3,7 @@ package statedir
 import (
 	"crypto/rand"
 	"encoding/json"
+	"strings"
 	"time"
 
 	"snowflaked/api"
@@ -37,19 +38,18 @@ func (r *record) migrate(disk Disk, file FileID, intact bool) {
 	if r.File.Inode == 0 { // it was filled in only with the first claim
 		r.File = file
 	}
-	// Format 1 kept etcd/ when a standalone host joined a cluster, so the folder alone does not tell.
-	home := &r.Memo.Home
-	home.Standalone = home.ClusterID != "" && disk.EtcdHolds(`"id":"`+home.ClusterID+`"`)
-
 	var stored struct {
 		Registry string          `json:"registry"`
 		Claims   json.RawMessage `json:"claims"`
 	}
+	home := &r.Memo.Home
 	text, claimFile, err := disk.ReadClaimFile()
 	if err != nil || json.Unmarshal(text, &stored) != nil {
+		// A clean stop left no claim file. etcd/ was kept when a standalone host joined a cluster, so look inside.
+		home.Standalone = home.ClusterID != "" && disk.EtcdHolds(`"id":"`+home.ClusterID+`"`)
 		return
 	}
-	home.Where = stored.Registry
+	home.Where, home.Standalone = stored.Registry, strings.HasPrefix(stored.Registry, "the embedded etcd ")
 	if intact && r.old.leftUntouched(file, claimFile) {
 		r.Memo.Claims = stored.Claims
 	}

@@ -1,0 +1,84 @@
+package simulation
+
+import (
+	"errors"
+	"slices"
+
+	"snowflaked/clockguard/statedir"
+	"snowflaked/clockguard/statedir/statedirtest"
+)
+
+var (
+	errDisk     = errors.New("input/output error")
+	errDiskFull = errors.New("no space left on device")
+)
+
+// processDisk is the statedir.Disk of one process. Once the process is dead it changes nothing.
+type processDisk struct {
+	*statedirtest.Disk
+	p *process
+}
+
+// fails decides the fate of one step of a write.
+func (d processDisk) fails() bool {
+	p := d.p
+	if p.dead || p.burnFuse() {
+		return true
+	}
+	if p.world.now < p.diskFailsUntil && p.world.oneIn(2) {
+		p.suffer(failingDisk, "")
+		p.diskFailed = true
+		return true
+	}
+	return false
+}
+
+// Replace can fail before its rename, or after it.
+func (d processDisk) Replace(content func(statedir.FileID) []byte) error {
+	if d.p.world.now < d.p.diskFullUntil && d.State.Data != nil {
+		d.p.suffer(fullDisk, "")
+		return errDiskFull
+	}
+	if d.fails() || d.Disk.Replace(content) != nil || d.fails() {
+		return errDisk
+	}
+	return nil
+}
+
+func (d processDisk) Overwrite(content func(statedir.FileID) []byte) error {
+	w, old := d.p.world, d.State.Data
+	if d.p.dead || old == nil {
+		return errDisk
+	}
+	if !d.fails() {
+		return d.Disk.Overwrite(content)
+	}
+	if w.enabled[tornWrite] {
+		d.p.suffer(tornWrite, "")
+		data := content(d.State.ID)
+		// It tears near the start of either copy, as the rest is padding.
+		torn := pick(w, 0, len(data)/2) + w.rand.IntN(pick(w, 64, 512, len(data)/2))
+		d.State.Data = slices.Concat(data[:torn], old[min(torn, len(old)):])
+	}
+	return errDisk
+}
+
+func (d processDisk) OpenLive(name string) (statedir.Live, error) {
+	if d.p.world.noMemory {
+		return nil, statedir.ErrNoMemoryDir
+	}
+	live, err := d.Disk.OpenLive(name)
+	return processLive{live, d.p}, err
+}
+
+type processLive struct {
+	statedir.Live
+	p *process
+}
+
+func (l processLive) Write(data []byte) error {
+	if l.p.dead {
+		return errDisk
+	}
+	return l.Live.Write(data)
+}

@@ -1,0 +1,122 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"snowflaked/api"
+	"snowflaked/registry"
+)
+
+var errNoAnswer = errors.New("etcd did not answer")
+
+// link is the registry.Etcd of one process: the way to etcd, with all that can happen on it.
+type link struct{ *process }
+
+// exchange suspends the keeper for one call. A request once sent arrives whatever becomes
+// of its sender, unless etcd is inside the sender.
+func exchange[Reply any](ctx context.Context, l link, name string, request func() (Reply, error)) (Reply, error) {
+	var none Reply
+	if ctx.Err() != nil || l.dead || l.burnFuse() {
+		return none, errNoAnswer
+	}
+	w := l.world
+	there, arrives, answered := 100*time.Microsecond+w.upTo(20*time.Millisecond), true, true
+	if w.now < l.partitionedUntil {
+		arrives, answered = false, false
+	} else if kind := pick(w, lostRequest, lateRequest, lostReply); w.enabled[kind] && w.oneIn(w.callsOdds) {
+		l.suffer(kind, name)
+		arrives, answered = kind != lostRequest, false
+		if kind == lateRequest {
+			there = registry.CallTimeout + w.upTo(longestDelay)
+		}
+	}
+	var reply Reply
+	var err error
+	returned := false
+	if arrives {
+		w.after(there, func() {
+			if before := w.etcd.Revision(); !w.standalone || !l.dead {
+				reply, err = request()
+				w.seeIf(lateWriteApplied, returned && w.etcd.Revision() > before)
+			}
+		})
+	}
+	if answered {
+		l.suspend(there + w.upTo(20*time.Millisecond))
+	} else {
+		l.suspend(pick(w, registry.CallTimeout, w.upTo(registry.CallTimeout))) // a broken connection fails early
+	}
+	if returned = true; !answered || ctx.Err() != nil || l.dead {
+		return none, errNoAnswer
+	}
+	l.reachedEtcd = true
+	return reply, err
+}
+
+func (l link) command(ctx context.Context, name string, request func() error) error {
+	_, err := exchange(ctx, l, name, func() (struct{}, error) { return struct{}{}, request() })
+	return err
+}
+
+func (l link) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
+	return exchange(ctx, l, "transaction", func() (*pb.TxnResponse, error) { return l.world.etcd.Txn(ctx, request) })
+}
+
+func (l link) Grant(ctx context.Context, ttl time.Duration) (registry.Lease, error) {
+	return exchange(ctx, l, "grant", func() (registry.Lease, error) { return l.world.etcd.Grant(ctx, ttl) })
+}
+
+func (l link) Renew(ctx context.Context, lease registry.Lease) error {
+	return l.command(ctx, "renew", func() error { return l.world.etcd.Renew(ctx, lease) })
+}
+
+func (l link) Revoke(ctx context.Context, lease registry.Lease) error {
+	return l.command(ctx, "revoke", func() error { return l.world.etcd.Revoke(ctx, lease) })
+}
+
+func (l link) LogIndex(ctx context.Context) (uint64, error) {
+	return exchange(ctx, l, "status", func() (uint64, error) { return l.world.etcd.LogIndex(ctx) })
+}
+
+func (l link) Reconnects() uint64 { return l.world.etcd.Reconnects() }
+
+func (l link) Close() {}
+
+// watchedStore is the real registry. It notes what passes, for the promises to be checked against.
+type watchedStore struct {
+	*registry.Registry
+	p *process
+}
+
+func (s watchedStore) ReadSlots(ctx context.Context, layout api.Layout, slots []api.Slot) (registry.Snapshot, error) {
+	snapshot, err := s.Registry.ReadSlots(ctx, layout, slots)
+	if err == nil {
+		s.p.noteRead(snapshot)
+	}
+	return snapshot, err
+}
+
+func (s watchedStore) ListSlots(ctx context.Context) (registry.Snapshot, error) {
+	listing, err := s.Registry.ListSlots(ctx)
+	if err == nil {
+		s.p.notePeers(listing)
+	}
+	return listing, err
+}
+
+func (s watchedStore) WriteSlot(ctx context.Context, write registry.SlotWrite) (bool, error) {
+	p, w := s.p, s.p.world
+	p.noteWrite(write)
+	applied, err := s.Registry.WriteSlot(ctx, write)
+	if w.trace != nil && !p.dead {
+		w.logf(p.name, "marks %s until %s, token %.6q: applied %t, error %v", write.Seen.Slot, moment(write.Mark.Until.UnixMilli()), write.Mark.Token, applied, err)
+	}
+	w.seeIf(slotReleased, applied && write.Mark.Token == "")
+	w.seeIf(slotChangedHands, applied && write.Seen.MarkVersion.Exists() && write.Seen.Mark.Host != write.Mark.Host)
+	w.seeIf(markPutBack, applied && write.Cluster.Settling && write.Seen.Mark.Token != write.Mark.Token)
+	return applied, err
+}

@@ -158,7 +158,7 @@ func parseSlot(name string) (api.Slot, bool) {
 func (r *Registry) WriteSlot(ctx context.Context, write SlotWrite) (bool, error) {
 	holder, mark := r.slotKeys(write.Cluster.Layout, write.Seen.Slot)
 	write.Mark.Format = Format
-	puts := []clientv3.Op{clientv3.OpPut(mark, encode(write.Mark))}
+	puts := r.putMark(mark, write)
 	if write.Holder != nil {
 		puts = append(puts, clientv3.OpPut(holder, encode(*write.Holder), clientv3.WithLease(clientv3.LeaseID(write.Lease))))
 	}

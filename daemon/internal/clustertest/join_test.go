@@ -39,7 +39,7 @@ func TestOperatorsSeeTheKeysAndValuesOfASlot(t *testing.T) {
 	etcd.awaitKeys("/snowflaked/slots/", "/snowflaked/slots/03/07")
 	expect("/snowflaked/cluster", `{"format":1,"id":"`+status.ClusterID+`","layout":{"name":"twitter",`+
 		`"fields":"time:41,datacenter:5,worker:5,sequence:12","epoch":"2010-11-04T01:42:54.657Z","tick":"1ms"}}`, false)
-	expect("/snowflaked/marks/03/07", fmt.Sprintf(`{"until":"TIME","token":"RANDOM","host":%q,"clock":"TIME","format":2}`, hostname), false)
+	expect("/snowflaked/marks/03/07", fmt.Sprintf(`{"until":"TIME","token":"RANDOM","host":%q,"clock":"TIME","format":2,"from":"TIME"}`, hostname), false)
 	expect("/snowflaked/slots/03/07", fmt.Sprintf(`{"host":%q,"pid":%d,"version":"test","since":"TIME","process":"RANDOM"}`, hostname, os.Getpid()), true)
 
 	host.Stop()

@@ -92,7 +92,7 @@ func TestHTTPServesIDsAsStringsAndRefusalsAs503(t *testing.T) {
 	}
 	converse(t, host.Dial(), "INCR n => :1")
 	expectHTTP(t, get, "/metrics", 200, "\nsnowflaked_ids_issued_total 10004\n", `snowflaked_refusals_total{code="CLOCKBEHIND"} 2`,
-		`snowflaked_state{state="refusing"} 1`, "\nsnowflaked_counter_commits_total 1\n", "\nsnowflaked_slots 1\n", "snowflaked_full_ticks_total")
+		`snowflaked_state{state="refusing"} 1`, "\nsnowflaked_etcd_commits_total 1\n", "\nsnowflaked_slots 1\n", "snowflaked_full_ticks_total")
 }
 
 func TestHTTPCountsAndDrawsFromSequences(t *testing.T) {

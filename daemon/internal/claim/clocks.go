@@ -13,12 +13,17 @@ import (
 type Comparison struct {
 	Peers    int
 	Behind   int   // how many of them read more than FarAhead earlier
+	Later    int   // how many of them read more than FarAhead later
 	MedianMs int64 // of their readings
 }
 
 // Ahead reports whether at least two, and most, of the peers find the clock far ahead.
 // Such a clock must reserve nothing: its mark would take the slot out of use until that time.
 func (c Comparison) Ahead() bool { return c.Behind >= 2 && 2*c.Behind > c.Peers }
+
+// Lagging reports whether at least two, and most, of the peers find the clock far behind.
+// Its IDs would be unique, but dated long ago. An old reading only understates the lag.
+func (c Comparison) Lagging() bool { return c.Later >= 2 && 2*c.Later > c.Peers }
 
 // CompareClocks compares nowMs with the readings that live peers left in their marks.
 func CompareClocks(nowMs int64, others []registry.SlotView) Comparison {
@@ -34,6 +39,9 @@ func CompareClocks(nowMs int64, others []registry.SlotView) Comparison {
 	for _, peerMs := range readings {
 		if nowMs-peerMs > clockguard.FarAhead.Milliseconds() {
 			comparison.Behind++
+		}
+		if peerMs-nowMs > clockguard.FarAhead.Milliseconds() {
+			comparison.Later++
 		}
 	}
 	if len(readings) > 0 {

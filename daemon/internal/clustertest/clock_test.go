@@ -82,3 +82,29 @@ func TestFleetThatStepsTogetherRecoversUnaided(t *testing.T) {
 		}
 	}
 }
+
+func TestHostThatStartsHoursBehindIssuesNothing(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	etcd.steadyHosts(2)
+	host := etcd.host("")
+	host.Clock.Skew(-8 * time.Hour)
+	awaitRefusal(t, launch(t, host), api.ClockBehind, "behind 2 of the 2 other hosts")
+	if status := host.Status(); status.LastIssued != nil || len(status.Slots) > 0 {
+		t.Errorf("its status is %+v", status)
+	}
+	host.Clock.Skew(0)
+	host.AwaitID()
+}
+
+func TestRunningHostThatThePeersLeaveBehindRefusesUntilItFollows(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	peers, host := etcd.steadyHosts(2), etcd.host("").Start()
+	for _, peer := range peers {
+		peer.Clock.Skew(time.Hour)
+	}
+	awaitRefusal(t, host, api.ClockBehind, "behind 2 of the 2 other hosts")
+	host.Clock.Skew(time.Hour)
+	host.AwaitID()
+}

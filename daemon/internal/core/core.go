@@ -92,7 +92,7 @@ func New(config Config) (*Core, error) {
 	c.Clock = newFleetClock(config)
 	c.Issuer = issuer.New(issuer.Config{Watch: c.watch, State: state, MaxClockWait: config.MaxClockWait, Rand: newRand(), Stepped: c.noteStep})
 	c.keeper, err = keeper.New(keeper.Config{
-		Settings: config.Settings, Store: config.Registry, State: state, Watch: c.watch, Issuer: c.Issuer, Rand: newRand(),
+		Settings: config.Settings, Store: config.Registry, State: state, Watch: c.watch, SeemsBehind: c.seemsBehind, Issuer: c.Issuer, Rand: newRand(),
 		Log: config.Log, Self: config.self(), Standalone: config.Registry.Embedded(), Flush: c.flush,
 	})
 	if err != nil {
@@ -134,7 +134,7 @@ func (c *Core) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	go c.state.KeepFlushed(ctx) // not waited for: a frozen disk must not hold up the stop
 	var workers sync.WaitGroup
-	for _, work := range []func(context.Context){c.Issuer.Run, c.Counters.Run, c.Sequences.Run, c.reporter.Run, c.importStandalone, c.keepHouse, c.keepInTouch} {
+	for _, work := range []func(context.Context){c.Issuer.Run, c.Counters.Run, c.Sequences.Run, c.reporter.Run, c.importStandalone, c.keepHouse, c.keepInTouch, c.keepTimers} {
 		workers.Go(func() { work(ctx) })
 	}
 	err := c.keepSlots(ctx)

@@ -3,20 +3,18 @@ package core
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"strings"
 	"sync"
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/clockguard"
 	"snowflaked/daemon/internal/fleetclock"
 	"snowflaked/daemon/internal/fleetreport"
+	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
 )
-
-// joinCheckInterval delays the work that must wait for the keeper's first success.
-const joinCheckInterval = 20 * time.Millisecond
 
 // self is how the daemon is shown to people. Nothing depends on its being unique.
 func (c Config) self() registry.Holder {
@@ -34,42 +32,54 @@ func newFleetClock(config Config) *fleetclock.Clock {
 // keepInTouch runs what the host does for the fleet, beside the keeper.
 // It waits for the join, so that a daemon that is in the wrong cluster writes nothing there.
 func (c *Core) keepInTouch(ctx context.Context) {
-	for !c.keeper.Report().Joined {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(joinCheckInterval):
-		}
+	if !pollUntil(ctx, func() bool { return c.keeper.Report().Joined }) {
+		return
 	}
 	var workers sync.WaitGroup
 	workers.Go(func() { c.Clock.Run(ctx) })
 	workers.Go(func() {
 		fleetreport.Run(ctx, fleetreport.Config{Registry: c.config.Registry, Self: c.config.self(), Status: c.Status})
 	})
+	workers.Go(func() { c.countFreeSlots(ctx) })
 	workers.Wait()
 }
 
-// clockStatus returns the clock's offset from the fleet, if it is known, and a warning or "".
-func (c *Core) clockStatus() (offsetMs *int64, warning string) {
+// countFreeSlots first gives the host time to take its own.
+func (c *Core) countFreeSlots(ctx context.Context) {
+	const slotPatience = 2 * time.Second
+	start := time.Now()
+	if pollUntil(ctx, func() bool { return len(c.Issuer.Report().Spans) > 0 || time.Since(start) > slotPatience }) {
+		c.Metrics.census.Run(ctx, c.config.Registry, c.config.Clock, c.keeper.Report().Pool)
+	}
+}
+
+// pollUntil returns false if ctx ends first.
+func pollUntil(ctx context.Context, done func() bool) bool {
+	const interval = 20 * time.Millisecond
+	for !done() {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(interval):
+		}
+	}
+	return true
+}
+
+// clockStatus returns the clock's offset from the fleet and the warning that it calls for. Either may be nil.
+func (c *Core) clockStatus() (offsetMs *int64, warning health.Condition) {
 	offset, known := c.Clock.Offset()
 	if !known {
-		return nil, ""
+		return nil, nil
 	}
-	size, direction := time.Duration(offset.Ms)*time.Millisecond, "ahead of"
-	if size < 0 {
-		direction = "behind"
-	}
-	size = size.Abs().Round(100 * time.Millisecond)
-	switch {
-	case size < api.ClockWarningOffset:
-	case offset.Witnesses == 0:
-		warning = fmt.Sprintf("the clock is %s %s where it was before a step, and no other clock is visible, so counters expire late; "+
-			"correct it, or if it is right now, restart the daemon", size, direction)
-	case offset.Witnesses == 1:
-		warning = fmt.Sprintf("the clock is %s %s the only other one that is visible, etcd's or a peer's, so counters expire late; "+
-			"check the time service on both", size, direction)
-	default:
-		warning = fmt.Sprintf("the clock is %s %s the fleet's; check this host's time service", size, direction)
+	if ahead := time.Duration(offset.Ms) * time.Millisecond; ahead.Abs() >= api.ClockWarningOffset {
+		warning = health.ClockOff{Ahead: ahead, Witnesses: offset.Witnesses}
 	}
 	return &offset.Ms, warning
+}
+
+// seemsBehind tells the keeper of a clock that has fallen behind since it took its slot.
+func (c *Core) seemsBehind() bool {
+	offset, _ := c.Clock.Offset()
+	return -offset.Ms > clockguard.FarAhead.Milliseconds()
 }

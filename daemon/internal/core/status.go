@@ -34,9 +34,9 @@ func (c *Core) examine() (health.Report, api.Status) {
 
 	report := health.Report{Refusal: issuing.Refusal, Trouble: keeping.Trouble}
 	report.Warn(keeping.Warning)
-	var clockWarning string
+	var clockWarning health.Condition
 	status.ClockOffsetMs, clockWarning = c.clockStatus()
-	report.Warn(health.Note{Topic: "clock", Text: clockWarning})
+	report.Warn(clockWarning)
 	report.Warn(health.Note{Topic: "quota", Text: quota.Warning(status.Etcd)})
 	if status.Frozen = c.reporter.Frozen(); status.Frozen != nil {
 		report.Warn(health.Frozen{Freeze: status.Frozen})

@@ -73,6 +73,41 @@ func (c AheadOfPeers) String() string {
 // Code implements Refusal.
 func (AheadOfPeers) Code() api.Code { return api.ClockAhead }
 
+// BehindPeers is a clock that most other hosts have left far behind.
+type BehindPeers struct {
+	By           time.Duration
+	Later, Peers int
+}
+
+func (c BehindPeers) String() string {
+	return fmt.Sprintf("the clock is about %s behind %d of the %d other hosts; correct it, and issuing resumes", c.By.Round(time.Second), c.Later, c.Peers)
+}
+
+// Code implements Refusal.
+func (BehindPeers) Code() api.Code { return api.ClockBehind }
+
+// ClockOff is a clock that differs from the fleet's by enough to warn of.
+type ClockOff struct {
+	Ahead time.Duration // negative if it is behind
+	// Witnesses is how many other clocks are visible. With none, Ahead is how far the clock has been stepped.
+	Witnesses int
+}
+
+func (c ClockOff) String() string {
+	direction := "ahead of"
+	if c.Ahead < 0 {
+		direction = "behind"
+	}
+	start := fmt.Sprintf("the clock is %s %s", c.Ahead.Abs().Round(100*time.Millisecond), direction)
+	switch c.Witnesses {
+	case 0:
+		return start + " where it was before a step, and no other clock is visible, so counters expire late; correct it, or if it is right now, restart the daemon"
+	case 1:
+		return start + " the only other one that is visible, etcd's or a peer's, so counters expire late; check the time service on both"
+	}
+	return start + " the fleet's; check this host's time service"
+}
+
 // NotReserving is a claim that is not extended because of the clock.
 type NotReserving struct{ Because Condition }
 

@@ -24,7 +24,7 @@ type Supply struct {
 	Spans  []claim.Span
 	// Trouble says why spans are missing or not being extended.
 	Trouble health.Condition
-	// Veto, if set, says that the peers find the clock ahead. Unless the clock was seen to leap, spans
+	// Veto, if set, says that the peers find the clock far off. If it is ahead but was not seen to leap, spans
 	// are still used: the peers' readings may only be old, as they are while etcd takes no writes.
 	Veto health.Refusal
 }

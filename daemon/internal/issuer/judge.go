@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"snowflaked/api"
 	"snowflaked/clockguard"
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/health"
@@ -40,7 +41,7 @@ func (i *Issuer) judge(now clockguard.Observation) verdict {
 	switch {
 	case i.stopped:
 		return verdict{refusal: health.Stopping{}}
-	case now.Leap > 0 && i.supply.Veto != nil:
+	case i.supply.Veto != nil && (now.Leap > 0 || i.supply.Veto.Code() == api.ClockBehind):
 		return verdict{refusal: i.supply.Veto}
 	case now.Leap > 0:
 		return verdict{refusal: health.ClockJumped{By: now.Leap}}

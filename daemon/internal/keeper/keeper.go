@@ -52,6 +52,8 @@ type Config struct {
 	Issuer *issuer.Issuer
 	Rand   *rand.Rand
 	Log    hclog.Logger
+	// SeemsBehind, if set, says that the clock should be compared with the peers' again. It must not block.
+	SeemsBehind func() bool
 	// Self is the host, pid and version to publish. New adds the process's random name.
 	Self registry.Holder
 }
@@ -149,7 +151,11 @@ func (k *Keeper) Step(ctx context.Context) (time.Duration, error) {
 
 func (k *Keeper) noteStep() {
 	k.Log.Warn("the clock was stepped", "by", k.now.Steps.Latest.Round(time.Millisecond).String())
-	if k.now.Steps.Backward != k.steps.Backward && k.veto != nil {
+	towardsPeers := k.now.Steps.Backward != k.steps.Backward
+	if _, lagging := k.veto.(health.BehindPeers); lagging {
+		towardsPeers = k.now.Steps.Forward != k.steps.Forward
+	}
+	if towardsPeers && k.veto != nil {
 		k.veto = nil // it was about another clock, and etcd may not be there to lift it
 		k.publish()
 	}
@@ -190,7 +196,7 @@ func (k *Keeper) reconcile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !k.trustsClock() {
+	if !k.trustsClock() || k.SeemsBehind != nil && k.SeemsBehind() {
 		if err := k.vetClock(ctx); err != nil {
 			return err
 		}

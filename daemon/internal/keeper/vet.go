@@ -43,9 +43,15 @@ func (k *Keeper) vetClock(ctx context.Context) error {
 		return err
 	}
 	peers := claim.CompareClocks(k.now.WallMs(), k.others(listing))
-	k.vetted, k.vettedAt, k.veto = !peers.Ahead(), k.now.Mono, nil
-	if peers.Ahead() {
+	k.veto = nil
+	switch {
+	case peers.Ahead():
 		k.veto = health.AheadOfPeers{By: -k.now.Until(peers.MedianMs), Behind: peers.Behind, Peers: peers.Peers}
+	case peers.Lagging():
+		k.veto = health.BehindPeers{By: k.now.Until(peers.MedianMs), Later: peers.Later, Peers: peers.Peers}
+	}
+	k.vetted, k.vettedAt = k.veto == nil, k.now.Mono
+	if k.veto != nil {
 		k.wakeIn(k.jitter(time.Second))
 		k.publishReport()
 		return nil
@@ -62,7 +68,7 @@ func (k *Keeper) vetClock(ctx context.Context) error {
 // That spares the listing just when it is long.
 func (k *Keeper) vetBySample(probed registry.Snapshot) {
 	const enough = 3
-	if peers := claim.CompareClocks(k.now.WallMs(), k.others(probed)); k.trustsClock() && peers.Behind == 0 && peers.Peers >= enough {
+	if peers := claim.CompareClocks(k.now.WallMs(), k.others(probed)); k.trustsClock() && peers.Behind+peers.Later == 0 && peers.Peers >= enough {
 		k.vettedAt = k.now.Mono
 	}
 }

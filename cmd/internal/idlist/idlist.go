@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -128,8 +129,9 @@ func (s *Scanner) scan(piece []byte, lineGoesOn bool) {
 func (s *Scanner) scanNumbers(piece []byte, whole bool) {
 	numbers, hasWords := s.lexer.numbers(piece, s.header.delimiter)
 	s.hasText = s.hasText || hasWords || len(numbers) > 0
-	if whole && len(numbers) == 0 && hasWords {
-		s.header.learn(piece)
+	// The first line may be a header even with small numbers in it, as in "address 2".
+	if whole && hasWords && (len(numbers) == 0 || !s.structured && !slices.ContainsFunc(numbers, number.isLong)) {
+		s.header.learn(piece, len(numbers) > 0)
 	} else if whole {
 		s.header.label(piece, numbers)
 	}
@@ -181,7 +183,7 @@ func (s *Scanner) takeAmongText(numbers []number) {
 	for _, n := range numbers {
 		verdict := s.judge.verdict(n)
 		position := min(s.position, maxPositions-1)
-		if n.value >= smallestID {
+		if n.isLong() {
 			s.position++
 		}
 		if verdict == perhapsTime && (inList || s.idPositions[position]) || verdict == farAhead && inList {

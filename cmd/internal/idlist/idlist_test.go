@@ -68,7 +68,9 @@ var samples = []string{
 	`[{"id":<A>,"id_str":"<A>","ratio":0.<B>,"timeUnixNano":"1767323045123456789"},{"id":<B>,"mass":5.97e24,"trace_id":"<A>"}]`,
 	"{\n  \"ids\": [\n    <A>,\n    <B>\n  ],\n  \"sizes\": [\n    3,\n    42\n  ]\n}\n",
 	`{"log":"first\n<A> then {\"order\":\u0022<B>\u0022,\"ts\":1767323045123456789}"}`,
+	"{\n \"type\": \"phone\",\n \"order\": <A>,\n \"tags\": [\n  \"price\",\n  <B>,\n  null\n ]\n}",
 	// Tables.
+	"id,address 2,ts\n<A>,x,1767323045123456789\n<B>,y,\n",
 	"1) \"<A>\"\n2) (integer) <B>\n3) \"7\"\n", " 9) 1) <A>\n    2) 5\n10) <B>\n",
 	"         id\n---------------------\n <A>\n <B>\n(2 rows)\n",
 	" n | id | time\n---+----+---\n 1 | <A> | 1767323045123456789\n 2 | <B> | \n 3 |  | \n(3 rows)\n",
@@ -79,6 +81,7 @@ var samples = []string{
 	// Logs and URLs.
 	"2026-05-01 10:00:00.123456789 ERROR insert of '<A>' failed\nts=1777629600000 order created: <B>.\n",
 	"1790855000 1790855000123 1790855000123456 1790855000123456789 1767323045123000000 1790855000.123456 saw <A>\n1790855001123456789 saw <B>",
+	"could not reach the phone, retrying\nsaved <A>, then <B>",
 	"\x1b[32m<A>\x1b[0m 订单<B>失败", "order_<A>.json order-<B>_thumb.jpg", "cache:user:<A> ...<B>",
 	"https://x.com/ann/status/<A>?s=20 http://10.0.0.1:8080/?q=%22<B>%22&page=2",
 	"<A> +8613800138000 008613800138000 4155552671 (415) 555-2671 <B>",

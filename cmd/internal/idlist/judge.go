@@ -56,14 +56,14 @@ func (j *judge) inFirst(share, unixMs int64) bool {
 // tooEarly reports whether a number decodes to just after the epoch, as everyday numbers do.
 func (j *judge) tooEarly(n number) bool {
 	unixMs, valid := j.layout.UnixMs(n.value)
-	return valid && (n.value < smallestID || unixMs < earliestMs || n.value < longNumber && j.inFirst(100, unixMs))
+	return valid && (!n.isLong() || unixMs < earliestMs || n.value < longNumber && j.inFirst(100, unixMs))
 }
 
 // byValue judges a number by the time that it decodes to, and nothing else.
 func (j *judge) byValue(n number) verdict {
 	unixMs, valid := j.layout.UnixMs(n.value)
 	switch {
-	case !n.fits || !valid || n.value < smallestID || unixMs < earliestMs:
+	case !n.fits || !valid || !n.isLong() || unixMs < earliestMs:
 		return unlikely
 	case j.tooEarly(n) && unixMs < j.epochMs+hourMs:
 		return unlikely
@@ -76,7 +76,7 @@ func (j *judge) byValue(n number) verdict {
 }
 
 func (j *judge) verdict(n number) verdict {
-	if n.value < smallestID || n.form == negative || n.fraction || n.isPhone() || hasTrunkPrefix(n) {
+	if !n.isLong() || n.form == negative || n.fraction || n.isPhone() || hasTrunkPrefix(n) {
 		return unlikely
 	}
 	byValue := j.byValue(n)

@@ -29,6 +29,8 @@ type number struct {
 	offset   int
 }
 
+func (n number) isLong() bool { return n.value >= smallestID }
+
 // longestPhone is the most digits that an international phone number has.
 const longestPhone = 15
 

@@ -51,8 +51,8 @@ class Daemon:
         self.client = redis.Redis(unix_socket_path=self.socket)
         self.start()
 
-    def start(self, *flags: str) -> None:
-        self.process = subprocess.Popen([*self.command, *flags], stderr=subprocess.DEVNULL)
+    def start(self) -> None:
+        self.process = subprocess.Popen(self.command, stderr=subprocess.DEVNULL)
         await_server(self.client, "NEXTID")
 
     def stop(self, how: signal.Signals = signal.SIGKILL) -> None:

@@ -29,7 +29,7 @@ type member struct {
 	answeredAt instant // when it last showed that it has a quorum
 	term       atomic.Uint64
 	probeTime  atomic.Int64          // how long its last answer to a probe took
-	failure    atomic.Pointer[error] // nil if its last probe was answered
+	failure    atomic.Pointer[error] // nil if it has answered since
 	renewals   atomic.Pointer[renewalStream]
 }
 
@@ -53,6 +53,7 @@ func (m *member) usualWait() time.Duration {
 
 func (m *member) noteAnswer(header *pb.ResponseHeader) {
 	m.answeredAt.set(time.Now())
+	m.failure.Store(nil)
 	if term := header.GetRaftTerm(); term != 0 {
 		m.term.Store(term)
 	}
@@ -71,7 +72,6 @@ func (m *member) checkHealth(ctx context.Context, probe *pb.TxnRequest) error {
 	}
 	m.noteAnswer(response.Header)
 	m.probeTime.Store(int64(time.Since(start)))
-	m.failure.Store(nil)
 	return nil
 }
 
@@ -178,4 +178,12 @@ func ask[Response, Request any](ctx context.Context, m *member, method string, r
 		return nil, err
 	}
 	return response, nil
+}
+
+// trouble returns why the member is not healthy, or nil if it was when last asked.
+func (m *member) trouble() error {
+	if failure := m.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
 }

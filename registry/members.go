@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -102,10 +103,7 @@ func (s *members) distrust(member *member, cause error) {
 func (s *members) trouble() error {
 	var all memberErrors
 	for _, member := range s.all {
-		failure := errNoAnswer
-		if known := member.failure.Load(); known != nil {
-			failure = *known
-		}
+		failure := cmp.Or(member.trouble(), errNoAnswer)
 		if len(s.all) == 1 {
 			return failure
 		}

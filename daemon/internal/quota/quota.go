@@ -1,4 +1,4 @@
-// Package quota stops counters before they can fill etcd and take IDs down.
+// Package quota compacts etcd where it may, and stops counters before they can fill it and take IDs down.
 package quota
 
 import (
@@ -13,10 +13,15 @@ import (
 
 // Shares of etcd's quota, in percent. The rest is kept for the slots' marks.
 const (
-	WarnPercent   = 50
+	compactPercent = 40
+	WarnPercent    = 50
+	// Room is short from here on, and compaction waits for nobody.
+	shortPercent  = 60
 	RefusePercent = 70
 	// Deletions and the blocks of existing sequences go on for a while longer.
 	hardLimitPercent = 85
+	// unmeasuredPercent is the most that one host writes while it gets no new figures.
+	unmeasuredPercent = 5
 )
 
 // bytesPerWrite is what a small write costs etcd until it is compacted, besides its name.
@@ -27,38 +32,103 @@ const bytesPerWrite = 230
 const minHundredthTime = 25 * time.Millisecond
 
 // Guard follows how full etcd is, so that counters can never fill it and take IDs down.
+// It is safe for concurrent use: callers share one measurement and one compaction at a time.
 type Guard struct {
-	registry   *registry.Registry
-	refreshing sync.WaitGroup
+	registry *registry.Registry
+	life     context.Context
+	end      context.CancelFunc
+	workers  sync.WaitGroup
 
-	mu      sync.Mutex
-	usage   *api.EtcdStatus
-	askedAt time.Time
-	spent   int64 // since then
+	mu         sync.Mutex
+	usage      *api.EtcdStatus
+	askedAt    time.Time
+	spent      int64         // since the figures in usage
+	largest    int64         // the most that one of this host's transactions has cost
+	measuring  chan struct{} // closed when the measurement under way ends; nil if there is none
+	makingRoom chan struct{} // likewise, for a compaction that is likely to help
+	schedule   schedule
+
+	meter     meter     // only for the measurement under way
+	compactor compactor // only for the compaction under way
 }
 
 // New returns a Guard that has not asked yet.
-func New(registry *registry.Registry) *Guard { return &Guard{registry: registry} }
+func New(registry *registry.Registry) *Guard {
+	q := &Guard{registry: registry, meter: meter{registry: registry}, compactor: compactor{registry: registry}}
+	q.life, q.end = context.WithCancel(context.Background())
+	return q
+}
 
 // Usage returns what etcd last said, or nil.
 func (q *Guard) Usage() *api.EtcdStatus {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.usage
+	if q.usage == nil {
+		return nil
+	}
+	usage := *q.usage
+	usage.Members = q.registry.Members()
+	return &usage
 }
 
-// Refresh asks etcd. On failure the earlier figures stay.
+// Refresh asks etcd, and starts a compaction if one is due. On failure the earlier figures stay.
 func (q *Guard) Refresh(ctx context.Context) {
-	usage, err := q.registry.Usage(ctx)
 	q.mu.Lock()
-	defer q.mu.Unlock()
-	if err != nil {
-		if q.usage != nil {
-			usage = *q.usage
-		}
-		usage.Error = err.Error()
+	measured := q.startMeasuring()
+	q.mu.Unlock()
+	await(ctx, measured, nil)
+}
+
+// start runs work in the background, unless the guard has stopped. The caller holds the lock.
+func (q *Guard) start(work func()) chan struct{} {
+	if q.life.Err() != nil {
+		return nil
 	}
-	q.usage, q.askedAt, q.spent = &usage, time.Now(), 0
+	done := make(chan struct{})
+	q.workers.Go(func() {
+		defer close(done)
+		work()
+	})
+	return done
+}
+
+func await(ctx context.Context, done <-chan struct{}, limit <-chan time.Time) {
+	if done == nil {
+		return
+	}
+	select {
+	case <-done:
+	case <-limit:
+	case <-ctx.Done():
+	}
+}
+
+func (q *Guard) startMeasuring() <-chan struct{} {
+	if q.measuring == nil {
+		pause, spent, largest := minHundredthTime-time.Since(q.askedAt), q.spent, q.largest
+		q.measuring = q.start(func() {
+			time.Sleep(pause)
+			usage, err := q.meter.measure(q.life, largest)
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.measuring, q.askedAt = nil, time.Now()
+			if err != nil {
+				q.noteFailure(usage.EtcdStatus, err)
+				return
+			}
+			q.usage, q.spent = &usage.EtcdStatus, q.spent-spent
+			q.compactIfDue(usage)
+		})
+	}
+	return q.measuring
+}
+
+func (q *Guard) noteFailure(usage api.EtcdStatus, err error) {
+	if q.usage != nil {
+		usage = *q.usage
+	}
+	usage.Error = err.Error()
+	q.usage = &usage
 }
 
 // Warning says what to do about a filling etcd, or "" if it has room.
@@ -66,16 +136,36 @@ func Warning(usage *api.EtcdStatus) string {
 	if !over(usage, WarnPercent) {
 		return ""
 	}
-	remedy := "set etcd's --auto-compaction-retention and compact it now, or raise its --quota-backend-bytes (and --etcd-quota here, for etcd before 3.6)"
-	if usage.Embedded {
-		remedy = "delete counters, or raise --etcd-quota"
+	uses, larger := "uses", "raise its --quota-backend-bytes"
+	if usage.Estimated {
+		uses = "does not tell its size and may use"
 	}
-	return fmt.Sprintf("etcd uses %d%% of its quota of %d MiB, and counter writes stop at %d%%; %s",
-		usage.UsedBytes*100/usage.QuotaBytes, usage.QuotaBytes>>20, RefusePercent, remedy)
+	if usage.QuotaAssumed {
+		larger += " and --etcd-quota here"
+	}
+	remedy := "delete counters, or " + larger
+	switch {
+	case usage.Embedded:
+		remedy = "delete counters, or raise --etcd-quota"
+	case usage.NoCompaction != "":
+		remedy = fmt.Sprintf("set etcd's --auto-compaction-retention and compact it now (the daemon does not, as %s), or %s", usage.NoCompaction, larger)
+	}
+	return fmt.Sprintf("etcd %s %d%% of its quota of %d MiB, and counter writes stop at %d%%; %s",
+		uses, usage.UsedBytes*100/usage.QuotaBytes, usage.QuotaBytes>>20, RefusePercent, remedy)
 }
 
 func over(usage *api.EtcdStatus, percent int64) bool {
 	return usage != nil && usage.QuotaBytes > 0 && usage.UsedBytes >= usage.QuotaBytes/100*percent
+}
+
+// hasSpent reports whether this host has written that share of the quota since the last figures.
+func (q *Guard) hasSpent(percent int64) bool {
+	const smallestQuota = 1 << 20
+	quota := int64(smallestQuota)
+	if q.usage != nil {
+		quota = max(quota, q.usage.QuotaBytes)
+	}
+	return q.spent > quota/100*percent
 }
 
 // Check returns the refusal for writes if etcd is too full. It asks again
@@ -85,35 +175,46 @@ func (q *Guard) Check(ctx context.Context) (full *api.Refusal, overHardLimit boo
 		return api.Refuse(api.Unavailable, "nothing was applied: %v", err), true
 	}
 	q.mu.Lock()
-	age := time.Since(q.askedAt)
-	old := age > time.Second
-	stale := q.usage == nil || old && over(q.usage, WarnPercent) || q.usage.QuotaBytes > 0 && q.spent > q.usage.QuotaBytes/100
-	if old && !stale {
-		// With room to spare, an occasional command need not wait two more round trips.
-		q.askedAt = time.Now()
-		q.refreshing.Go(func() { q.Refresh(ctx) })
+	defer q.mu.Unlock()
+	old := time.Since(q.askedAt) > time.Second
+	switch {
+	case q.hasSpent(unmeasuredPercent):
+		q.awaitUnlocked(ctx, q.startMeasuring(), 2*registry.CallTimeout)
+	case q.usage == nil || old && over(q.usage, WarnPercent) || q.hasSpent(1):
+		q.awaitUnlocked(ctx, q.startMeasuring(), registry.CallTimeout/4)
+	case old: // with room to spare, an occasional command need not wait two more round trips
+		q.startMeasuring()
 	}
-	q.mu.Unlock()
-	if stale {
-		time.Sleep(minHundredthTime - age)
-		ctx, cancel := context.WithTimeout(ctx, registry.CallTimeout/4)
-		defer cancel()
-		if q.Refresh(ctx); over(q.Usage(), RefusePercent) {
-			q.registry.Remeasure(ctx)
-		}
+	if over(q.usage, RefusePercent) {
+		q.awaitUnlocked(ctx, q.makingRoom, registry.CallTimeout)
 	}
-	if usage := q.Usage(); over(usage, RefusePercent) {
-		return api.Refuse(api.Unavailable, "nothing was applied: %s", Warning(usage)), over(usage, hardLimitPercent)
+	switch {
+	case over(q.usage, RefusePercent):
+		return api.Refuse(api.Unavailable, "nothing was applied: %s", Warning(q.usage)), over(q.usage, hardLimitPercent)
+	case q.usage != nil && q.usage.Error != "" && q.hasSpent(unmeasuredPercent):
+		return api.Refuse(api.Unavailable, "nothing was applied: etcd may be nearly full, and its size cannot be read: %s", q.usage.Error), false
 	}
 	return nil, false
 }
 
-// Spend notes that keys were written, with so many bytes in their names together.
+func (q *Guard) awaitUnlocked(ctx context.Context, done <-chan struct{}, limit time.Duration) {
+	q.mu.Unlock()
+	defer q.mu.Lock()
+	await(ctx, done, time.After(limit))
+}
+
+// Spend notes that one transaction wrote keys, with so many bytes in their names together.
 func (q *Guard) Spend(keys, nameBytes int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.spent += int64(keys*bytesPerWrite + nameBytes)
+	cost := int64(keys*bytesPerWrite + nameBytes)
+	q.spent, q.largest = q.spent+cost, max(q.largest, cost)
 }
 
-// Wait returns once no call to etcd is under way in the background.
-func (q *Guard) Wait() { q.refreshing.Wait() }
+// Wait ends the work in the background, and returns once no call to etcd is under way.
+func (q *Guard) Wait() {
+	q.mu.Lock()
+	q.end()
+	q.mu.Unlock()
+	q.workers.Wait()
+}

@@ -1,0 +1,113 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// ExportingFolder, under the prefix, has a leased key while an export reads one revision.
+const ExportingFolder = "exporting/"
+
+// compactedKey holds the revision, in decimal, to which a daemon last compacted etcd.
+func (r *Registry) compactedKey() string { return r.prefix + "compacted" }
+
+// Why a daemon does not compact an external etcd.
+const (
+	CompactionOff     = "--etcd-compact is off"
+	CompactionShared  = "etcd holds keys outside the prefix"
+	CompactionUnseen  = "the etcd user may not look for keys outside the prefix"
+	CompactionRefused = "the etcd user may not compact"
+)
+
+// ErrCompactionRefused means that etcd keeps compaction for root.
+var ErrCompactionRefused = errors.New(CompactionRefused)
+
+// WhyNotCompact returns "" if etcd has no keys but those under the prefix, and the daemon may compact it.
+// It costs etcd time for each key that is not ours.
+func (r *Registry) WhyNotCompact(ctx context.Context) (string, error) {
+	if !r.backend.Compact {
+		return CompactionOff, nil
+	}
+	for key, span := range map[string]clientv3.OpOption{"\x00": clientv3.WithRange(r.prefix), clientv3.GetPrefixRangeEnd(r.prefix): clientv3.WithFromKey()} {
+		switch others, err := r.count(ctx, key, span); {
+		case errors.Is(err, rpctypes.ErrPermissionDenied):
+			return CompactionUnseen, nil
+		case err != nil:
+			return "", err
+		case others > 0:
+			return CompactionShared, nil
+		}
+	}
+	return "", nil
+}
+
+// Compactions is what the daemons know together about compaction.
+type Compactions struct {
+	Record    Version
+	Last      int64 // the revision to which a daemon last compacted, or 0
+	Exporting bool
+}
+
+// Compactions reads it.
+func (r *Registry) Compactions(ctx context.Context) (Compactions, error) {
+	found, err := r.read(ctx, clientv3.OpGet(r.compactedKey()), clientv3.OpGet(r.prefix+ExportingFolder, clientv3.WithPrefix(), clientv3.WithKeysOnly()))
+	if err != nil {
+		return Compactions{}, err
+	}
+	known := Compactions{Record: versionOf(found[0]), Exporting: len(found[1]) > 0}
+	known.Last, _ = strconv.ParseInt(known.Record.Value, 10, 64) // a damaged record counts as none
+	return known, nil
+}
+
+// Compact drops the history before a revision, unless another daemon has compacted since seen was read.
+// It returns the record that it wrote, or the zero Version. etcd frees the room some time later.
+func (r *Registry) Compact(ctx context.Context, seen Version, revision int64) (Version, error) {
+	key, value := r.compactedKey(), strconv.FormatInt(revision, 10)
+	response, err := r.txn(ctx, unchanged(key, seen), []clientv3.Op{clientv3.OpPut(key, value)}, nil)
+	if err != nil || !response.Succeeded {
+		return Version{}, err
+	}
+	_, err = call(ctx, r.connection, repeatable, func(ctx context.Context, server Server) (*pb.CompactionResponse, error) {
+		return server.Compact(ctx, &pb.CompactionRequest{Revision: revision})
+	})
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		err = ErrCompactionRefused
+	}
+	return Version{Revision: response.Header.Revision, Value: value}, err
+}
+
+// OldestRevision returns the first revision that can still be read. A right guess makes it cheap.
+func (r *Registry) OldestRevision(ctx context.Context, guess, newest int64) (int64, error) {
+	low, high := int64(1), newest // the answer is in this range
+	guess = max(guess, 1)
+	for guesses := []int64{guess, guess - 1}; low < high; {
+		revision := low + (high-low)/2
+		if len(guesses) > 0 {
+			revision, guesses = min(max(guesses[0], low), high-1), guesses[1:]
+		}
+		switch held, err := r.holdsRevision(ctx, revision); {
+		case err != nil:
+			return 0, err
+		case held:
+			high = revision
+		default:
+			low = revision + 1
+		}
+	}
+	return low, nil
+}
+
+func (r *Registry) holdsRevision(ctx context.Context, revision int64) (bool, error) {
+	return call(ctx, r.connection, repeatable, func(ctx context.Context, server Server) (bool, error) {
+		_, err := server.Txn(ctx, countAt(r.clusterKey(), revision))
+		if errors.Is(rpctypes.Error(err), rpctypes.ErrCompacted) {
+			return false, nil
+		}
+		return err == nil, err
+	})
+}

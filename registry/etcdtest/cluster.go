@@ -160,7 +160,7 @@ func must(t testing.TB, err error) {
 // Backend returns the way to an etcd at the given URLs.
 func Backend(t testing.TB, urls ...string) *registry.Backend {
 	t.Helper()
-	backend, err := registry.External{Endpoints: urls, QuotaBytes: registry.DefaultQuotaBytes}.Backend(hclog.New(&hclog.LoggerOptions{Level: hclog.Off}))
+	backend, err := registry.External{Endpoints: urls, QuotaBytes: registry.DefaultQuotaBytes, Compact: true}.Backend(hclog.New(&hclog.LoggerOptions{Level: hclog.Off}))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -49,14 +49,3 @@ func (s Status) Verdict() string {
 		return Printable(string(s.State) + ": " + s.Reason)
 	}
 }
-
-// EtcdStatus is what a daemon last learned of its etcd.
-type EtcdStatus struct {
-	Embedded   bool   `json:"embedded"`
-	Error      string `json:"error,omitempty"` // why the other fields are missing or old
-	Version    string `json:"version"`
-	UsedBytes  int64  `json:"used_bytes"`
-	FileBytes  int64  `json:"file_bytes"`
-	QuotaBytes int64  `json:"quota_bytes"`
-	Compacted  bool   `json:"compacted"` // whether its history has ever been compacted
-}

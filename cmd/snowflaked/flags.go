@@ -110,7 +110,8 @@ func defineEtcd(flags *pflag.FlagSet) *etcdFlags {
 	flags.StringVar(&e.KeyFile, "etcd-key", "", "`file` with the client certificate's key")
 	flags.StringVar(&e.User, "etcd-user", "", "`name` to log in to etcd with")
 	flags.StringVar(&e.PasswordFile, "etcd-password-file", "", "`file` with that user's password")
-	flags.StringVar(&e.quota, "etcd-quota", "2GiB", "etcd's quota, a `size`: for the embedded etcd, and for one too old to report it")
+	flags.StringVar(&e.quota, "etcd-quota", "2GiB", "etcd's quota, a `size`: for the embedded etcd, and for one that does not tell it")
+	flags.BoolVar(&e.Compact, "etcd-compact", true, "compact an external etcd that holds only this cluster's keys, when it needs room")
 	return e
 }
 

@@ -33,7 +33,7 @@ type Finding struct {
 
 // Host says where to look. What it leaves out is learned from the daemon.
 type Host struct {
-	Socket        string
+	Daemon        client.Options
 	StateDir      string
 	StateDirGiven bool
 	Etcd          *registry.Registry
@@ -66,12 +66,14 @@ func (e *examination) noteMessage(check string, level Level, message string) {
 func Examine(ctx context.Context, host Host) []Finding {
 	ctx, cancel := context.WithTimeout(ctx, 5*registry.CallTimeout)
 	defer cancel()
-	daemon := client.New(client.Options{Socket: host.Socket, Patience: -1})
+	daemon := client.New(host.Daemon)
 	defer daemon.Close()
 	e := &examination{Host: host, now: time.Now()}
 	e.checkDaemon(ctx, daemon)
-	e.checkStateDir()
-	e.checkTimeSync()
+	if host.Daemon.Address == "" { // else the daemon may be on another host
+		e.checkStateDir()
+		e.checkTimeSync()
+	}
 	fleet := e.checkEtcd(ctx, daemon)
 	e.checkLayout(fleet.Layout)
 	if !fleet.Layout.IsZero() {

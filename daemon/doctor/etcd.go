@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,6 +30,8 @@ func (e *examination) checkEtcd(ctx context.Context, daemon *client.Client) (fle
 		return fleet
 	}
 	switch {
+	case errors.Is(err, api.NoPerm) || errors.Is(err, api.NoAuth):
+		e.note("etcd", Warn, "not checked, as the daemon does not let this user list the slots", "give doctor --user and --password-file, or --etcd")
 	case err != nil:
 		e.noteMessage("etcd", Fail, err.Error())
 	case usage == nil:

@@ -26,8 +26,10 @@ func (e *examination) checkDaemon(ctx context.Context, daemon *client.Client) {
 	}
 	e.status = &status
 	found, _ := api.FindSocket() // the client has just used it, if it matters
-	path := cmp.Or(e.Socket, found)
-	if info, err := os.Stat(path); err != nil {
+	path := cmp.Or(e.Daemon.Socket, found)
+	if e.Daemon.Address != "" {
+		e.ok("socket", "%s answers", e.Daemon.Address)
+	} else if info, err := os.Stat(path); err != nil {
 		e.note("socket", Fail, err.Error(), "restart the daemon")
 	} else if mode := info.Mode().Perm(); mode&0o002 != 0 {
 		e.note("socket", Warn, fmt.Sprintf("%s has mode %#o, so every local user can change counters", path, mode), "use mode 0660, and add the applications' users to the socket's group")

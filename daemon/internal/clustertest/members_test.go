@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -15,25 +16,14 @@ import (
 	"snowflaked/registry/etcdtest"
 )
 
-func (s *site) leader() (leader *etcdtest.Member) {
-	s.t.Helper()
-	daemontest.Eventually(s.t, "a leader", func() error {
-		for _, leader = range s.Members {
-			if leader.Etcd != nil && leader.Etcd.Server.Leader() == leader.Etcd.Server.MemberID() {
-				return nil
-			}
-		}
-		return errors.New("there is none")
-	})
-	return leader
-}
+func (s *site) leader() *etcdtest.Member { return s.Leader() }
 
 func TestKilledLeaderFailsNoRequest(t *testing.T) {
 	t.Parallel()
 	etcd := settledSite(t, 3)
 	hosts := etcd.startHosts(2)
 	finish := demandIDs(t, hosts...)
-	etcd.leader().Stop()
+	etcd.Leader().Stop()
 	for _, host := range hosts {
 		etcd.awaitRegistered(awaitExtension(t, host))
 	}
@@ -109,13 +99,11 @@ func TestFullEtcdIsAnnouncedAndFailsNoRequest(t *testing.T) {
 	finish()
 }
 
-func (s *site) compact() {
+// commit brings the first member's size up to date: etcd commits its database before it hashes it.
+func (s *site) commit() {
 	s.t.Helper()
-	s.must("compaction", func(ctx context.Context) error {
-		_, err := s.operator.Compact(ctx, s.do(clientv3.OpGet("/")).Get().Header.Revision, clientv3.WithCompactPhysical())
-		if errors.Is(err, rpctypes.ErrCompacted) {
-			return nil
-		}
+	s.must("a commit", func(ctx context.Context) error {
+		_, err := pb.NewMaintenanceClient(s.operator.ActiveConnection()).Hash(ctx, &pb.HashRequest{})
 		return err
 	})
 }
@@ -123,16 +111,16 @@ func (s *site) compact() {
 // reclaimSpace does what the message about a full etcd says.
 func (s *site) reclaimSpace() {
 	s.t.Helper()
-	s.compact()
-	for _, member := range s.Members {
-		s.must("defragmentation", func(ctx context.Context) error {
-			_, err := s.operator.Defragment(ctx, member.URL())
-			if size := member.Etcd.Server.Backend().Size(); err == nil && size > member.Config.QuotaBackendBytes/2 {
+	s.Compact()
+	daemontest.Eventually(s.t, "smaller files", func() error {
+		s.Defragment()
+		for _, member := range s.Members {
+			if size := s.Status(member).DbSize; size > member.Config.QuotaBackendBytes/2 {
 				return fmt.Errorf("%d bytes are left", size)
 			}
-			return err
-		})
-	}
+		}
+		return nil
+	})
 	s.must("the alarm's end", func(ctx context.Context) error {
 		_, err := s.operator.AlarmDisarm(ctx, &clientv3.AlarmMember{})
 		return err

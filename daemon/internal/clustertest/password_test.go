@@ -13,7 +13,6 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
-	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
@@ -28,7 +27,12 @@ const secret = "correct horse battery"
 func guardedSite(t *testing.T, configure ...func(*embed.Config)) *site {
 	t.Helper()
 	cheapHashes := func(config *embed.Config) { config.BcryptCost = 4 }
-	etcd, ctx := emptySite(t, 1, append(configure, cheapHashes)...), t.Context()
+	return guard(emptySite(t, 1, append(configure, cheapHashes)...))
+}
+
+func guard(etcd *site) *site {
+	t, ctx := etcd.t, etcd.t.Context()
+	t.Helper()
 	for user, password := range map[string]string{"root": "root", "ids": secret} {
 		_, userErr := etcd.operator.UserAdd(ctx, user, password)
 		_, roleErr := etcd.operator.RoleAdd(ctx, user)
@@ -39,18 +43,17 @@ func guardedSite(t *testing.T, configure ...func(*embed.Config)) *site {
 	check(t, err)
 	_, err = etcd.operator.AuthEnable(ctx)
 	check(t, err)
-	etcd.operator, err = clientv3.New(clientv3.Config{Endpoints: etcd.URLs(), Username: "root", Password: "root", Logger: zap.NewNop()})
-	check(t, err)
-	t.Cleanup(func() { _ = etcd.operator.Close() })
+	etcd.RootPassword = "root"
+	etcd.operator = etcd.Client()
 	return etcd
 }
 
-func hostWithPassword(t *testing.T, url, password string) (host *daemontest.Host, replace func(password string)) {
+func hostWithPassword(t testing.TB, url, password string) (host *daemontest.Host, replace func(password string)) {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "password")
 	replace = func(password string) { check(t, os.WriteFile(file, []byte(password+"\n"), 0o600)) }
 	replace(password)
-	host = hostWith(t, registry.External{Endpoints: []string{url}, User: "ids", PasswordFile: file})
+	host = hostWith(t, registry.External{Endpoints: strings.Split(url, ","), User: "ids", PasswordFile: file, QuotaBytes: registry.DefaultQuotaBytes, Compact: true})
 	t.Cleanup(func() {
 		if strings.Contains(host.Log.String(), password) {
 			t.Error("the password is in the log")

@@ -33,7 +33,11 @@ func writeWide(conn *daemontest.Conn, group int) error {
 	for range 1 + wideKeys {
 		conn.Reply()
 	}
-	return conn.Reply().Err()
+	reply := conn.Reply()
+	if len(reply.Items) > 0 { // each holds the refusal
+		return reply.Items[0].Err()
+	}
+	return reply.Err()
 }
 
 func awaitQuotaRefusal(t *testing.T, write func() error, phrases ...string) {
@@ -47,12 +51,13 @@ func TestCounterWritesStopWellBeforeEtcdsQuotaAndIDsGoOn(t *testing.T) {
 	t.Parallel()
 	const quota = 4 << 20
 	etcd := settledSite(t, 1, withQuota(quota))
+	etcd.do(clientv3.OpPut("/neighbour", ""))
 	host := etcd.host("").Start()
 	conn := host.Dial()
 	expect(t, conn, ":1", "INCR", "orders")
 	expect(t, conn, ":1", "NEXTSEQ", "invoices")
-	awaitQuotaRefusal(t, func() error { return writeWide(conn, 0) }, "--auto-compaction-retention")
-	if size := etcd.Members[0].Etcd.Server.Backend().Size(); size > quota*9/10 {
+	awaitQuotaRefusal(t, func() error { return writeWide(conn, 0) }, "--auto-compaction-retention", "keys outside the prefix")
+	if size := etcd.Status(etcd.Members[0]).DbSize; size > quota*9/10 {
 		t.Errorf("etcd has grown to %d of %d bytes", size, quota)
 	}
 
@@ -67,7 +72,7 @@ func TestCounterWritesStopWellBeforeEtcdsQuotaAndIDsGoOn(t *testing.T) {
 		t.Error("the daemon compacted an etcd that is not its own")
 	}
 
-	etcd.compact()
+	etcd.Compact()
 	expect(t, conn, ":1", "INCR", "orders")
 }
 
@@ -132,8 +137,9 @@ func TestDeletionsAndSequenceBlocksStopTooBeforeEtcdIsFull(t *testing.T) {
 	for n := range 80 { // small values, since large ones leave gaps that count against the quota
 		ballast = append(ballast, clientv3.OpPut(fmt.Sprint("/neighbour/", n), strings.Repeat("x", 700)))
 	}
-	for database := etcd.Members[0].Etcd.Server.Backend(); database.SizeInUse() < quota*86/100; database.ForceCommit() {
+	for etcd.Status(etcd.Members[0]).DbSizeInUse < quota*86/100 {
 		etcd.do(clientv3.OpTxn(nil, ballast, nil))
+		etcd.commit()
 	}
 	awaitQuotaRefusal(t, func() error { return conn.Do("INCR", "orders").Err() })
 	awaitQuotaRefusal(t, func() error { return conn.Do("NEXTSEQ", "invoices", "1000").Err() })

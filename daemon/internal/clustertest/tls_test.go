@@ -62,7 +62,7 @@ func startTLS(t *testing.T, authority *identity) *etcdtest.Cluster {
 }
 
 // hostWith prepares a host that logs everything, etcd's client included.
-func hostWith(t *testing.T, settings registry.External) *daemontest.Host {
+func hostWith(t testing.TB, settings registry.External) *daemontest.Host {
 	t.Helper()
 	host := daemontest.New(t)
 	host.Config.Reserve = time.Minute

@@ -51,7 +51,7 @@ func Arrive(home statedir.Home, to Destination, foundID string) Arrival {
 		return Replaced
 	case !to.allows(foundID):
 		return WrongID
-	case foundID != "" && foundID == home.ClusterID:
+	case foundID != "" && foundID == home.ClusterID && (to.Standalone || !home.Standalone):
 		return Stay
 	case MayLeave(home, to):
 		return Enter

@@ -10,8 +10,31 @@ import (
 
 const environmentPrefix = "SNOWFLAKED_"
 
-func variableFor(flag *pflag.Flag) string {
-	return environmentPrefix + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+func variableFor(flag *pflag.Flag) string { return plainName(environmentPrefix + flag.Name) }
+
+// plainName spells a variable's name the usual way. An environment file can put any of these
+// other spellings into the environment, and a prefix that was ignored would start a second cluster.
+func plainName(name string) string {
+	name = strings.TrimSpace(strings.TrimPrefix(name, "\ufeff"))
+	name = strings.TrimSpace(strings.TrimPrefix(name, "export "))
+	return strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+// lookUpVariable returns a variable's value under any spelling of its name.
+func lookUpVariable(variable string) (value string, err error) {
+	var foundAs string
+	for _, entry := range os.Environ() {
+		name, text, _ := strings.Cut(entry, "=")
+		text = unquoted(strings.TrimSpace(text))
+		if plainName(name) != variable || text == "" {
+			continue
+		}
+		if value != "" && value != text {
+			return "", fmt.Errorf("%q and %q are one setting but have different values; remove one", foundAs, name)
+		}
+		foundAs, value = name, text
+	}
+	return value, nil
 }
 
 // unquoted drops the quotes that systemd removes from an environment file, and Docker does not.
@@ -27,8 +50,11 @@ func unquoted(value string) string {
 func readEnvironment(flags *pflag.FlagSet) (err error) {
 	switches := map[string]string{"yes": "true", "on": "true", "true": "true", "no": "false", "off": "false", "false": "false"}
 	flags.VisitAll(func(flag *pflag.Flag) {
-		value := unquoted(strings.TrimSpace(os.Getenv(variableFor(flag))))
-		if flag.Changed || value == "" || err != nil {
+		if flag.Changed || err != nil {
+			return
+		}
+		var value string
+		if value, err = lookUpVariable(variableFor(flag)); value == "" {
 			return
 		}
 		switch kind := flag.Value.Type(); {
@@ -55,7 +81,7 @@ func strayVariables() (stray []string) {
 		flags.VisitAll(func(flag *pflag.Flag) { known[variableFor(flag)] = true })
 	}
 	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(strings.ToUpper(name), environmentPrefix) && !known[name] {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(plainName(name), environmentPrefix) && !known[plainName(name)] {
 			stray = append(stray, name)
 		}
 	}

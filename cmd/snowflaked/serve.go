@@ -101,7 +101,7 @@ func (s *serveFlags) complete() (err error) {
 	level, encoding := hclog.LevelFromString(strings.TrimSuffix(strings.ToLower(s.logLevel), "ing")), strings.ToLower(s.logEncoding)
 	config.Log = newLogger(level, encoding == "json")
 	if stray := strayVariables(); len(stray) > 0 {
-		config.Log.Warn("ignoring variables that match no flag; check their spelling and use capitals", "names", strings.Join(stray, " "))
+		config.Log.Warn("ignoring variables that match no flag; check their spelling", "names", strings.Join(stray, " "))
 	}
 	mode, modeErr := strconv.ParseUint(s.mode, 8, 9)
 	switch {

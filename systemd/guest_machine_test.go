@@ -30,8 +30,8 @@ type guest struct {
 	replies *bufio.Reader
 }
 
-func newGuest(t *testing.T) *guest {
-	g := &guest{image: buildImage(t), dir: t.TempDir()}
+func newGuest(t *testing.T, from image) *guest {
+	g := &guest{image: from, dir: t.TempDir()}
 	t.Cleanup(g.cutPower)
 	return g
 }
@@ -49,7 +49,7 @@ func (g *guest) boot(t *testing.T, clock time.Time) {
 	defer listener.Close()
 	g.qemu = exec.Command("qemu-system-x86_64", "-accel", *accelerator, "-m", "1024", "-nodefaults", "-nic", "none", "-display", "none",
 		"-kernel", g.kernel, "-initrd", g.initrd, "-drive", "if=virtio,format=raw,file="+g.disk,
-		"-append", "root=/dev/vda rw console=ttyS0 quiet systemd.wants=agent.service systemd.mask=etcd.service",
+		"-append", "root=/dev/vda rw console=ttyS0 quiet systemd.wants=agent.service",
 		"-rtc", "base="+clock.UTC().Format("2006-01-02T15:04:05"), "-serial", "file:"+console,
 		"-device", "virtio-rng-pci", "-device", "virtio-serial-pci",
 		"-chardev", "socket,id=control,path="+socket, "-device", "virtserialport,chardev=control,name=control",
@@ -130,8 +130,15 @@ func (g *guest) failsWith(t *testing.T, script, want string) {
 
 func (g *guest) await(t *testing.T, script string) {
 	t.Helper()
+	var output string
+	var succeeded bool
+	defer func() {
+		if !succeeded {
+			t.Log("it last printed:", output)
+		}
+	}()
 	eventually(t, script, func() bool {
-		_, succeeded := g.try(t, script)
+		output, succeeded = g.try(t, script)
 		return succeeded
 	})
 }

@@ -18,15 +18,23 @@ const (
 	asMember    = "runuser -u member -- "
 	asOutsider  = "runuser -u outsider -- "
 	restart     = "systemctl restart snowflaked"
+	reload      = "systemctl reload snowflaked"
 	mainPID     = "systemctl show -P MainPID snowflaked"
 	statusLine  = "systemctl show -P StatusText snowflaked"
 	socketInode = "stat -c %i /run/snowflaked /run/snowflaked/ids.sock /run/snowflaked/http.sock"
+	memoryFile  = "stat -c %i /run/snowflaked-memory/*/*"
 	liveVersion = "snowflaked status --json | grep -o '\"version\":\"[^\"]*\"' | head -1"
 )
 
-// TestGuest follows one host through its life. Each step starts where the one before it ended.
 func TestGuest(t *testing.T) {
-	g := newGuest(t)
+	payload := buildPayload(t)
+	for _, suite := range []string{"bullseye", "bookworm"} {
+		t.Run(suite, func(t *testing.T) { followHost(t, newGuest(t, buildImage(t, suite, payload))) })
+	}
+}
+
+// followHost follows one host through its life. Each step starts where the one before it ended.
+func followHost(t *testing.T, g *guest) {
 	g.boot(t, time.Now())
 	t.Log(g.run(t, "systemctl --version | head -1; uname -r"))
 	for _, step := range []struct {
@@ -34,19 +42,26 @@ func TestGuest(t *testing.T) {
 		run  func(*testing.T, *guest)
 	}{
 		{"unconfigured install names the line to set", installUnconfigured},
-		{"exposure", checkExposure},
 		{"only the group gets IDs", configureStandalone},
-		{"restart", restartUnderLoad},
 		{"upgrade", upgradeUnderLoad},
+		{"exposure", checkExposure},
+		{"restart", restartUnderLoad},
+		{"reload with no users file", reloadUnderLoad},
 		{"watchdog", freezeDaemon},
 		{"crash loop", crashLoop},
 		{"failed start tells clients why", failToStart},
 		{"clock steps back", stepClockBack},
 		{"power cut", cutPowerAndLoseTime},
-		{"credentials", joinSecuredEtcd},
 		{"removal and purge keep the state", removeAndPurge},
 		{"rpm", installRPM},
 		{"tarball", installTarball},
+		{"root-only secrets", joinSecuredEtcd},
+		{"a rotation that the copied key misses", rotateBehindCopy},
+		{"a rotation with no restart", rotateInPlace},
+		{"users, TLS and reload", serveUsers},
+		{"only the settings of systemd 239", dropNewerSettings},
+		{"flags for another cluster tell clients why", leaveCluster},
+		{"tarball removal", removeTarball},
 		{"all IDs ascend", checkOrder},
 	} {
 		var cutShort bool
@@ -56,7 +71,7 @@ func TestGuest(t *testing.T) {
 			cutShort = false
 		})
 		if !passed {
-			t.Log(g.run(t, "journalctl -b $(tr -d - </proc/sys/kernel/random/boot_id) -n 30 -o short-monotonic"))
+			t.Log(g.run(t, "journalctl -b $(tr -d - </proc/sys/kernel/random/boot_id) -u snowflaked -n 30 -o short-monotonic"))
 		}
 		if cutShort {
 			t.FailNow()
@@ -70,6 +85,11 @@ func (g *guest) set(t *testing.T, variable, value string) {
 	g.run(t, fmt.Sprintf("sed -i -E 's|^#?(SNOWFLAKED_%s)=.*|\\1=%s|' %s", variable, value, systemd.EnvironmentFile))
 }
 
+// uncomment turns on the example settings whose names match a pattern.
+func (g *guest) uncomment(t *testing.T, pattern string) {
+	g.run(t, fmt.Sprintf(`sed -i -E 's/^#(SNOWFLAKED_(%s)=)/\1/' %s`, pattern, systemd.EnvironmentFile))
+}
+
 func (g *guest) runs(t *testing.T, version string) {
 	t.Helper()
 	g.prints(t, liveVersion, `"version":"`+version+`"`)
@@ -78,13 +98,13 @@ func (g *guest) runs(t *testing.T, version string) {
 func installUnconfigured(t *testing.T, g *guest) {
 	g.run(t, "groupadd --system --gid "+fixedGroupID+" snowflaked; useradd -G snowflaked member; useradd outsider")
 	t.Log(g.run(t, "dpkg -i "+artifact(oldVersion, "*.deb")))
-	g.prints(t, "systemd-analyze verify snowflaked.service snowflaked.socket", "")
 	g.failsWith(t, asMember+"snowflaked next", systemd.EnvironmentFile+" set SNOWFLAKED_ETCD=")
 	g.run(t, statusLine+" | grep 'not configured'")
 	g.run(t, "journalctl -u snowflaked -p err | grep 'not configured'")
 }
 
 func checkExposure(t *testing.T, g *guest) {
+	g.prints(t, "systemd-analyze verify snowflaked.service snowflaked.socket", "")
 	report := g.run(t, "systemd-analyze security snowflaked | tail -1")
 	t.Log(report)
 	if exposure, err := strconv.ParseFloat(regexp.MustCompile(`\d+\.\d`).FindString(report), 64); err != nil || exposure > 2 {
@@ -107,7 +127,7 @@ func configureStandalone(t *testing.T, g *guest) {
 }
 
 func restartUnderLoad(t *testing.T, g *guest) {
-	inodes := g.run(t, socketInode)
+	inodes, memory := g.run(t, socketInode), g.run(t, memoryFile)
 	g.underLoad(t, func() {
 		for range 3 {
 			g.run(t, restart)
@@ -115,6 +135,13 @@ func restartUnderLoad(t *testing.T, g *guest) {
 		}
 	})
 	g.prints(t, socketInode, inodes)
+	g.prints(t, memoryFile, memory)
+}
+
+func reloadUnderLoad(t *testing.T, g *guest) {
+	pid := g.run(t, mainPID)
+	g.underLoad(t, func() { g.run(t, reload) })
+	g.prints(t, mainPID, pid)
 }
 
 func upgradeUnderLoad(t *testing.T, g *guest) {
@@ -180,19 +207,6 @@ func cutPowerAndLoseTime(t *testing.T, g *guest) {
 	g.awaitIDs(t)
 }
 
-func joinSecuredEtcd(t *testing.T, g *guest) {
-	g.run(t, "systemctl stop drawer; /opt/test/start-etcd")
-	g.failsWith(t, "runuser -u snowflaked -- cat /etc/credstore/snowflaked.etcd-password", "Permission denied")
-	g.set(t, "STANDALONE", "")
-	g.set(t, "ETCD", "https://127.0.0.1:2379")
-	g.run(t, "sed -i -E 's/^#(SNOWFLAKED_ETCD_(CA|CERT|KEY|USER|PASSWORD_FILE)=)/\\1/' "+systemd.EnvironmentFile)
-	g.run(t, restart+"; systemctl start drawer")
-	g.awaitIDs(t)
-	g.await(t, `snowflaked status --json | grep '"embedded":false,"version":"3'`)
-	g.prints(t, asMember+"snowflaked counter incr orders", "1")
-	t.Log(g.run(t, asMember+"snowflaked slots"))
-}
-
 func (g *guest) isRemoved(t *testing.T) {
 	t.Helper()
 	g.failsWith(t, "systemctl is-active snowflaked.socket snowflaked.service", "inactive\ninactive")
@@ -228,6 +242,9 @@ func installTarball(t *testing.T, g *guest) {
 		return "mkdir -p /tmp/unpacked; tar -C /tmp/unpacked --strip-components 1 -xf " + artifact(version, "*.tar.gz") +
 			"; /tmp/unpacked/install; usermod -aG snowflaked member"
 	})
+}
+
+func removeTarball(t *testing.T, g *guest) {
 	g.run(t, "systemctl stop drawer; /tmp/unpacked/install --remove")
 	g.isRemoved(t)
 }

@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [systemdguest]
+  build-tags: [systemdguest, containers]
 
 linters:
   default: standard

@@ -17,6 +17,8 @@ type Backend struct {
 	Compact bool
 	// CheckDisk, if set, returns an error while the server's disk has no room for counters.
 	CheckDisk func() error
+	// KeepHistoryFor, if set, is told the folder whose keys ask the server not to compact itself.
+	KeepHistoryFor func(folder string)
 	// Local is the server, if it runs in this process.
 	Local Server
 

@@ -10,8 +10,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// ExportingFolder, under the prefix, has a leased key while an export reads one revision.
-const ExportingFolder = "exporting/"
+// exportingFolder, under the prefix, has a leased key while an export reads one revision.
+const exportingFolder = "exporting/"
 
 // compactedKey holds the revision, in decimal, to which a daemon last compacted etcd.
 func (r *Registry) compactedKey() string { return r.prefix + "compacted" }
@@ -55,7 +55,7 @@ type Compactions struct {
 
 // Compactions reads it.
 func (r *Registry) Compactions(ctx context.Context) (Compactions, error) {
-	found, err := r.read(ctx, clientv3.OpGet(r.compactedKey()), clientv3.OpGet(r.prefix+ExportingFolder, clientv3.WithPrefix(), clientv3.WithKeysOnly()))
+	found, err := r.read(ctx, clientv3.OpGet(r.compactedKey()), clientv3.OpGet(r.prefix+exportingFolder, clientv3.WithPrefix(), clientv3.WithKeysOnly()))
 	if err != nil {
 		return Compactions{}, err
 	}

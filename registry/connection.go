@@ -30,6 +30,9 @@ type connection struct {
 
 func newConnection(backend Backend, prefix string) *connection {
 	c := &connection{backend: backend, prefix: prefix}
+	if backend.KeepHistoryFor != nil {
+		backend.KeepHistoryFor(prefix + exportingFolder)
+	}
 	if backend.remote != nil {
 		c.members = newMembers(backend.remote, c.probe())
 	}

@@ -22,7 +22,7 @@ const (
 
 // setRoomAside allocates blocks beyond the end of the database, as etcd does for its log.
 func (s *Server) setRoomAside(databaseBytes int64) {
-	file, err := os.OpenFile(datadir.ToBackendFileName(s.config.Dir), os.O_WRONLY, 0)
+	file, err := os.OpenFile(datadir.ToBackendFileName(s.dir), os.O_WRONLY, 0)
 	if err == nil {
 		err = errors.Join(fileutil.Preallocate(file, databaseBytes+setAsideBytes, false), file.Close())
 	}
@@ -33,8 +33,8 @@ func (s *Server) setRoomAside(databaseBytes int64) {
 
 func (s *Server) checkDisk() error {
 	var volume unix.Statfs_t
-	if err := unix.Statfs(s.config.Dir, &volume); err == nil && volume.Blocks > 0 && volume.Bavail*uint64(volume.Bsize) < minFreeBytes {
-		return fmt.Errorf("the disk of %s has under %d MiB free; free some, and counter writes resume", s.config.Dir, minFreeBytes>>20)
+	if err := unix.Statfs(s.dir, &volume); err == nil && volume.Blocks > 0 && volume.Bavail*uint64(volume.Bsize) < minFreeBytes {
+		return fmt.Errorf("the disk of %s has under %d MiB free; free some, and counter writes resume", s.dir, minFreeBytes>>20)
 	}
 	return nil
 }

@@ -72,6 +72,9 @@ type Core struct {
 	stepped   chan struct{}
 	attempted chan struct{}
 	listings  chan struct{}
+	// lifetime ends when Run stops its workers, for the waits that are given no context.
+	lifetime context.Context
+	end      context.CancelFunc
 
 	importFailure atomic.Pointer[error]
 }
@@ -89,6 +92,7 @@ func New(config Config) (*Core, error) {
 		Version: config.Version, config: config, state: state, watch: clockguard.NewWatch(config.Clock), quota: quota.New(config.Registry),
 		stepped: make(chan struct{}, 1), attempted: make(chan struct{}), listings: make(chan struct{}, maxListings),
 	}
+	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.Clock = newFleetClock(config)
 	c.Issuer = issuer.New(issuer.Config{Watch: c.watch, State: state, MaxClockWait: config.MaxClockWait, Rand: newRand(), Stepped: c.noteStep})
 	c.keeper, err = keeper.New(keeper.Config{
@@ -139,6 +143,7 @@ func (c *Core) Run(ctx context.Context) error {
 	}
 	err := c.keepSlots(ctx)
 	stop()
+	c.end()
 	if err == nil {
 		const releasePatience = 2 * registry.CallTimeout
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releasePatience)

@@ -34,7 +34,7 @@ func (c *Core) now() time.Time { return time.Unix(0, c.config.Clock.Read().WallN
 func (c *Core) moment() counter.Moment {
 	earliestMs, latestMs, known := c.Clock.Bounds()
 	if !known {
-		ctx, cancel := context.WithTimeout(context.Background(), registry.CallTimeout)
+		ctx, cancel := context.WithTimeout(c.lifetime, registry.CallTimeout)
 		defer cancel()
 		_ = c.Clock.Await(ctx) // known says how it ended
 		earliestMs, latestMs, known = c.Clock.Bounds()

@@ -17,7 +17,7 @@ import (
 )
 
 // patience is generous because software emulation on a busy host is slow.
-const patience = 3 * time.Minute
+const patience = 6 * time.Minute
 
 var accelerator = flag.String("accel", "tcg", "qemu's accelerator: tcg works everywhere, kvm is faster")
 

@@ -180,5 +180,6 @@ func (p *pod) takenSlots() []api.SlotInfo {
 	p.t.Helper()
 	var slots []api.SlotInfo
 	must(p.t, json.Unmarshal([]byte(p.mustRun(p.container(daemonName), "snowflaked", "slots", "--json")), &slots))
-	return slots
+	// The listing also has the hosts that were waiting for a slot.
+	return slices.DeleteFunc(slots, func(slot api.SlotInfo) bool { return slot.Until == nil })
 }

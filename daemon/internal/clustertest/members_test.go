@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -12,7 +13,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/api"
+	"snowflaked/api/client"
 	"snowflaked/daemon/daemontest"
+	"snowflaked/daemon/doctor"
 	"snowflaked/registry/etcdtest"
 )
 
@@ -124,5 +127,22 @@ func (s *site) reclaimSpace() {
 	s.must("the alarm's end", func(ctx context.Context) error {
 		_, err := s.operator.AlarmDisarm(ctx, &clientv3.AlarmMember{})
 		return err
+	})
+}
+
+func TestDoctorNamesASickMemberAndAnAlarm(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 3)
+	sick := etcd.Follower()
+	etcd.must("the alarm", func(ctx context.Context) error {
+		alarm := &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, MemberID: etcd.Status(sick).Header.MemberId, Alarm: pb.AlarmType_NOSPACE}
+		_, err := pb.NewMaintenanceClient(etcd.operator.ActiveConnection()).Alarm(ctx, alarm)
+		return err
+	})
+	sick.Isolate()
+	host := doctor.Host{Daemon: client.Options{Socket: filepath.Join(t.TempDir(), "none"), Patience: -1}, StateDir: t.TempDir(), Etcd: etcd.registry}
+	daemontest.Eventually(t, "the findings", func() error {
+		return mentions(fmt.Sprint(doctor.Examine(t.Context(), host)), "etcd member warn "+sick.URL()+" failed: etcdserver: no leader",
+			"etcd member ok "+etcd.Leader().URL(), "etcd alarms fail", "NOSPACE", "alarm disarm")
 	})
 }

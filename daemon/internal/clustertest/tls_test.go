@@ -99,3 +99,16 @@ func TestEtcdWithAnUntrustedCertificateIsRefusedWithTheCause(t *testing.T) {
 	host := hostWith(t, registry.External{Endpoints: startTLS(t, authority).URLs(), CAFile: stranger.certFile, CertFile: client.certFile, KeyFile: client.keyFile})
 	awaitRefusal(t, launch(t, host), api.NoSlot, "certificate signed by unknown authority", "TLS settings")
 }
+
+func TestHalfRotatedCertificateDoesNotBreakAReconnection(t *testing.T) {
+	t.Parallel()
+	authority := issue(t, t.TempDir(), nil)
+	etcd, client := startTLS(t, authority), issue(t, t.TempDir(), authority)
+	host := hostWith(t, registry.External{Endpoints: etcd.URLs(), CAFile: authority.certFile, CertFile: client.certFile, KeyFile: client.keyFile})
+	host.Start()
+	check(t, os.Rename(issue(t, t.TempDir(), authority).certFile, client.certFile))
+	etcd.Stop()
+	etcd.Start()
+	awaitExtension(t, host)
+	check(t, mentions(host.Log.String(), "using the pair that was loaded before"))
+}

@@ -8,6 +8,8 @@ type Freeze struct {
 	Cause string    `json:"cause"`
 	// LostHistory tells a freeze on evidence from one made by hand.
 	LostHistory bool `json:"lost_history"`
+	// Moving is set if the hosts are leaving for another cluster, which goes on with these numbers.
+	Moving bool `json:"moving,omitempty"`
 	// Reported names the hosts that have put back what they knew.
 	Reported []string `json:"reported"`
 }

@@ -26,6 +26,7 @@ type frozenRecord struct {
 	Since       time.Time `json:"since"`
 	Cause       string    `json:"cause"`
 	LostHistory bool      `json:"lost_history"`
+	Moving      bool      `json:"moving,omitempty"`
 }
 
 // hostRecord names the host of a key that is named after its process.
@@ -98,15 +99,19 @@ func (r *Registry) waitForSlots(ctx context.Context, stamp logStamp) (clientv3.O
 	return clientv3.OpPut(r.settlingKey(), note, clientv3.WithLease(clientv3.LeaseID(lease))), err
 }
 
-// Freeze stops counters and new blocks by hand. With stopClaims no slot can be acquired either.
+// Freeze stops counters and new blocks by hand. If moving, no slot can be acquired either.
 // A freeze that is already there keeps its cause.
-func (r *Registry) Freeze(ctx context.Context, view ClusterView, since time.Time, cause string, stopClaims bool) error {
+func (r *Registry) Freeze(ctx context.Context, view ClusterView, since time.Time, cause string, moving bool) error {
 	var changes []clientv3.Op
 	if era := view.era; era.Frozen == nil {
-		era.Frozen = &frozenRecord{Since: since.UTC().Truncate(time.Second), Cause: cause}
+		era.Frozen = &frozenRecord{Since: since.UTC().Truncate(time.Second), Cause: cause, Moving: moving}
 		changes = append(changes, clientv3.OpPut(r.eraKey(), encode(era)), r.clearReports())
+	} else if moving && !era.Frozen.Moving {
+		era.Frozen = new(*era.Frozen)
+		era.Frozen.Moving = true
+		changes = append(changes, clientv3.OpPut(r.eraKey(), encode(era)))
 	}
-	if stopClaims {
+	if moving {
 		changes = append(changes, clientv3.OpPut(r.settlingKey(), `{"note":"the hosts are moving to another cluster: no slot can be acquired until snowflaked thaw"}`))
 	}
 	return r.changeEra(ctx, view, changes...)
@@ -145,5 +150,5 @@ func (f *frozenRecord) public() *api.Freeze {
 	if f == nil {
 		return nil
 	}
-	return &api.Freeze{Since: f.Since, Cause: f.Cause, LostHistory: f.LostHistory, Reported: []string{}}
+	return &api.Freeze{Since: f.Since, Cause: f.Cause, LostHistory: f.LostHistory, Moving: f.Moving, Reported: []string{}}
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -62,10 +61,8 @@ func (r *Registry) Unhold(ctx context.Context, cluster ClusterView, views []Slot
 		if !view.Held() || view.Unreadable {
 			continue
 		}
-		holder, mark := r.slotKeys(cluster.Layout, view.Slot)
-		until := time.UnixMilli(max(view.UntilMs(), now.Add(handoverMargin).UnixMilli(), usedUntil.Add(handoverMargin).UnixMilli())).UTC()
-		raised := Mark{Until: until, Host: cmp.Or(view.Holder.Host, view.Mark.Host), Clock: now.UTC().Truncate(time.Millisecond)}
-		if err := r.operate(ctx, cluster, view, clientv3.OpPut(mark, encode(raised)), clientv3.OpDelete(holder)); err != nil {
+		until := slices.MaxFunc([]time.Time{view.Hold().Until, now.Add(handoverMargin), usedUntil.Add(handoverMargin)}, time.Time.Compare)
+		if until, err = r.EndHold(ctx, cluster, view, now, until); err != nil {
 			return count, freeAt, err
 		}
 		if count++; until.After(freeAt) {
@@ -78,37 +75,65 @@ func (r *Registry) Unhold(ctx context.Context, cluster ClusterView, views []Slot
 	return count, freeAt, nil
 }
 
+// EndHold removes a slot's hold, given the time up to which its other user may have made IDs. It returns when the slot is free.
+func (r *Registry) EndHold(ctx context.Context, cluster ClusterView, view SlotView, now, usedUntil time.Time) (freeAt time.Time, err error) {
+	holder, mark := r.slotKeys(cluster.Layout, view.Slot)
+	freeAt = time.UnixMilli(max(view.UntilMs(), usedUntil.UnixMilli())).UTC()
+	raised := Mark{Until: freeAt, Host: cmp.Or(view.Holder.Host, view.Mark.Host), Clock: now.UTC().Truncate(time.Millisecond)}
+	return freeAt, r.operate(ctx, cluster, view, clientv3.OpPut(mark, encode(raised)), clientv3.OpDelete(holder))
+}
+
 // InUse reports whether a daemon is alive in the slot, or may be issuing in it while cut off.
 func (s SlotView) InUse(nowMs int64) bool {
 	return s.Live() || s.Mark.Token != "" && s.UntilMs() > nowMs
 }
 
-// importedNote begins the note of a hold that an import has made.
-const importedNote = "in use in cluster "
+// Hold is the record of a held slot.
+type Hold struct {
+	Holder
+	// Cluster is set by an import, for a slot that a host of that other cluster was using.
+	Cluster string `json:"cluster,omitempty"`
+	// Until is how far that host had reserved. The slot's mark could not come down again when the host stops sooner.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Hold returns the slot's hold, or the zero one.
+func (s SlotView) Hold() (hold Hold) {
+	if s.Held() {
+		hold, _ = decode[Hold]("", s.HolderVersion) // a key put by hand still fences the slot
+	}
+	return hold
+}
 
 // ImportedHold returns the hold for a slot that a host of another cluster may still be using.
-func ImportedHold(host, clusterID string, since time.Time) Holder {
-	return Holder{Host: host, Since: since, Note: importedNote + clusterID}
+func ImportedHold(host, clusterID string, since, until time.Time) Hold {
+	return Hold{Holder{Host: host, Since: since, Note: "in use in cluster " + clusterID}, clusterID, until.UTC()}
 }
 
 // SelectImported returns the slots in the ranges that have an ImportedHold.
 func (s Snapshot) SelectImported(datacenters, workers Ranges) ([]SlotView, error) {
 	pool, err := NewPool(s.Cluster.Layout, datacenters, workers)
 	return slices.DeleteFunc(slices.Clone(s.Slots), func(view SlotView) bool {
-		return !pool.Has(view.Slot) || !view.Held() || !strings.HasPrefix(view.Holder.Note, importedNote)
+		return !pool.Has(view.Slot) || view.Hold().Cluster == ""
 	}), err
 }
 
-// RaiseSlot makes the mark of a slot that is not in use at least mark, and adds hold unless it is nil
+// RaiseSlot makes a slot that is not in use taken until mark's time at least, and adds hold unless it is nil
 // or the slot has one. It reports which of them it changed.
-func (r *Registry) RaiseSlot(ctx context.Context, cluster ClusterView, view SlotView, mark Mark, hold *Holder) (raised, held bool, err error) {
+func (r *Registry) RaiseSlot(ctx context.Context, cluster ClusterView, view SlotView, mark Mark, hold *Hold) (raised, held bool, err error) {
 	holderKey, markKey := r.slotKeys(cluster.Layout, view.Slot)
-	var changes []clientv3.Op
-	if raised = mark.Until.UnixMilli() > view.UntilMs() && !view.Unreadable; raised {
-		changes = append(changes, clientv3.OpPut(markKey, encode(mark)))
+	held = hold != nil && !view.Held()
+	raised = mark.Until.UnixMilli() > view.UntilMs() && !view.Unreadable
+	inHold := hold != nil && hold.Cluster != "" && (held || hold.Cluster == view.Hold().Cluster)
+	if inHold {
+		raised = raised && hold.Until.After(view.Hold().Until)
 	}
-	if held = hold != nil && !view.Held(); held {
+	var changes []clientv3.Op
+	if held || raised && inHold {
 		changes = append(changes, clientv3.OpPut(holderKey, encode(*hold)))
+	}
+	if raised && !inHold {
+		changes = append(changes, clientv3.OpPut(markKey, encode(mark)))
 	}
 	if len(changes) == 0 {
 		return false, false, nil

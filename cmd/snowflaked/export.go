@@ -46,18 +46,23 @@ func defineExport(flags *pflag.FlagSet) action {
 	}
 }
 
+// readExport returns the header of the file on standard input, if it has one, and the whole file.
+func readExport(command string) (header exportfile.Record, file io.Reader, err error) {
+	if isatty.IsTerminal(os.Stdin.Fd()) {
+		return header, nil, usagef("%s reads an export from standard input; give it < FILE, or a pipe from snowflaked export", command)
+	}
+	header, file = exportfile.PeekHeader(os.Stdin)
+	return header, file, nil
+}
+
 func defineImport(flags *pflag.FlagSet) action {
 	asJSON, where := jsonFlag(flags), defineOperator(flags)
 	return func(ctx context.Context, _ []string) error {
-		if isatty.IsTerminal(os.Stdin.Fd()) {
-			return usagef("import reads standard input: snowflaked import < FILE")
+		source, file, err := readExport("import")
+		if err != nil {
+			return err
 		}
-		var file io.Reader = os.Stdin
-		// A new cluster must have the old one's marks before its first daemon takes a slot.
-		where.newLayout = func() (layout api.Layout) {
-			layout, file = exportfile.PeekLayout(file)
-			return layout
-		}
+		where.source = source
 		return where.use(ctx, func(cluster operator) error {
 			count, done := showProgress("imported")
 			imported, err := exportfile.Import(ctx, cluster, file, count)
@@ -71,19 +76,26 @@ func defineImport(flags *pflag.FlagSet) action {
 			if *asJSON {
 				return errors.Join(err, json.NewEncoder(os.Stdout).Encode(imported))
 			}
-			return errors.Join(err, printImported(imported))
+			return errors.Join(err, printImported(imported, source))
 		})
 	}
 }
 
-func printImported(imported api.Imported) error {
+func printImported(imported api.Imported, source exportfile.Record) error {
 	text := fmt.Sprintf("raised %d counter(s), %d sequence(s) and %d mark(s), and added %d hold(s); %d line(s) changed nothing\n",
 		imported.Counters, imported.Sequences, imported.Marks, imported.Holds, imported.Unchanged)
 	if imported.OtherLayout > 0 {
 		text += fmt.Sprintf("left out %d mark(s) and hold(s), since the file does not have this cluster's layout\n", imported.OtherLayout)
 	}
 	if imported.StillInUse > 0 {
-		text += fmt.Sprintf("%d of the holds are for slots in use in the other cluster; once all its hosts have stopped or moved, run: snowflaked unhold --imported --etcd URL\n", imported.StillInUse)
+		remedy := "once all its hosts have stopped or moved, run: snowflaked unhold --imported --etcd URL"
+		if source.Moving {
+			remedy = "as its hosts move, run: snowflaked export --etcd OLD | snowflaked unhold --moved --etcd NEW"
+		}
+		text += fmt.Sprintf("%d of the holds are for slots in use in the other cluster; %s\n", imported.StillInUse, remedy)
+	}
+	if source.Type != "" && !source.Final && imported.Counters+imported.Sequences > 0 {
+		text += "the export was taken without a freeze, so it lacks the numbers that were handed out after it\n"
 	}
 	_, err := fmt.Print(text)
 	return err

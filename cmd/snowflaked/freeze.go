@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -25,10 +26,11 @@ func defineFreeze(flags *pflag.FlagSet) action {
 				return err
 			}
 			fmt.Printf("counters and new blocks of sequences are frozen since %s (%s)\n", api.FormatTime(freeze.Since), api.Printable(freeze.Cause))
-			if *moving {
-				fmt.Println("no daemon can take a slot in this cluster, not even after a restart")
+			next := "IDs go on; to end the freeze run: snowflaked thaw --skip N"
+			if freeze.Moving {
+				next = "IDs go on, but no daemon can take a slot in this cluster, not even after a restart; next run: snowflaked export --etcd OLD | snowflaked import --etcd NEW"
 			}
-			_, err = fmt.Println("IDs go on; to end the freeze run: snowflaked thaw --skip N")
+			_, err = fmt.Println(next)
 			return err
 		})
 	}
@@ -37,7 +39,15 @@ func defineFreeze(flags *pflag.FlagSet) action {
 func defineThaw(flags *pflag.FlagSet) action {
 	skipText := flags.String("skip", "", "`number` to add to every counter and sequence: more than any one can have gained in the lost time; required, and may be 0")
 	pattern := flags.String("match", "*", "add the skip only to the names that match this Redis `pattern`")
+	cancelMove := flags.Bool("cancel-move", false, "thaw after freeze --moving, which is safe only while no host uses the new cluster")
 	asJSON, where := jsonFlag(flags), defineOperator(flags)
+	where.admit = func(freeze *api.Freeze) error {
+		if freeze != nil && freeze.Moving && !*cancelMove {
+			return errors.New("this cluster is frozen for a move, and after a thaw it would hand out the same numbers as the new one; " +
+				"move the remaining hosts, or if none has moved, add --cancel-move")
+		}
+		return nil
+	}
 	return func(ctx context.Context, _ []string) error {
 		// Millions of counters take minutes.
 		const limit = time.Hour

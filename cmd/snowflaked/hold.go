@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"time"
@@ -11,6 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"snowflaked/api"
+	"snowflaked/daemon"
+	"snowflaked/daemon/exportfile"
 	"snowflaked/registry"
 )
 
@@ -86,7 +90,7 @@ func defineHold(flags *pflag.FlagSet) action {
 			if _, err := registry.NewPool(layout, datacenters, workers); err != nil {
 				return asUsage(err)
 			}
-			return createCluster(ctx, cluster, layout)
+			return createCluster(ctx, cluster, layout, daemon.DefaultLeaseTTL)
 		}
 		return h.withSlots(ctx, create, func(cluster *registry.Registry, record registry.ClusterView, views []registry.SlotView) error {
 			if !layout.IsZero() && layout != record.Layout {
@@ -105,8 +109,14 @@ func defineHold(flags *pflag.FlagSet) action {
 func defineUnhold(flags *pflag.FlagSet) action {
 	above := flags.String("above", "", "keep the slots taken until after the time of this `ID`, the highest that their generator made")
 	h := defineHoldFlags(flags)
-	flags.BoolVar(&h.imported, "imported", false, "give back only the slots that import held for another cluster's hosts")
+	moved := flags.Bool("moved", false, "give back the slots that hosts have left, going by an export of their old cluster on standard input")
+	flags.BoolVar(&h.imported, "imported", false, "give back every slot that import held, once the other cluster's hosts have all stopped")
 	return func(ctx context.Context, _ []string) (err error) {
+		if *moved && (*above != "" || h.imported) {
+			return usagef("--moved takes its slots and times from the export; drop --above and --imported")
+		} else if *moved {
+			return h.unholdMoved(ctx)
+		}
 		var highest api.ID
 		if *above != "" {
 			if highest, err = api.ParseID(strings.TrimSpace(*above)); err != nil {
@@ -125,4 +135,38 @@ func defineUnhold(flags *pflag.FlagSet) action {
 			return err
 		})
 	}
+}
+
+func (h *holdFlags) unholdMoved(ctx context.Context) error {
+	source, file, err := readExport("unhold --moved")
+	if err != nil {
+		return err
+	}
+	if !source.Moving {
+		return errors.New("standard input is not an export of a cluster under freeze --moving, the only kind whose free slots stay free")
+	}
+	marks, err := exportfile.ReadMarks(file)
+	if err != nil {
+		return err
+	}
+	h.imported = true
+	err = h.withSlots(ctx, noCluster, func(store *registry.Registry, cluster registry.ClusterView, views []registry.SlotView) error {
+		if source.ClusterID == cluster.ID {
+			return errors.New("the export is of this same cluster; give export the old --etcd, and unhold the new one")
+		}
+		count, staying, err := daemon.UnholdMoved(ctx, store, cluster, views, source.ClusterID, marks)
+		if err != nil {
+			return err
+		}
+		text := fmt.Sprintf("gave back %d slot(s); %d still held for the old cluster\n", count, len(staying))
+		for _, view := range staying {
+			text += fmt.Sprintf("  %s\t%s\n", view.Slot, api.Printable(view.Holder.Host))
+		}
+		_, err = fmt.Print(text)
+		return err
+	})
+	if err == nil {
+		_, err = io.Copy(io.Discard, file) // or the export would die of a broken pipe
+	}
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -26,8 +27,10 @@ type operatorFlags struct {
 	socket    *socketFlag
 	etcd      *etcdFlags
 	clusterID string
-	// newLayout, if set, gives the layout with which a missing cluster is created.
-	newLayout func() api.Layout
+	// source is the header of the file to import, if any. A missing cluster is created for it.
+	source exportfile.Record
+	// admit, if set, may refuse the command on seeing the freeze in force, which may be nil.
+	admit func(*api.Freeze) error
 }
 
 func defineOperator(flags *pflag.FlagSet) *operatorFlags {
@@ -46,20 +49,46 @@ func (o *operatorFlags) use(ctx context.Context, act func(operator) error) error
 		return o.useDaemon(ctx, act)
 	}
 	defer store.Close()
-	cluster, err := o.findCluster(ctx, store)
+	cluster, created, err := o.findCluster(ctx, store)
+	if err == nil && o.admit != nil {
+		err = o.admit(cluster.Freeze)
+	}
 	if err != nil {
 		return err
 	}
-	return daemon.Operate(ctx, store, cluster.ID, func(direct *daemon.Operator) error { return act(direct) })
+	return daemon.Operate(ctx, store, cluster.ID, func(direct *daemon.Operator) error {
+		if o.source.Type == "" {
+			return act(direct)
+		}
+		frozen, err := daemon.FillCluster(ctx, store, o.source, created, func() error { return act(direct) })
+		if frozen {
+			fmt.Fprintln(os.Stderr, stillFrozen(o.source))
+		}
+		return err
+	})
+}
+
+func stillFrozen(source exportfile.Record) string {
+	const closed = "the new cluster is frozen and admits no daemon"
+	if source.Final {
+		return closed + " until an import of this file has run without a problem; to go on without that, run: snowflaked thaw --skip N --etcd URL"
+	}
+	return closed + ", as the old one may have handed out more numbers since the export; choose N above what any one counter or sequence " +
+		"can have gained since then, and run: snowflaked thaw --skip N --etcd URL"
 }
 
 func (o *operatorFlags) useDaemon(ctx context.Context, act func(operator) error) error {
-	if o.clusterID != "" {
+	if o.clusterID != "" || o.admit != nil {
 		status, err := o.socket.status(ctx)
+		switch {
+		case err != nil:
+		case o.clusterID != "" && !strings.EqualFold(status.ClusterID, o.clusterID):
+			err = fmt.Errorf("the daemon's cluster has id %q, but --cluster-id is %q", status.ClusterID, o.clusterID)
+		case o.admit != nil:
+			err = o.admit(status.Frozen)
+		}
 		if err != nil {
 			return err
-		} else if !strings.EqualFold(status.ClusterID, o.clusterID) {
-			return fmt.Errorf("the daemon's cluster has id %q, but --cluster-id is %q", status.ClusterID, o.clusterID)
 		}
 	}
 	local := o.socket.client(briefly)
@@ -67,33 +96,30 @@ func (o *operatorFlags) useDaemon(ctx context.Context, act func(operator) error)
 	return act(local)
 }
 
-func (o *operatorFlags) findCluster(ctx context.Context, store *registry.Registry) (registry.ClusterView, error) {
-	cluster, err := store.ReadCluster(ctx)
-	if err == nil {
+func (o *operatorFlags) findCluster(ctx context.Context, store *registry.Registry) (cluster registry.ClusterView, created bool, err error) {
+	// No daemon may take a slot before the marks are in. The thaw after the import ends the wait.
+	const settling = 7 * 24 * time.Hour
+	if cluster, err = store.ReadCluster(ctx); err == nil {
 		err = cluster.CheckID(o.clusterID, store.Name())
 	}
 	if err != nil || cluster.Version.Exists() {
-		return cluster, err
+		return cluster, false, err
 	}
-	var layout api.Layout
-	if o.newLayout != nil {
-		layout = o.newLayout()
+	if o.source.Layout.IsZero() {
+		return cluster, false, noCluster(store)
 	}
-	if layout.IsZero() {
-		return cluster, noCluster(store)
+	if err = createCluster(ctx, store, o.source.Layout, settling); err == nil {
+		cluster, err = store.ReadCluster(ctx)
 	}
-	if err := createCluster(ctx, store, layout); err != nil {
-		return cluster, err
-	}
-	return store.ReadCluster(ctx)
+	return cluster, true, err
 }
 
 func noCluster(store *registry.Registry) error {
 	return fmt.Errorf("there is no cluster in %s; check --etcd and --etcd-prefix", store.Name())
 }
 
-func createCluster(ctx context.Context, store *registry.Registry, layout api.Layout) error {
+func createCluster(ctx context.Context, store *registry.Registry, layout api.Layout, settling time.Duration) error {
 	id := strings.ToLower(rand.Text())
 	fmt.Fprintf(os.Stderr, "there is no cluster in %s yet; creating one with layout %s and id %s\n", store.Name(), layout, id)
-	return store.CreateCluster(ctx, id, layout, daemon.DefaultLeaseTTL)
+	return store.CreateCluster(ctx, id, layout, settling)
 }

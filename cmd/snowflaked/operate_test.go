@@ -40,6 +40,7 @@ func TestExportIsImportedIntoANewClusterWithItsSlotsFencedOff(t *testing.T) {
 	old.serve("--standalone --layout js53 --worker 7")
 	old.run("counter set orders 41").prints(0)
 	old.run("sequence next tickets").prints(0)
+	old.run("freeze").prints(0)
 	file := old.run("export").prints(0, `"type":"end"`).stdout
 
 	direct := newUser(t).with("SNOWFLAKED_ETCD=" + etcdtest.Start(t, 1).URLs()[0])

@@ -39,6 +39,10 @@ type Record struct {
 	Format    int        `json:"format,omitempty"`
 	ClusterID string     `json:"cluster_id,omitempty"`
 	Layout    api.Layout `json:"layout,omitzero"`
+	// Final means that the cluster was frozen by hand, so the file has every number that it handed out.
+	Final bool `json:"final,omitempty"`
+	// Moving means that a slot which is not in use will not be again.
+	Moving bool `json:"moving,omitempty"`
 
 	// Of a Counter or Sequence.
 	Name    string    `json:"-"`
@@ -52,6 +56,15 @@ type Record struct {
 	// InUse marks a slot whose holder may go on to extend its mark.
 	InUse bool   `json:"in_use,omitempty"`
 	Note  string `json:"note,omitempty"`
+}
+
+// HeaderOf returns the first line of a cluster's file. freeze may be nil.
+func HeaderOf(clusterID string, layout api.Layout, freeze *api.Freeze) Record {
+	header := Record{Type: Header, Format: Format, ClusterID: clusterID, Layout: layout}
+	if freeze != nil && !freeze.LostHistory {
+		header.Final, header.Moving = true, freeze.Moving
+	}
+	return header
 }
 
 // written is a Record as it is on its line. JSON cannot hold every name as text, nor JavaScript every value as a number.

@@ -3,6 +3,7 @@ package exportfile
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,13 +55,35 @@ func asUTF8(in io.Reader) io.Reader {
 	return transform.NewReader(in, unicode.BOMOverride(transform.Nop))
 }
 
-// PeekLayout returns the layout in a file's header, or the zero one, and a reader of the whole file.
-func PeekLayout(in io.Reader) (api.Layout, io.Reader) {
+// PeekHeader returns a file's header, or the zero Record, and a reader of the whole file.
+func PeekHeader(in io.Reader) (Record, io.Reader) {
 	whole := bufio.NewReaderSize(asUTF8(in), maxLineBytes)
 	start, _ := whole.Peek(maxLineBytes) // a shorter file is no error, and Import meets any other
 	first, _, _ := bytes.Cut(bytes.TrimSpace(start), []byte{'\n'})
-	header, _ := Parse(first)
-	return header.Layout, whole
+	if header, err := Parse(first); err == nil && header.Type == Header {
+		return header, whole
+	}
+	return Record{}, whole
+}
+
+// ReadMarks returns a file's marks. It stops at the first counter or sequence, as those come after them.
+func ReadMarks(in io.Reader) (marks []Record, err error) {
+	lines := bufio.NewScanner(asUTF8(in))
+	for number := 1; lines.Scan(); number++ {
+		line := bytes.TrimSpace(lines.Bytes())
+		if len(line) == 0 {
+			continue
+		}
+		switch record, err := Parse(line); {
+		case err != nil:
+			return nil, fmt.Errorf("line %d: %w", number, err)
+		case record.Type == Mark:
+			marks = append(marks, record)
+		case record.Type != Header && record.Type != Hold:
+			return marks, nil
+		}
+	}
+	return nil, cmp.Or(lines.Err(), errors.New("the export is cut short"))
 }
 
 // importer is one run of Import.

@@ -30,6 +30,8 @@ func Review(c Claim, cluster registry.ClusterView, view registry.SlotView, nowMs
 	case outlivedHistory(c, cluster, nowMs):
 		c.Standing = Retired
 		return c, Outlived
+	case cluster.Freeze != nil && cluster.Freeze.Moving && c.CeilingMs < nowMs:
+		return c, Held // an export has shown the slot as unused, so the new cluster may have given it away
 	case view.Mark.Token == c.Token:
 		return confirm(c, cluster, view), Stands
 	case c.Standing == Bid && view.Free(nowMs) && floorAbove(cluster, view) == c.FloorMs:

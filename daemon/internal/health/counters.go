@@ -17,12 +17,17 @@ func CountersClosed(freeze *api.Freeze, settling bool) Refusal {
 	return nil
 }
 
+// moveRemedy does not offer a thaw, after which both clusters would hand out the same numbers.
+const moveRemedy = "the fleet is moving to another cluster, so restart this daemon with that one's --etcd and --cluster-id"
+
 // Frozen is a cluster whose counters wait for an operator.
 type Frozen struct{ *api.Freeze }
 
 func (c Frozen) String() string {
 	remedy := "to end the freeze run: snowflaked thaw --skip N, with N = 0 if no numbers were lost"
-	if c.LostHistory {
+	if c.Moving {
+		remedy = moveRemedy
+	} else if c.LostHistory {
 		remedy = "choose N above what any one counter can have gained in the lost time, then run: snowflaked thaw --skip N"
 	}
 	return fmt.Sprintf("counters and sequences are frozen since %s (%s); %s", api.FormatTime(c.Since), api.Printable(c.Cause), remedy)

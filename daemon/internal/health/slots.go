@@ -128,6 +128,8 @@ func (c Settling) String() string {
 	switch {
 	case c.Freeze == nil:
 		return "the cluster record is new, so for one lease period only returning daemons are admitted; wait a few seconds"
+	case c.Freeze.Moving:
+		return fmt.Sprintf("the cluster is frozen (%s), and admits no daemon; %s", c.Freeze.Cause, moveRemedy)
 	case c.Freeze.LostHistory:
 		return fmt.Sprintf("etcd has lost history (%s), so only returning daemons are admitted until the longest --reserve has passed; "+
 			"wait, or once every host is back or stopped, run: snowflaked thaw --skip N", c.Freeze.Cause)

@@ -72,7 +72,7 @@ func (o *Operator) exportSlots(ctx context.Context) ([]exportfile.Record, export
 	if err != nil {
 		return nil, exportCursor{}, err
 	}
-	records := []exportfile.Record{{Type: exportfile.Header, Format: exportfile.Format, ClusterID: fleet.Cluster.ID, Layout: fleet.Cluster.Layout}}
+	records := []exportfile.Record{exportfile.HeaderOf(fleet.Cluster.ID, fleet.Cluster.Layout, fleet.Cluster.Freeze)}
 	for _, view := range fleet.Slots {
 		if view.MarkVersion.Exists() && !view.Unreadable {
 			inUse := view.InUse(o.Now().UnixMilli())

@@ -121,11 +121,11 @@ func (o *Operator) importSlot(ctx context.Context, source, record exportfile.Rec
 	view, now := found.Slots[0], o.Now().UTC().Truncate(time.Millisecond)
 	// A mark covers only what its holder had reserved so far, and a holder in another cluster goes on.
 	stillInUse := record.InUse && source.ClusterID != found.Cluster.ID
-	var hold *registry.Holder
+	var hold *registry.Hold
 	if stillInUse {
-		hold = new(registry.ImportedHold(record.Host, source.ClusterID, now))
+		hold = new(registry.ImportedHold(record.Host, source.ClusterID, now, record.Until))
 	} else if record.Type == exportfile.Hold {
-		hold = &registry.Holder{Host: record.Host, Since: now, Note: record.Note}
+		hold = &registry.Hold{Holder: registry.Holder{Host: record.Host, Since: now, Note: record.Note}}
 	}
 	if view.InUse(now.UnixMilli()) {
 		if hold == nil && record.Until.UnixMilli() <= view.UntilMs() {

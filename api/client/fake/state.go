@@ -55,10 +55,10 @@ func (s *state) run(command string, args []string) ([]byte, error) {
 	case "SLOTS":
 		return asJSON(api.Fleet{Layout: s.layout, Slots: []api.SlotInfo{{Slot: s.slot, Host: "fake", Live: true}}})
 	}
-	switch s.refusing {
-	case "":
+	if s.refusing == "" {
 		return s.apply(command, args)
-	case api.Uncertain:
+	}
+	if s.refusing == api.Uncertain {
 		_, _ = s.apply(command, args) // the caller does not learn the outcome
 	}
 	return nil, s.refusal()

@@ -4,9 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strconv"
-	"strings"
-	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -21,8 +18,6 @@ const packAt = 16
 func (r *Registry) historyFolder(slot api.Slot) string {
 	return fmt.Sprintf("%shistory/%d/%d/", r.prefix, slot.Datacenter, slot.Worker)
 }
-
-func (r *Registry) restoresFolder() string { return r.prefix + "history/restores/" }
 
 // putMark stores a write's mark, and with it the tenure that it ends. History thus costs no call of its own.
 func (r *Registry) putMark(key string, write SlotWrite) []clientv3.Op {
@@ -49,24 +44,17 @@ func tenuresIn(found []*mvccpb.KeyValue) (tenures []tenure) {
 // SlotHistory reads who has held a slot, the present holder included.
 func (r *Registry) SlotHistory(ctx context.Context, layout api.Layout, slot api.Slot) (api.SlotHistory, error) {
 	holder, mark := r.slotKeys(layout, slot)
-	found, err := r.read(ctx, clientv3.OpGet(holder), clientv3.OpGet(mark),
-		clientv3.OpGet(r.historyFolder(slot), clientv3.WithPrefix()), clientv3.OpGet(r.restoresFolder(), clientv3.WithPrefix()))
+	cluster, found, err := r.readWithCluster(ctx, clientv3.OpGet(holder), clientv3.OpGet(mark), clientv3.OpGet(r.historyFolder(slot), clientv3.WithPrefix()))
 	if err != nil {
 		return api.SlotHistory{}, err
 	}
 	tenures := tenuresIn(found[2])
-	if present, known := viewOf(slot, found[0], found[1]).presentTenure(); known {
+	if present, known := viewOf(slot, found[0], found[1]).presentTenure(cluster); known {
 		tenures = append(tenures, present)
-	}
-	var restoresMs []int64
-	for _, kv := range found[3] {
-		if unixMs, err := strconv.ParseInt(strings.TrimPrefix(string(kv.Key), r.restoresFolder()), 10, 64); err == nil {
-			restoresMs = append(restoresMs, unixMs)
-		}
 	}
 	history := api.SlotHistory{Tenures: make([]api.Tenure, len(tenures))}
 	for n, t := range tenures {
-		history.Tenures[n] = t.certain(restoresMs)
+		history.Tenures[n] = api.Tenure{Host: t.Host, FromMs: t.From, UntilMs: t.Until}
 	}
 	return history, nil
 }
@@ -88,12 +76,5 @@ func (r *Registry) PackHistory(ctx context.Context, slot api.Slot) error {
 	// If the guard fails, another host has just done the same.
 	_, err = r.txn(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(packedKey), "=", versionOf(found[0]).Revision)},
 		[]clientv3.Op{clientv3.OpPut(packedKey, encodeTenures(tenures...)), clientv3.OpDelete(folder, clientv3.WithRange(afterLast))}, nil)
-	return err
-}
-
-// NoteRestore records when etcd was found to have lost data, so that the history claims nothing about what was lost.
-func (r *Registry) NoteRestore(ctx context.Context, noticed time.Time) error {
-	key := r.restoresFolder() + strconv.FormatInt(noticed.UnixMilli(), 10)
-	_, err := r.txn(ctx, unchanged(key, Version{}), []clientv3.Op{clientv3.OpPut(key, "{}")}, nil)
 	return err
 }

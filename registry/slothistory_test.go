@@ -81,20 +81,6 @@ func TestHistoryIsSilentOnOlderDaemonsAndHolds(t *testing.T) {
 	h.expect(map[float64]string{5: "new", 15: "", 22: "new", 30: ""})
 }
 
-func TestHistoryDoubtsAReservationThatWasOpenAtARestore(t *testing.T) {
-	t.Parallel()
-	_, store := start(t)
-	h := handovers{t, store}
-	h.write("long-dead", "d", 0, 10)
-	h.write("restored", "r", 20, 30)
-	h.write("restored", "r", 23, 33)
-	check(t, store.NoteRestore(t.Context(), minute(40)))
-	want := map[float64]string{9: "long-dead", 22: "restored", 24: ""}
-	h.expect(want)
-	h.serve("next", 50, 55)
-	h.expect(want)
-}
-
 func TestClaimPutBackInsideAForgottenReservationEndsIt(t *testing.T) {
 	t.Parallel()
 	_, store := start(t)

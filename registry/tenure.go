@@ -5,33 +5,26 @@ import (
 	"encoding/json"
 	"slices"
 	"time"
-
-	"snowflaked/api"
 )
 
 const (
 	historyLasts = 366 * 24 * time.Hour
 	// maxHistoryBytes bounds the packed history of one slot.
 	maxHistoryBytes = 64 << 10
-	// restoreSlack covers a slot that is taken over between a restore and the moment at which a host notices it.
-	restoreSlack = time.Minute
 )
 
-// tenure is a period in which one host held a slot. Its times are Unix milliseconds.
+// tenure is a period in which one host held a slot, as it is stored. Its times are Unix milliseconds.
 type tenure struct {
 	Host  string `json:"host"`
 	From  int64  `json:"from"`
 	Until int64  `json:"until"`
-	// Renewed is the holder's last write, if it never released the slot. From then on the slot was only reserved.
-	Renewed int64 `json:"renewed,omitempty"`
-	// Replaced is when the next holder found it so.
-	Replaced int64 `json:"replaced,omitempty"`
 }
 
-// datedMark is a mark as it is stored: with the start of its holder's tenure, which only the history needs.
+// datedMark is a mark as it is stored, with the fields that only the history needs.
 type datedMark struct {
 	Mark
-	From time.Time `json:"from,omitzero"`
+	From time.Time `json:"from,omitzero"` // the start of its holder's tenure
+	Era  string    `json:"era,omitempty"` // the cluster's, at the write
 }
 
 func (s SlotView) datedMark() (mark datedMark) {
@@ -45,27 +38,34 @@ func (m datedMark) encode() string {
 	return string(text)
 }
 
-// tenureOf returns the tenure that a mark describes. Older daemons and unhold write marks that describe none.
-func tenureOf(mark datedMark) (t tenure, known bool) {
-	t = tenure{Host: mark.Host, From: mark.From.UnixMilli(), Until: mark.Until.UnixMilli()}
-	if mark.Token != "" {
-		t.Renewed = mark.Clock.UnixMilli()
-	}
-	return t, !mark.From.IsZero() && t.From <= t.Until
+// tenure returns the tenure that a mark describes. Older daemons and unhold write marks that describe none.
+func (m datedMark) tenure() (t tenure, known bool) {
+	t = tenure{Host: m.Host, From: m.From.UnixMilli(), Until: m.Until.UnixMilli()}
+	return t, !m.From.IsZero() && t.From <= t.Until
 }
 
+// endedAt returns the tenure that a mark describes, cut short at a time.
+func (m datedMark) endedAt(end time.Time) (t tenure, known bool) {
+	if end.Before(m.Until) {
+		m.Until = end
+	}
+	return m.tenure()
+}
+
+// outlivedLoss reports whether etcd has lost history since the mark was written. Its holder may then
+// have released the slot to another host at any time after the write, and etcd have forgotten both.
+func (m datedMark) outlivedLoss(cluster ClusterView) bool { return m.Era != "" && m.Era != cluster.Era }
+
 // presentTenure is that of the slot's last holder. A live holder's key gives it even for an older daemon.
-func (s SlotView) presentTenure() (t tenure, known bool) {
+func (s SlotView) presentTenure(cluster ClusterView) (t tenure, known bool) {
 	mark := s.datedMark()
-	holds := s.Live() && mark.Token != "" && mark.Host == s.Holder.Host
-	if holds && mark.From.IsZero() {
+	if mark.From.IsZero() && s.Live() && mark.Token != "" && mark.Host == s.Holder.Host {
 		mark.From = s.Holder.Since
 	}
-	t, known = tenureOf(mark)
-	if holds {
-		t.Renewed = 0
+	if mark.outlivedLoss(cluster) {
+		return mark.endedAt(mark.Clock)
 	}
-	return t, known
+	return mark.tenure()
 }
 
 // tenures returns the mark to store, which says when its tenure began, and the tenure that the write ends, if any.
@@ -75,12 +75,13 @@ func (w SlotWrite) tenures() (mark datedMark, ended tenure, ends bool) {
 	if w.Holder != nil && !w.Holder.Since.IsZero() {
 		since = w.Holder.Since
 	}
-	switch {
-	case mark.Token == "": // a release
-		seen.Token, seen.Until = "", mark.Until
-		ended, ends = tenureOf(seen)
+	if mark.Token == "" { // a release
+		seen.Until = mark.Until
+		ended, ends = seen.tenure()
 		return mark, ended, ends
-
+	}
+	mark.Era = w.Cluster.Era
+	switch {
 	case mark.Token == seen.Token && mark.Host == seen.Host: // an extension, or a resumed claim
 		mark.From = seen.From
 		if seen.From.IsZero() {
@@ -90,36 +91,21 @@ func (w SlotWrite) tenures() (mark datedMark, ended tenure, ends bool) {
 
 	case mark.Token == seen.Token: // a claim resumed under another name
 		mark.From = mark.Clock
-		seen.Token, seen.Until = "", mark.Clock.Add(-time.Millisecond)
-		ended, ends = tenureOf(seen)
+		ended, ends = seen.endedAt(mark.Clock.Add(-time.Millisecond))
 		return mark, ended, ends
 	}
 
-	if since.Before(seen.Until) {
-		// This claim began inside the last one's reservation, so etcd has forgotten a release.
-		seen.Token, seen.Until = "", seen.Clock
+	// A claim that began inside the last one's reservation also shows that etcd has forgotten a release.
+	lastUntil := seen.Until
+	if seen.Token != "" && (seen.outlivedLoss(w.Cluster) || since.Before(seen.Until)) {
+		lastUntil = seen.Clock
 	}
 	// An ID carries the start of its tick, and a new holder never uses the last one's tick.
 	layout := w.Cluster.Layout
-	firstTick := max(layout.TickAt(since.UnixMilli()), layout.TickAt(max(seen.Until.UnixMilli(), 0))+1)
+	firstTick := max(layout.TickAt(since.UnixMilli()), layout.TickAt(max(lastUntil.UnixMilli(), 0))+1)
 	mark.From = time.UnixMilli(layout.StartOf(firstTick)).UTC()
-	ended, ends = tenureOf(seen)
-	if ended.Renewed != 0 {
-		ended.Replaced = mark.Clock.UnixMilli()
-	}
+	ended, ends = seen.endedAt(lastUntil)
 	return mark, ended, ends
-}
-
-// certain leaves out the end of a reservation that was open when etcd was restored.
-// Its holder may have released the slot to another host, and etcd forgotten both.
-func (t tenure) certain(restoresMs []int64) api.Tenure {
-	wasOpen := func(restoreMs int64) bool {
-		return t.Renewed != 0 && t.Renewed < restoreMs && (t.Replaced == 0 || t.Replaced > restoreMs-restoreSlack.Milliseconds())
-	}
-	if slices.ContainsFunc(restoresMs, wasOpen) {
-		t.Until = min(t.Until, t.Renewed)
-	}
-	return api.Tenure{Host: t.Host, FromMs: t.From, UntilMs: t.Until}
 }
 
 func encodeTenures(tenures ...tenure) string {

@@ -60,6 +60,35 @@ func TestWhoisNamesEachHolderOfASlot(t *testing.T) {
 	u.run(fmt.Sprint(direct, " ", ids[0])).complains(1, "etcd")
 }
 
+func TestWhoisDoesNotGuessWhatARestoreLost(t *testing.T) {
+	t.Parallel()
+	etcd, u := etcdtest.Start(t, 1), newUser(t)
+	survivor, before := namedHost(t, etcd, "survivor", 1).Start(), namedHost(t, etcd, "before", 7)
+	before.Start()
+	snapshot := etcd.Save()
+	before.Stop()
+	forgotten := namedHost(t, etcd, "forgotten", 7).Start()
+	whois := fmt.Sprint("whois --socket ", survivor.Socket(), " ", forgotten.AwaitID())
+	forgotten.Stop()
+	u.run(whois).prints(0, "host=forgotten")
+
+	etcd.Restore(snapshot, 0)
+	daemontest.Eventually(t, "the freeze", func() error {
+		if survivor.Status().Frozen == nil {
+			return errors.New("not frozen")
+		}
+		return nil
+	})
+	u.run(whois).prints(0, "host=unknown")
+
+	_, err := survivor.Client().Thaw(t.Context(), 0, "*")
+	must(t, err)
+	next := namedHost(t, etcd, "next", 7)
+	next.Clock.Skew(3 * time.Minute) // past the restored reservation
+	next.Start()
+	u.run(whois).prints(0, "host=unknown")
+}
+
 func TestSlotsShowsWhoIsInTrouble(t *testing.T) {
 	t.Parallel()
 	etcd, u := etcdtest.Start(t, 1), newUser(t)

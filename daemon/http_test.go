@@ -81,6 +81,8 @@ func TestHTTPServesIDsAsStringsAndRefusalsAs503(t *testing.T) {
 	expectHTTP(t, get, "/v1/ids?n=1", 200, `{"ids":["`, `"]}`)
 	expectHTTP(t, get, "/v1/ids?n=100001", 400, `{"code":"ERR","message":"the count must be`)
 	expectHTTP(t, get, "/v1/decode/1050118621198921728", 200, `{"id":"1050118621198921728","time":"2018-10-10T20:19:24.211Z","unix_ms":1539202764211,"datacenter":10,"worker":27,"sequence":0}`)
+	expectHTTP(t, get, "/v1/whois/1050118621198921728", 200, `"worker":27,"sequence":0,"host":null}`)
+	expectHTTP(t, get, "/v1/whois/"+drawn.ID.String(), 200, `"host":"`)
 	expectHTTP(t, get, "/v1/decode/x", 400, "not an ID")
 	expectHTTP(t, get, "/v1/slots", 200, `[{"datacenter":`, `"live":true`, `"version":"test"`)
 	expectHTTP(t, get, "/v1/status", 200, `"state":"serving"`, `"warnings":[]`)

@@ -119,6 +119,27 @@ paths:
         "403": { $ref: "#/components/responses/Forbidden" }
         "503": { $ref: "#/components/responses/Refused" }
 
+  /v1/whois/{id}:
+    get:
+      operationId: whois
+      summary: Say which host made an ID
+      parameters:
+        - { name: id, in: path, required: true, schema: { $ref: "#/components/schemas/ID" } }
+      responses:
+        "200":
+          description: The ID's fields and its host.
+          content:
+            application/json:
+              schema:
+                allOf: [{ $ref: "#/components/schemas/Parts" }]
+                required: [host]
+                properties:
+                  host: { type: [string, "null"], description: Null if the history does not say. }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/NotLoggedIn" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "503": { $ref: "#/components/responses/Refused" }
+
   /v1/status:
     get:
       operationId: status
@@ -137,7 +158,7 @@ paths:
       summary: List the cluster's used slots, read from etcd
       responses:
         "200":
-          description: Every slot that is live, held or reserved.
+          description: Every slot that is live, held or reserved, and then every host that has none.
           content:
             application/json:
               schema: { type: array, items: { $ref: "#/components/schemas/SlotInfo" } }
@@ -245,9 +266,11 @@ components:
         sequence: { type: integer }
 
     SlotInfo:
-      allOf: [{ $ref: "#/components/schemas/Slot" }]
-      required: [host, live, held, until]
+      type: object
+      required: [datacenter, worker, host, live, held, until]
       properties:
+        datacenter: { type: [integer, "null"], description: Null for a host without a slot. }
+        worker: { type: [integer, "null"] }
         host: { type: string }
         live: { type: boolean, description: A daemon holds its lease. }
         held: { type: boolean, description: Fenced off with the hold command. }
@@ -256,6 +279,13 @@ components:
         pid: { type: integer }
         version: { type: string }
         note: { type: string }
+        silent: { type: boolean, description: Its holder neither released it nor keeps its lease. }
+        reserve_left_ms: { type: integer, format: int64 }
+        state: { enum: [serving, degraded, refusing], description: This and the rest are what the host last reported. }
+        reason: { type: string }
+        warnings: { type: array, items: { type: string } }
+        frozen: { type: boolean }
+        clock_offset_ms: { type: integer, format: int64 }
 
     Status:
       type: object
@@ -279,6 +309,7 @@ components:
         version: { type: string }
         cluster_id: { type: string }
         state_dir: { type: string }
+        clock_offset_ms: { type: integer, format: int64, description: How far the clock is ahead of the fleet's; absent until they have been compared. }
         reserve_ms: { type: integer, description: The longest reservation that the daemon takes. }
         etcd:
           type: [object, "null"]

@@ -69,6 +69,7 @@ type Core struct {
 	keeper    *keeper.Keeper
 	quota     *quota.Guard
 	reporter  *operator.Reporter
+	examined  chan struct{}
 	stepped   chan struct{}
 	attempted chan struct{}
 	listings  chan struct{}
@@ -90,7 +91,7 @@ func New(config Config) (*Core, error) {
 	}
 	c := &Core{
 		Version: config.Version, config: config, state: state, watch: clockguard.NewWatch(config.Clock), quota: quota.New(config.Registry),
-		stepped: make(chan struct{}, 1), attempted: make(chan struct{}), listings: make(chan struct{}, maxListings),
+		examined: make(chan struct{}, 1), stepped: make(chan struct{}, 1), attempted: make(chan struct{}), listings: make(chan struct{}, maxListings),
 	}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.Clock = newFleetClock(config)
@@ -138,7 +139,7 @@ func (c *Core) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	go c.state.KeepFlushed(ctx) // not waited for: a frozen disk must not hold up the stop
 	var workers sync.WaitGroup
-	for _, work := range []func(context.Context){c.Issuer.Run, c.Counters.Run, c.Sequences.Run, c.reporter.Run, c.importStandalone, c.keepHouse, c.keepInTouch, c.keepTimers} {
+	for _, work := range []func(context.Context){c.Issuer.Run, c.Counters.Run, c.Sequences.Run, c.reporter.Run, c.importStandalone, c.keepHouse, c.keepInTouch} {
 		workers.Go(func() { work(ctx) })
 	}
 	err := c.keepSlots(ctx)
@@ -176,7 +177,9 @@ func (c *Core) keepSlots(ctx context.Context) error {
 			return err
 		}
 		attempted()
-		changes.Note(c.examine())
+		report, status := c.examine()
+		changes.Note(report, status)
+		c.noteStatus(status)
 		timer.Reset(wait)
 	}
 }

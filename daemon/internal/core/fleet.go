@@ -38,10 +38,20 @@ func (c *Core) keepInTouch(ctx context.Context) {
 	var workers sync.WaitGroup
 	workers.Go(func() { c.Clock.Run(ctx) })
 	workers.Go(func() {
-		fleetreport.Run(ctx, fleetreport.Config{Registry: c.config.Registry, Self: c.config.self(), Status: c.Status})
+		fleetreport.Run(ctx, fleetreport.Config{Registry: c.config.Registry, Self: c.config.self(), Status: c.Status, Wake: c.examined})
 	})
 	workers.Go(func() { c.countFreeSlots(ctx) })
 	workers.Wait()
+}
+
+// noteStatus follows each step of the keeper, so that the metrics and the fleet's report need no timers of their own.
+func (c *Core) noteStatus(status api.Status) {
+	c.Metrics.timers.inState(status)
+	c.Metrics.timers.reservation(status, c.config.Clock.Read())
+	select {
+	case c.examined <- struct{}{}:
+	default:
+	}
 }
 
 // countFreeSlots first gives the host time to take its own.

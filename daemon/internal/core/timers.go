@@ -1,7 +1,6 @@
 package core
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -9,8 +8,6 @@ import (
 	"snowflaked/clockguard"
 	"snowflaked/daemon/internal/claim"
 )
-
-const timerInterval = 500 * time.Millisecond
 
 // statusTimers measures how long things have been as they are. With that in a metric, an alert
 // needs one scrape to tell an outage from a moment's trouble, however far apart the scrapes are.
@@ -21,20 +18,6 @@ type statusTimers struct {
 	// lead is what was left of the reservation when it was first seen to end at reservedUntil.
 	reservedUntil time.Time
 	lead          time.Duration
-}
-
-// keepTimers notices the changes that come between scrapes.
-func (c *Core) keepTimers(ctx context.Context) {
-	for {
-		status := c.Status()
-		c.Metrics.timers.inState(status)
-		c.Metrics.timers.reservation(status, c.config.Clock.Read())
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(timerInterval):
-		}
-	}
 }
 
 func (t *statusTimers) inState(status api.Status) time.Duration {

@@ -13,7 +13,7 @@ import (
 
 const (
 	// stepCheckInterval is how soon a step of the clock leads to a survey.
-	stepCheckInterval = 100 * time.Millisecond
+	stepCheckInterval = 500 * time.Millisecond
 	// margin leaves a confirmed clock room to drift until the next survey.
 	margin = tolerance * 3 / 4
 	// A member's clock shows whole seconds. Samples spread over a second find where they change.

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	lookInterval  = 250 * time.Millisecond
+	lookInterval  = 3 * time.Second
 	retryInterval = 2 * time.Second
 	// startGrace lets a starting host take its slot and compare its clock, so that it reports once.
 	startGrace = 2 * time.Second
@@ -33,6 +33,8 @@ type Config struct {
 	// Self is the host, pid and version, as in the daemon's slot keys.
 	Self   registry.Holder
 	Status func() api.Status
+	// Wake, if set, says that the status may have changed.
+	Wake <-chan struct{}
 }
 
 // published is a report and where it was stored.
@@ -55,20 +57,20 @@ type reporter struct {
 	lease     registry.Lease // only while the host has no slot
 	renewedAt time.Time
 
-	packed  []api.Slot
-	restore time.Time // the last that was noted
+	packed []api.Slot
 }
 
 // Run reports until ctx ends. It writes to etcd, so the daemon must have joined its cluster.
 func Run(ctx context.Context, config Config) {
 	r := &reporter{Config: config, process: rand.Text(), started: time.Now()}
 	for ctx.Err() == nil {
-		wait := lookInterval
+		wait, wake := lookInterval, r.Wake
 		if status := r.Status(); errors.Join(r.keepHistory(ctx, status), r.report(ctx, status)) != nil {
-			wait = retryInterval // the status already says what is wrong with etcd
+			wait, wake = retryInterval, nil // the status already says what is wrong with etcd
 		}
 		select {
 		case <-ctx.Done():
+		case <-wake:
 		case <-time.After(wait):
 		}
 	}
@@ -79,12 +81,6 @@ func Run(ctx context.Context, config Config) {
 }
 
 func (r *reporter) keepHistory(ctx context.Context, status api.Status) error {
-	if frozen := status.Frozen; frozen != nil && frozen.LostHistory && !frozen.Since.Equal(r.restore) {
-		if err := r.Registry.NoteRestore(ctx, frozen.Since); err != nil {
-			return err
-		}
-		r.restore = frozen.Since
-	}
 	for _, slot := range status.Slots {
 		if !slices.Contains(r.packed, slot) {
 			if err := r.Registry.PackHistory(ctx, slot); err != nil {

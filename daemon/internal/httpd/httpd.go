@@ -37,6 +37,7 @@ func API(core *core.Core, file *users.File) http.Handler {
 	mux.Handle("GET /v1/id", h.operation(as("NEXTID", h.id)))
 	mux.Handle("GET /v1/ids", h.operation(as("NEXTID", h.ids)))
 	mux.Handle("GET /v1/decode/{id}", h.operation(as("DECODE", h.decode)))
+	mux.Handle("GET /v1/whois/{id}", h.operation(as("WHOIS", h.whois)))
 	mux.Handle("GET /v1/slots", h.operation(as("SLOTS", h.slots)))
 	mux.Handle("POST /v1/sequences/{name}/next", h.operation(h.nextNumbers))
 	mux.Handle("POST /v1/counters/{name}/incr", h.operation(h.increment))
@@ -55,7 +56,7 @@ func begin(w http.ResponseWriter, code int) {
 }
 
 // A failed write means that the client has gone, so none is checked.
-func reply[Body api.Status | api.Parts | []api.SlotInfo | *api.Refusal | health](w http.ResponseWriter, code int, body Body) {
+func reply[Body api.Status | api.Parts | api.Origin | []api.FleetRow | *api.Refusal | health](w http.ResponseWriter, code int, body Body) {
 	begin(w, code)
 	_ = json.NewEncoder(w).Encode(body)
 }
@@ -161,10 +162,18 @@ func (h handlers) decode(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
+func (h handlers) whois(w http.ResponseWriter, r *http.Request) error {
+	origin, err := h.core.Whois(r.Context(), r.PathValue("id"))
+	if err == nil {
+		reply(w, http.StatusOK, origin)
+	}
+	return err
+}
+
 func (h handlers) slots(w http.ResponseWriter, r *http.Request) error {
 	fleet, err := h.core.Fleet(r.Context())
 	if err == nil {
-		reply(w, http.StatusOK, fleet.Slots)
+		reply(w, http.StatusOK, fleet.Rows())
 	}
 	return err
 }

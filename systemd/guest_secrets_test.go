@@ -121,7 +121,7 @@ func leaveCluster(t *testing.T, g *guest) {
 	g.underLoad(t, func() {
 		g.set(t, "ETCD_PREFIX", "/snowflaked/mistyped")
 		g.run(t, restart)
-		g.await(t, "snowflaked next 2>&1 | grep -e --cluster-id")
+		g.await(t, "snowflaked next 2>&1 | grep 'belongs to cluster'")
 		g.set(t, "ETCD_PREFIX", "")
 		g.run(t, restart)
 	}, "refused NOSLOT", "dropped")

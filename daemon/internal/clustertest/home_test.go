@@ -108,8 +108,11 @@ func TestALostMarkFreezes(t *testing.T) {
 	host := etcd.host("7").Start()
 	status := host.AwaitState(api.Serving)
 	etcd.do(clientv3.OpDelete(prefix+"marks/", clientv3.WithPrefix()))
-	awaitFreeze(t, host, "etcd lost the mark of slot 0/7")
 	etcd.awaitRegistered(status)
+	if freeze := etcd.snapshot().Cluster.Freeze; freeze == nil {
+		t.Fatal("the mark was put back before the freeze was recorded")
+	}
+	awaitFreeze(t, host, "etcd lost the mark of slot 0/7")
 }
 
 func TestAStandaloneDirectoryThatWentBackFreezesAndTakesAnotherSlot(t *testing.T) {

@@ -97,7 +97,6 @@ type Keeper struct {
 // Report is the keeper's part of the status.
 type Report struct {
 	Joined    bool // the cluster record has been read and fits
-	Vetted    bool // the clock has been compared with the peers', and agrees
 	ClusterID string
 	Pool      registry.Pool // zero until the layout is known
 	Reserve   time.Duration
@@ -226,9 +225,7 @@ func (k *Keeper) carryOnUnanswered(start clockguard.Observation) {
 	}
 	if k.veto == nil && start.Leap > 0 {
 		// With nobody to ask, follow the clock. Nothing more is reserved until it has been compared.
-		// That is published first: once the watch trusts the clock, only the report keeps counters from it.
 		k.vetted = false
-		k.publishReport()
 		k.Watch.Trust(start.Reading)
 		k.now = k.Watch.Observe()
 	}
@@ -280,13 +277,9 @@ func (k *Keeper) spans() (spans []claim.Span) {
 
 // publish tells the issuer and the status. What adds time is stored first, so that a crash takes none away.
 func (k *Keeper) publish() {
-	k.publishReport()
-	k.Issuer.Supply(issuer.Supply{Layout: k.plan.layout, Spans: k.spans(), Trouble: k.trouble, Veto: k.veto})
-}
-
-func (k *Keeper) publishReport() {
 	k.report.Store(&Report{
-		Joined: k.membership == joined, Vetted: k.vetted, ClusterID: k.State.Memo().Home.ClusterID,
+		Joined: k.membership == joined, ClusterID: k.State.Memo().Home.ClusterID,
 		Pool: k.plan.pool, Reserve: k.plan.reserve, Trouble: k.trouble, Warning: k.warning,
 	})
+	k.Issuer.Supply(issuer.Supply{Layout: k.plan.layout, Spans: k.spans(), Trouble: k.trouble, Veto: k.veto})
 }

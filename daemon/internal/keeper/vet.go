@@ -53,7 +53,6 @@ func (k *Keeper) vetClock(ctx context.Context) error {
 	k.vetted, k.vettedAt = k.veto == nil, k.now.Mono
 	if k.veto != nil {
 		k.wakeIn(k.jitter(time.Second))
-		k.publishReport()
 		return nil
 	}
 	if k.now.Leap > 0 {

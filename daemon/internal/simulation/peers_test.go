@@ -13,6 +13,7 @@ type clockRecord struct {
 	lowest, lowestInStep time.Duration
 	stepBeganLeapt       bool
 	mayBeContradicted    bool // by the latest listing
+	mayLag               bool // likewise
 	// vouched is the highest offset at which a listing did not contradict it, or 0.
 	vouched time.Duration
 }
@@ -41,9 +42,13 @@ func (p *process) endStep() {
 func (p *process) notePeers(listing registry.Snapshot) {
 	now := p.clock.Read()
 	peers, behind, othersBehind := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	later := map[string]bool{}
 	for _, view := range listing.Slots {
 		if !view.Live() || view.Holder.Process == p.keeper.Self.Process {
 			continue
+		}
+		if now.Until(view.Mark.Clock.UnixMilli()) > clockguard.FarAhead {
+			later[view.Holder.Process] = true
 		}
 		if -now.Until(view.Mark.Clock.UnixMilli()) <= clockguard.FarAhead {
 			peers[view.Holder.Process] = true
@@ -57,7 +62,8 @@ func (p *process) notePeers(listing registry.Snapshot) {
 	for process := range peers {
 		delete(othersBehind, process) // its latest reading counts
 	}
-	p.mayBeContradicted = len(behind) >= 2
+	p.mayLag = len(later) >= 2
+	p.mayBeContradicted = len(behind) >= 2 || p.mayLag
 	if count := len(othersBehind); count < 2 || 2*count <= len(peers)+len(behind) {
 		p.vouched = max(p.vouched, now.Offset())
 	}

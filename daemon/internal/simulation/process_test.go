@@ -79,6 +79,9 @@ func (h *host) start() {
 		return
 	}
 	p.noteStart()
+	if w.standalone && w.enabled[partition] && !w.oneIn(4) {
+		h.partitionedUntil = w.now + w.between(0, 8*time.Second) // its etcd is loading
+	}
 	p.resume, p.unwind = iter.Pull(p.keepSlots)
 	p.idle = true
 	p.wakeIn(0)

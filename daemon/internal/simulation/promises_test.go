@@ -122,7 +122,7 @@ func (p *process) checkRefusal(o *order) {
 		return
 	case code == api.Storage && (p.diskFailed || w.now-p.pausedUntil < 20*time.Millisecond):
 		return
-	case code == api.ClockAhead && p.hasLeapt():
+	case code == api.ClockAhead && p.hasLeapt(), code == api.ClockBehind && p.mayLag:
 		return
 	case code == api.NoSlot && p.asksFirst:
 		return // with no live record, it asks etcd once

@@ -79,6 +79,8 @@ func (w *world) drawScenario() scenario {
 	case 0:
 		s.standalone, s.slotsWanted = true, s.slotsWanted[:1]
 		s.set(false, losses...)
+		s.set(false, copiedState, clonedVolume, clonedMachine, lostLease, etcdRestart)
+		s.set(true, cleanStop, partition, pick(w, powerCut, recovery))
 	case 1, 2:
 		// What etcd has forgotten is safe only from right clocks, and noticed only by hosts that remember it.
 		s.set(false, clockNudge, clockStep, clockLeap, clockDrift, clockRevisit)

@@ -63,8 +63,8 @@ func (r *Registry) readWithCluster(ctx context.Context, gets ...clientv3.Op) (Cl
 		gets = append(gets, clientv3.OpGet(key))
 	}
 	for range maxReadings {
-		read := reading{before: r.Seen(), reconnects: r.Reconnects()}
-		response, err := r.txn(ctx, nil, gets, nil)
+		read := r.beginReading()
+		response, err := r.txn(ctx, nil, slices.Concat(gets, read.lastWrite.gets()), nil)
 		if err != nil {
 			return ClusterView{}, nil, err
 		}
@@ -72,7 +72,7 @@ func (r *Registry) readWithCluster(ctx context.Context, gets ...clientv3.Op) (Cl
 		if read.view, err = r.clusterViewOf(found[count:]); err != nil {
 			return read.view, nil, err
 		}
-		read.header, read.view.Revision = response.Header, response.Header.Revision
+		read.header, read.view.Revision, read.receipts = response.Header, response.Header.Revision, found[len(gets):]
 		if trusted, err := r.examine(ctx, &read); trusted || err != nil {
 			return read.view, found[:count], err
 		}

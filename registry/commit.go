@@ -16,17 +16,24 @@ type write struct {
 	added []int
 	// shares says of each of the others whether its new record is a shared one.
 	shares []bool
+	// reconnects is from before it was sent.
+	reconnects uint64
 }
 
 // plan turns a decision into a transaction that applies only if the decision still holds.
 func (u *update) plan(after []Counter) write {
-	w := write{guards: []clientv3.Cmp{u.eraGuard()}, shares: make([]bool, len(after))}
+	w := write{guards: u.eraGuards(), shares: make([]bool, len(after)), reconnects: u.registry.Reconnects()}
+	spareGuards := MaxUpdateKeys - len(u.keys)
 	for i, key := range u.keys {
 		before := &u.seen.Counters[i]
 		unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", before.stored.revision)
 		switch {
 		case before.stored.fence != 0:
-			// Every write behind a fence removes it, so while it stands the counter is as it was read.
+			// A daemon of format 1 with no slot may outlast the upgrade for a moment, and it knows no fences.
+			if !before.stored.shared && spareGuards > 0 {
+				w.guards, spareGuards = append(w.guards, unchanged), spareGuards-1
+			}
+			// Every other write behind a fence removes it, so while it stands the counter is as it was read.
 			unchanged = clientv3.Compare(clientv3.ModRevision(key+fencePart), "=", before.stored.fence)
 		case isAddition(before, &after[i]):
 			w.guards = append(w.guards, unchanged.WithRange(key+fencePart+"\x00"))
@@ -71,15 +78,16 @@ func (u *update) appendReplacement(ops []clientv3.Op, i int, after *Counter, sha
 
 // commit writes a decision if it still holds, and otherwise learns what has changed.
 func (u *update) commit(ctx context.Context, after []Counter) (_ []Counter, done bool, err error) {
-	w := u.plan(after)
-	otherwise := u.appendReads(nil)
 	// The embedded etcd answers every write, and is spared the receipt.
 	withReceipt := !u.registry.backend.Embedded
+	if withReceipt && !u.hasReceipt(u.cluster.Era) {
+		// The lease may come from a restored etcd. The next attempt looks, before a new stub can hide the loss.
+		return nil, false, u.takeReceipt(ctx, u.cluster.Era)
+	}
+	w := u.plan(after)
+	otherwise := u.appendReads(nil)
 	if withReceipt {
-		if err := u.ensureReceipt(ctx, u.cluster.Era); err != nil {
-			return nil, false, err
-		}
-		w.guards, w.changes = append(w.guards, u.guard()), append(w.changes, u.next())
+		w.guards, w.changes = append(w.guards, u.guard()), u.appendReceipt(w.changes)
 		otherwise = append(otherwise, clientv3.OpGet(u.key))
 	}
 	otherwise = u.takeTurn(&w, otherwise)
@@ -106,7 +114,6 @@ func (u *update) commit(ctx context.Context, after []Counter) (_ []Counter, done
 		}
 		return nil, false, nil
 	}
-	u.revision = response.Header.Revision
 	return u.finish(ctx, w, after, rangesOf(response), response.Header.Revision)
 }
 
@@ -152,9 +159,28 @@ func (u *update) checkHistory(ctx context.Context) error {
 	return nil
 }
 
+// confirm returns nil if the results of a write that was applied at a revision may be used.
+func (u *update) confirm(ctx context.Context, w write, revision int64) error {
+	if u.registry.backend.Embedded {
+		return u.checkHistory(ctx)
+	}
+	era, applied := u.cluster.Era, u.applied(revision)
+	// The answer may be from before a restore in which another call has found nothing missing.
+	if u.registry.Reconnects() != w.reconnects {
+		if err := u.registry.verifyWrite(ctx, era, applied); err != nil {
+			return UncertainError{err}
+		}
+	}
+	err := u.checkHistory(ctx)
+	if err == nil {
+		u.registry.witness.noteWrite(era, applied)
+	}
+	return err
+}
+
 // finish works out the results of an applied write. found is what its additions added to.
 func (u *update) finish(ctx context.Context, w write, after []Counter, found keySets, revision int64) (_ []Counter, done bool, err error) {
-	if err := u.checkHistory(ctx); err != nil {
+	if err := u.confirm(ctx, w, revision); err != nil {
 		return nil, false, err
 	}
 	if len(w.added) > 0 {

@@ -40,11 +40,17 @@ func (r *Registry) RemoveBlockHolder(ctx context.Context, process string) error 
 	return err
 }
 
-// BlockHolders lists the processes that may hold blocks.
-func (r *Registry) BlockHolders(ctx context.Context) ([]BlockHolder, error) {
-	found, err := r.read(ctx, clientv3.OpGet(r.blocksFolder(), clientv3.WithPrefix()))
-	if err != nil {
+// BlockHolders lists the processes that may hold blocks. It fails with ErrHistoryLost
+// if the era has ended, since etcd may then have forgotten some.
+func (r *Registry) BlockHolders(ctx context.Context, era string) ([]BlockHolder, error) {
+	cluster, found, err := r.readWithCluster(ctx, clientv3.OpGet(r.blocksFolder(), clientv3.WithPrefix()))
+	switch {
+	case err != nil:
 		return nil, err
+	case !cluster.Examined:
+		return nil, errNotExamined
+	case cluster.Era != era:
+		return nil, ErrHistoryLost
 	}
 	holders := make([]BlockHolder, len(found[0]))
 	for n, kv := range found[0] {
@@ -54,13 +60,13 @@ func (r *Registry) BlockHolders(ctx context.Context) ([]BlockHolder, error) {
 	return holders, nil
 }
 
-// LastFloor returns the revision of the latest floor, and whether the process is still registered.
-func (r *Registry) LastFloor(ctx context.Context, process string) (revision int64, registered bool, err error) {
+// LastFloor returns the revision of the latest floor, and whether the process is registered under that lease.
+func (r *Registry) LastFloor(ctx context.Context, process string, lease Lease) (revision int64, registered bool, err error) {
 	found, err := r.read(ctx, clientv3.OpGet(r.lastFloorKey()), clientv3.OpGet(r.blocksFolder()+process))
 	if err != nil {
 		return 0, false, err
 	}
-	return versionOf(found[0]).Revision, len(found[1]) > 0, nil
+	return versionOf(found[0]).Revision, len(found[1]) > 0 && Lease(found[1][0].Lease) == lease, nil
 }
 
 // Floors returns the floors that were raised after a revision, by name.

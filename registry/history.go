@@ -1,15 +1,11 @@
 package registry
 
 import (
-	"context"
 	"fmt"
-	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // Seen is the most that etcd has acknowledged to one host.
@@ -35,14 +31,6 @@ type Memory struct {
 	Remember func(Seen)
 }
 
-// logStamp says how far Raft's log had got. A restore keeps the stamp and starts the log again.
-type logStamp struct {
-	Index uint64 `json:"index"`
-	// Etcd is etcd's own cluster id, which changes when the keys are copied to another etcd.
-	Etcd      string `json:"etcd"`
-	ReserveMs int64  `json:"reserve_ms"`
-}
-
 const (
 	// A restore ends every connection, unless a proxy hides that. These bound the time to the next look.
 	readsPerLook     = 30
@@ -51,10 +39,11 @@ const (
 
 // witness compares etcd's answers with its earlier ones.
 type witness struct {
-	mu       sync.Mutex
-	memory   Memory
-	guarded  bool
-	evidence string // of a loss that etcd has no record of yet
+	mu        sync.Mutex
+	memory    Memory
+	guarded   bool
+	evidence  string    // of a loss that etcd has no record of yet
+	lastWrite lastWrite // in the era of memory.Seen
 	// trusted is the last examined view, or nil while the log index must be looked at again.
 	trusted    *ClusterView
 	latest     ClusterView // stays when trusted is dropped
@@ -157,85 +146,13 @@ func (r *Registry) trustedView() *ClusterView {
 	return w.trusted
 }
 
-// reading is one read of the cluster's records, with what the host knew when it asked.
-type reading struct {
-	view       ClusterView
-	header     *pb.ResponseHeader
-	before     Seen
-	reconnects uint64
-}
-
-// examine decides whether a reading can be trusted. If not, it has changed etcd or the host's era,
-// and the caller reads again.
-func (r *Registry) examine(ctx context.Context, read *reading) (trusted bool, err error) {
-	w, view := &r.witness, &read.view
-	w.mu.Lock()
-	memory, evidence := w.memory, w.evidence
-	w.reads++
-	mustLook := w.trusted == nil || w.trusted.Era != view.Era || w.reads%readsPerLook == 0 || r.Reconnects() != w.lastLook.reconnects
-	ours := w.guarded && view.Version.Exists() && view.ID == memory.ClusterID
-	if !ours {
-		w.trusted = nil
-	}
-	w.mu.Unlock()
-	switch {
-	case !ours:
-		return true, nil
-	case memory.Seen.Era != read.before.Era:
-		return false, nil
-	case memory.Seen.Era != "" && slices.Contains(view.era.Earlier, memory.Seen.Era):
-		w.enter(memory.Seen.Era, view.Era) // another host has recorded this loss
-		return false, nil
-	}
-	var logIndex uint64
-	if mustLook && !r.backend.Embedded {
-		if logIndex, err = r.LogIndex(ctx); err != nil {
-			return false, err
-		}
-	}
-	if evidence == "" {
-		evidence = read.evidence(logIndex)
-	} else if memory.Seen.Era == "" && view.Freeze != nil && view.Freeze.LostHistory {
-		w.enter("", view.Era) // hosts that know no era all report the same loss
-		return false, nil
-	}
-	stamp := logStamp{
-		Index: logIndex, Etcd: strconv.FormatUint(read.header.ClusterId, 16),
-		ReserveMs: max(view.stamp.ReserveMs, memory.Seen.ReserveMs, memory.Reserve.Milliseconds()),
-	}
-	switch {
-	case evidence != "":
-		return false, r.recordLoss(ctx, *view, memory, stamp, evidence)
-	case view.Era == "":
-		// A full etcd cannot take the record. IDs do not need it, so the read goes on unexamined.
-		return r.beginFirstEra(ctx, *view, stamp) != nil, nil
-	case mustLook:
-		r.restamp(ctx, *view, stamp)
-	}
-	return w.trust(read, mustLook, stamp), nil
-}
-
-// evidence says what in a reading shows that etcd has lost history. logIndex is 0 if it is not known.
-func (read *reading) evidence(logIndex uint64) string {
-	stamp := read.view.stamp
-	switch {
-	case read.before.Era != "" && read.before.Era != read.view.Era:
-		return "etcd's data is older than what it had acknowledged, or was replaced"
-	case stamp.Etcd != "" && stamp.Etcd != strconv.FormatUint(read.header.ClusterId, 16):
-		return "the keys were restored or copied from another etcd"
-	case logIndex != 0 && logIndex < max(stamp.Index, read.before.LogIndex):
-		return fmt.Sprintf("etcd's log is at index %d, but had reached %d, so it was restored", logIndex, max(stamp.Index, read.before.LogIndex))
-	}
-	return ""
-}
-
 // enter moves the host to a later era, in which it has seen nothing yet.
 func (w *witness) enter(from, to string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if seen := &w.memory.Seen; seen.Era == from {
 		*seen = Seen{Era: to, ReserveMs: seen.ReserveMs}
-		w.evidence, w.trusted = "", nil
+		w.evidence, w.trusted, w.lastWrite = "", nil, lastWrite{}
 		w.remember()
 	}
 }
@@ -268,23 +185,4 @@ func (w *witness) trust(read *reading, looked bool, stamp logStamp) bool {
 		w.remember()
 	}
 	return true
-}
-
-// restamp keeps the stamp near the log's end with few writes. If it fails, the older stamp is still true.
-func (r *Registry) restamp(ctx context.Context, view ClusterView, stamp logStamp) {
-	const leastStep = 4
-	longerReserve := stamp.ReserveMs > view.stamp.ReserveMs
-	if !longerReserve && stamp.Index < view.stamp.Index+max(view.stamp.Index/8, leastStep) {
-		return
-	}
-	stamp.Index = max(stamp.Index, view.stamp.Index)
-	puts := []clientv3.Op{clientv3.OpPut(r.stampKey(), encode(stamp))}
-	if longerReserve && view.Settling && view.Freeze != nil && view.Freeze.LostHistory {
-		wait, err := r.waitForSlots(ctx, stamp)
-		if err != nil {
-			return
-		}
-		puts = append(puts, wait)
-	}
-	_, _ = r.txn(ctx, slices.Concat(unchanged(r.eraKey(), view.eraVersion), unchanged(r.stampKey(), view.stampVersion)), puts, nil)
 }

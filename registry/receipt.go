@@ -1,10 +1,12 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	mathrand "math/rand/v2"
 	"strconv"
 	"time"
 
@@ -15,12 +17,16 @@ import (
 // receiptLasts is the lease of a receipt, which is never renewed: a new one is taken at half time.
 const receiptLasts = 10 * time.Minute
 
+// stubCount bounds the keys under stubs/. Writers that share one can hide each other's loss, but never fake one.
+const stubCount = 4096
+
 // Writer makes updates one at a time, each exactly once. Use several for updates of unrelated names.
 //
 // It has a receipt key, which each of its writes compares and replaces. So of two writes that were
 // sent after the same receipt, etcd applies one at most, and the receipt says which.
 type Writer struct {
 	registry *Registry
+	stubKey  string
 
 	key       string
 	lease     Lease
@@ -28,20 +34,25 @@ type Writer struct {
 	era       string
 	revision  int64 // of the receipt as last seen; 0 before the first write
 	serial    int64
+	// stubRevision is that of the first acknowledged write with this receipt, or 0.
+	stubRevision int64
 }
 
 // NewWriter returns a Writer, which sends nothing until it is used.
-func (r *Registry) NewWriter() *Writer { return &Writer{registry: r} }
+func (r *Registry) NewWriter() *Writer {
+	return &Writer{registry: r, stubKey: fmt.Sprintf("%sstubs/%03x", r.prefix, mathrand.IntN(stubCount))}
+}
 
-// ensureReceipt takes a new receipt if the last is old, lost, or of an earlier era.
-func (w *Writer) ensureReceipt(ctx context.Context, era string) error {
-	if w.lease != 0 && w.era == era && time.Since(w.grantedAt) < receiptLasts/2 {
-		return nil
-	}
+// hasReceipt is false if the last receipt is old, lost, or of an earlier era.
+func (w *Writer) hasReceipt(era string) bool {
+	return w.lease != 0 && w.era == era && time.Since(w.grantedAt) < receiptLasts/2
+}
+
+func (w *Writer) takeReceipt(ctx context.Context, era string) error {
 	askedAt := time.Now()
 	lease, err := w.registry.Grant(ctx, receiptLasts)
 	if err == nil {
-		*w = Writer{registry: w.registry, key: w.registry.prefix + "receipts/" + rand.Text(), lease: lease, grantedAt: askedAt, era: era}
+		*w = Writer{registry: w.registry, stubKey: w.stubKey, key: w.registry.prefix + "receipts/" + rand.Text(), lease: lease, grantedAt: askedAt, era: era}
 	}
 	return err
 }
@@ -56,12 +67,28 @@ func (w *Writer) next() clientv3.Op {
 	return clientv3.OpPut(w.key, strconv.FormatInt(w.serial, 10), clientv3.WithLease(clientv3.LeaseID(w.lease)))
 }
 
+// appendReceipt appends what a write of counters leaves as proof of itself.
+func (w *Writer) appendReceipt(ops []clientv3.Op) []clientv3.Op {
+	if w.stubRevision == 0 {
+		ops = append(ops, clientv3.OpPut(w.stubKey, ""))
+	}
+	return append(ops, w.next())
+}
+
+// applied takes the revision of a write that had appendReceipt's operations.
+func (w *Writer) applied(revision int64) lastWrite {
+	w.revision, w.stubRevision = revision, cmp.Or(w.stubRevision, revision)
+	return lastWrite{receiptKey: w.key, revision: revision, stubKey: w.stubKey, stubRevision: w.stubRevision}
+}
+
 // learn takes the receipt as a failed transaction found it.
 func (w *Writer) learn(found []*mvccpb.KeyValue) {
 	switch receipt := versionOf(found); {
 	case receipt.Revision == w.revision:
 	case !receipt.Exists():
-		w.lease = 0 // a revoked lease takes it away too, so this proves no loss
+		// A revoked lease takes it away too. The next read of the cluster tells which it was.
+		w.registry.witness.distrust()
+		w.lease = 0
 	case receipt.Revision < w.revision:
 		w.registry.ReportLoss(w.era, fmt.Sprintf("etcd has lost the write that it acknowledged at revision %d", w.revision))
 		w.lease = 0

@@ -138,7 +138,12 @@ func unchanged(key string, seen Version) []clientv3.Cmp {
 	return guards
 }
 
-func encode[Record any](record Record) string {
+// storedRecord is what encode and decode keep in etcd as JSON.
+type storedRecord interface {
+	Cluster | Holder | Hold | Mark | BlockHolder | counterRecord | eraRecord | hostRecord | logStamp | sweepRecord
+}
+
+func encode[Record storedRecord](record Record) string {
 	// Marshal fails only for a time past the year 9999, which reads back as ErrUnreadable.
 	text, _ := json.Marshal(record)
 	return string(text)
@@ -147,7 +152,7 @@ func encode[Record any](record Record) string {
 // ErrUnreadable means that a key holds something that snowflaked did not write.
 var ErrUnreadable = errors.New("unreadable record")
 
-func decode[Record any](key string, seen Version) (record Record, err error) {
+func decode[Record storedRecord](key string, seen Version) (record Record, err error) {
 	if seen.Exists() && json.Unmarshal([]byte(seen.Value), &record) != nil {
 		err = unreadable(key)
 	}

@@ -46,8 +46,11 @@ type batch struct {
 	keys  []registry.CounterKey
 	index map[registry.CounterKey]int
 
+	engine *Engine
 	at     conditions
-	config *Config
+	// putBack raises counters to what the host knew before a loss. It comes before the jobs,
+	// so the host repeats none of its own numbers even if the cluster was thawed without it.
+	putBack []Op
 	// refusal is set if the transaction failed as a whole.
 	refusal *api.Refusal
 }
@@ -102,13 +105,23 @@ func (b *batch) admit(job *Job) bool {
 
 // Begin implements registry.Decider.
 func (b *batch) Begin(cluster registry.ClusterView) {
-	b.at.clock, b.at.moment = b.config.Now, nil
-	b.at.closed = cmp.Or(health.Refuse(health.CountersClosed(cluster.Freeze, cluster.Settling)), b.config.Closed())
+	e := b.engine
+	b.at.clock, b.at.moment = e.config.Now, nil
+	b.at.closed = cmp.Or(health.Refuse(health.CountersClosed(cluster.Freeze, cluster.Settling)), e.config.Closed())
+	b.putBack = e.cache.toPutBack(b.keys, e.era)
+	if b.at.overHardLimit { // nothing is handed out either
+		b.putBack = nil
+	}
 }
 
 // Decide runs every job in order. It may be run again on other counters.
 func (b *batch) Decide(counters []registry.Counter) {
 	at := &b.at
+	for i := range b.putBack {
+		if op := &b.putBack[i]; !counters[op.at].Unreadable {
+			op.Result.Changed = at.raise(op, &counters[op.at])
+		}
+	}
 	for _, job := range b.jobs {
 		job.Aborted, job.Refusal = false, nil
 		if at.closed != nil && !job.Regardless {

@@ -21,7 +21,7 @@ type cache struct {
 	counters map[registry.CounterKey]registry.Counter
 	bytes    int
 	// lost is from earlier eras, and has yet to be put back.
-	lost []registry.Counter
+	lost map[registry.CounterKey]registry.Counter
 }
 
 func (c *cache) guess(keys []registry.CounterKey) registry.Known {
@@ -35,16 +35,16 @@ func (c *cache) guess(keys []registry.CounterKey) registry.Known {
 	return registry.Known{Era: c.era, Counters: guesses}
 }
 
-// keep takes an update's results. currentEra is asked for under the lock, so the cache never goes back to an old one.
-func (c *cache) keep(known registry.Known, currentEra func() string) {
+// keep takes an update's results, and the operations with which it put back what was lost.
+// It returns false if their era has ended: the host may have told the freeze that it knows no more.
+func (c *cache) keep(known registry.Known, putBack []Op) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if known.Era != c.era {
-		c.enter(currentEra())
+		return false
 	}
-	if known.Era != c.era {
-		c.lost = append(c.lost, known.Counters...)
-		return
+	for i := range putBack {
+		delete(c.lost, putBack[i].Key)
 	}
 	for _, counter := range known.Counters {
 		c.forget(counter.CounterKey)
@@ -60,6 +60,7 @@ func (c *cache) keep(known registry.Known, currentEra func() string) {
 			break
 		}
 	}
+	return true
 }
 
 func (c *cache) forget(key registry.CounterKey) {
@@ -69,25 +70,44 @@ func (c *cache) forget(key registry.CounterKey) {
 	}
 }
 
-func (c *cache) enter(era string) {
-	if era != c.era {
-		c.lost = slices.AppendSeq(c.lost, maps.Values(c.counters))
-		c.era, c.counters, c.bytes = era, map[registry.CounterKey]registry.Counter{}, 0
+// enter asks for the era under the lock, so the cache never goes back to an old one.
+func (c *cache) enter(currentEra func() string) {
+	era := currentEra()
+	if era == c.era {
+		return
 	}
+	for key, counter := range c.counters {
+		if earlier, waiting := c.lost[key]; counter.Unreadable || waiting && earlier.Value > counter.Value {
+			delete(c.counters, key)
+		}
+	}
+	if len(c.lost) == 0 {
+		c.lost = c.counters
+	} else {
+		maps.Copy(c.lost, c.counters)
+	}
+	c.era, c.counters, c.bytes = era, map[registry.CounterKey]registry.Counter{}, 0
 }
 
-// takeLost returns what was known before the current era, once.
-func (c *cache) takeLost(currentEra func() string) []registry.Counter {
+// toPutBack returns the operations that raise those of a batch's counters that have yet to be put back.
+func (c *cache) toPutBack(keys []registry.CounterKey, currentEra func() string) (raises []Op) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.enter(currentEra())
-	lost := c.lost
-	c.lost = nil
-	return slices.DeleteFunc(lost, func(counter registry.Counter) bool { return !counter.Exists || counter.Unreadable })
+	c.enter(currentEra)
+	for at, key := range keys {
+		if known, lost := c.lost[key]; lost {
+			raise := RaiseTo(known)
+			raise.at = at
+			raises = append(raises, raise)
+		}
+	}
+	return raises
 }
 
-func (c *cache) returnLost(lost []registry.Counter) {
+// lostNames lists what was known before the current era, and has yet to be put back.
+func (c *cache) lostNames(currentEra func() string) []registry.CounterKey {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.lost = append(c.lost, lost...)
+	c.enter(currentEra)
+	return slices.Collect(maps.Keys(c.lost))
 }

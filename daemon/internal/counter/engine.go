@@ -15,7 +15,6 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/health"
-	"snowflaked/daemon/internal/quota"
 	"snowflaked/registry"
 )
 
@@ -26,10 +25,17 @@ const (
 	holdOff = 250 * time.Millisecond
 )
 
+// Quota keeps counters from filling etcd; *quota.Guard documents it.
+type Quota interface {
+	Check(context.Context) (full *api.Refusal, overHardLimit bool)
+	Spend(keys, nameBytes int)
+	Wait()
+}
+
 // Config is what an Engine needs.
 type Config struct {
 	Registry *registry.Registry
-	Quota    *quota.Guard
+	Quota    Quota
 	// Ready returns an error until the daemon knows that it is in the right cluster.
 	Ready func(context.Context) error
 	// Closed returns the host's own reason, if it has one, to run only jobs that run Regardless.
@@ -43,6 +49,7 @@ type Engine struct {
 	config  Config
 	arrived chan struct{}
 	commits atomic.Uint64
+	raised  atomic.Int64 // counters put back since PutBack last returned
 	cursors cursors
 	cache   cache
 	outage  atomic.Pointer[outage]
@@ -121,7 +128,7 @@ func (e *Engine) Run(ctx context.Context) {
 	}
 	idle, finished := make([]*committer, count), make(chan *committer, count)
 	for n := range idle {
-		idle[n] = &committer{batch: batch{index: map[registry.CounterKey]int{}, config: &e.config}, writer: e.config.Registry.NewWriter()}
+		idle[n] = &committer{batch: batch{index: map[registry.CounterKey]int{}, engine: e}, writer: e.config.Registry.NewWriter()}
 	}
 	for {
 		select {
@@ -232,7 +239,14 @@ func (e *Engine) update(ctx context.Context, c *committer, afterFailure bool) er
 		e.config.Quota.Spend(written+1, nameBytes) // one more for the receipt
 		e.commits.Add(1)
 	}
-	e.cache.keep(known, e.era)
+	if !e.cache.keep(known, b.putBack) {
+		return registry.ErrHistoryLost
+	}
+	for i := range b.putBack {
+		if b.putBack[i].Result.Changed {
+			e.raised.Add(1)
+		}
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package counter
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -33,19 +34,15 @@ func RaiseTo(known registry.Counter) Op {
 // PutBack raises every counter and sequence to the latest that this host knew of it before etcd
 // lost history. It returns how many it had to raise. After an error, the next call tries again.
 func (e *Engine) PutBack(ctx context.Context) (raised int, err error) {
-	lost := e.cache.takeLost(e.era)
-	ops := make([]Op, len(lost))
-	for i, known := range lost {
-		ops[i] = RaiseTo(known)
+	var ops []Op
+	for _, key := range e.cache.lostNames(e.era) {
+		ops = append(ops, Op{Kind: look, Key: key}) // any transaction on a name puts it back
 	}
 	if err := e.DoAll(ctx, ops); err != nil {
-		e.cache.returnLost(lost)
 		return 0, err
 	}
-	for i := range ops {
-		if ops[i].Result.Changed {
-			raised++
-		}
+	if left := len(e.cache.lostNames(e.era)); left > 0 {
+		return 0, fmt.Errorf("%d counters are not put back, as etcd is full or has lost history again", left)
 	}
-	return raised, nil
+	return int(e.raised.Swap(0)), nil
 }

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -25,6 +26,8 @@ type Reporter struct {
 	// Used by Run alone.
 	era      string // the last for which the sequences were put back
 	reported registry.ClusterView
+	// blocksEra is the last in which no other host can have been given this one's blocks.
+	blocksEra string
 }
 
 // reports is the hosts that had reported in one freeze when last asked.
@@ -68,14 +71,19 @@ func (r *Reporter) Run(ctx context.Context) {
 }
 
 func (r *Reporter) report(ctx context.Context, cluster registry.ClusterView) (hosts int, err error) {
-	if err := r.putBack(ctx, cluster); err != nil || cluster.Freeze == nil {
+	r.blocksEra = cmp.Or(r.blocksEra, cluster.Era)
+	if err := r.putBack(ctx, cluster); err != nil {
 		return 0, err
+	}
+	if cluster.Freeze == nil {
+		r.dropBlocksIfUnheard(ctx, cluster.Era)
+		return 0, nil
 	}
 	if !r.reported.SameFreeze(cluster) {
 		if err := r.Registry.Report(ctx, cluster, r.Process, r.Host); err != nil {
 			return 0, err
 		}
-		r.reported = cluster
+		r.reported, r.blocksEra = cluster, cluster.Era
 	}
 	byProcess, err := r.Registry.Reports(ctx)
 	if err == nil {
@@ -107,4 +115,20 @@ func (r *Reporter) putBack(ctx context.Context, cluster registry.ClusterView) er
 		r.Log.Warn("put back counters and sequences that etcd had lost", "raised", raised)
 	}
 	return nil
+}
+
+// dropBlocksIfUnheard is for a host that a thaw did not wait for. Other hosts may since have been
+// given the blocks that this one had, so all of them drop the numbers up to the end of those.
+func (r *Reporter) dropBlocksIfUnheard(ctx context.Context, era string) {
+	if r.blocksEra == era {
+		return
+	}
+	r.blocksEra = era
+	floors := map[string]int64{}
+	for _, known := range r.Sequences.Known() {
+		floors[known.Name] = known.Value
+	}
+	if refusal := r.Sequences.Bind(ctx, floors); refusal != nil {
+		r.Log.Error("etcd was thawed without this host, whose sequence numbers other hosts may still repeat", "cause", refusal.Message)
+	}
 }

@@ -90,7 +90,7 @@ func (s *Set) announce(ctx context.Context, floors map[string]int64) (silent []s
 		return silent, err
 	}
 	for wait := confirmInterval; ; wait += wait / 4 {
-		holders, err := store.BlockHolders(ctx)
+		holders, err := store.BlockHolders(ctx, era)
 		if err != nil {
 			return nil, err
 		}

@@ -97,7 +97,7 @@ func (r *registration) confirm(ctx context.Context) error {
 		return err
 	}
 	era := store.Seen().Era
-	last, present, err := store.LastFloor(ctx, r.holder.Process)
+	last, present, err := store.LastFloor(ctx, r.holder.Process, r.lease)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (r *registration) confirm(ctx context.Context) error {
 			return err
 		}
 		r.begun = true
-		if last, _, err = store.LastFloor(ctx, r.holder.Process); err != nil {
+		if last, _, err = store.LastFloor(ctx, r.holder.Process, r.lease); err != nil {
 			return err
 		}
 	}

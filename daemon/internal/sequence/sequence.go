@@ -171,7 +171,7 @@ func (s *Set) restock(seq *sequence) {
 	size := seq.nextBlockSize()
 	seq.lowWater, seq.fetching = size/2, true
 	if size = max(size, needed); seq.exact {
-		size = seq.waiting[0].count - seq.stock
+		size = max(seq.waiting[0].count-seq.stock, 1) // less would take the sequence back
 	}
 	reserve := Floor(seq.name, seq.floor)
 	reserve.Value = int64(size)

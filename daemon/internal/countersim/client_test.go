@@ -1,0 +1,163 @@
+package countersim
+
+import (
+	"cmp"
+	"time"
+
+	"snowflaked/api"
+	"snowflaked/daemon/internal/counter"
+	"snowflaked/daemon/internal/sequence"
+	"snowflaked/registry"
+)
+
+// lifetime is the time to live of the counters that expire.
+const lifetime = 6 * time.Second
+
+// answerPatience is far above any wait that the parts allow themselves, even behind other jobs.
+const answerPatience = time.Minute
+
+var errCrashed = api.Refuse(api.Uncertain, "the daemon crashed")
+
+func named(name string) registry.CounterKey { return registry.CounterKey{Name: name} }
+
+func (p *process) await(done <-chan struct{}) *api.Refusal {
+	select {
+	case <-done:
+	case <-p.ctx.Done():
+	case <-time.After(answerPatience):
+		p.t.Errorf("%s has left a command unanswered for %s", p.name, answerPatience)
+		return errCrashed
+	}
+	if p.ctx.Err() != nil {
+		return errCrashed
+	}
+	return nil
+}
+
+// run returns the refusal of the job or of any of its operations.
+func (p *process) run(job *counter.Job) *api.Refusal {
+	done := make(chan struct{})
+	job.Done = func() { close(done) }
+	p.sequences.BindFloors(job)
+	p.counters.Submit(job)
+	if crashed := p.await(done); crashed != nil {
+		return crashed
+	}
+	refusal := job.Refusal
+	for i := range job.Ops {
+		refusal = cmp.Or(refusal, job.Ops[i].Result.Refusal)
+	}
+	return refusal
+}
+
+// count runs a job that raises a counter by amount, and enters it in the ledger. last gives the counter's new value.
+func (p *process) count(name string, amount int64, job *counter.Job, last func() int64) (int64, *api.Refusal) {
+	g := grant{by: p, name: name, asked: p.now()}
+	refusal := p.run(job)
+	p.locked(func() {
+		switch g.answered = p.now(); {
+		case refusal == nil && !job.Aborted:
+			g.first, g.last = last()-amount+1, last()
+			p.counted = append(p.counted, g)
+		case refusal != nil:
+			p.refused = append(p.refused, refusedCount{g, amount, refusal})
+		}
+	})
+	return g.last, refusal
+}
+
+// add is INCRBY, in one transaction with other operations that leave the value alone.
+func (p *process) add(name string, amount int64, others ...counter.Op) (int64, *api.Refusal) {
+	job := &counter.Job{Ops: append([]counter.Op{{Kind: counter.Add, Key: named(name), Value: amount}}, others...), AllOrNothing: true}
+	return p.count(name, amount, job, func() int64 { return job.Ops[0].Result.Value })
+}
+
+// swap adds 1 with WATCH, GET and SET.
+func (p *process) swap(name string) {
+	asked := p.now()
+	read := &counter.Job{Ops: []counter.Op{{Kind: counter.Watch, Key: named(name)}, {Kind: counter.Get, Key: named(name)}}}
+	if p.run(read) != nil {
+		return
+	}
+	version, value := read.Ops[0].Result.Value, read.Ops[1].Result.Value
+	p.locked(func() {
+		p.read = append(p.read, grant{by: p, name: name, last: value, asked: asked, answered: p.now()})
+	})
+	set := counter.Op{Kind: counter.Set, Key: named(name), Value: value + 1, Flags: counter.KeepExpiry}
+	_, _ = p.count(name, 1, &counter.Job{Ops: []counter.Op{set}, Watches: map[string]int64{name: version}}, func() int64 { return value + 1 })
+}
+
+// addExpiring is INCR with PEXPIRE NX, so the value 1 begins a life of the counter.
+func (p *process) addExpiring(name string) {
+	g := grant{by: p, name: name, first: 1, last: 1, asked: p.now()}
+	job := &counter.Job{AllOrNothing: true, Ops: []counter.Op{
+		{Kind: counter.Add, Key: named(name), Value: 1},
+		{Kind: counter.Expire, Key: named(name), Flags: counter.ExpireIn | counter.IfAbsent, ExpiryMs: lifetime.Milliseconds()},
+	}}
+	if p.run(job) == nil && job.Ops[0].Result.Value == 1 {
+		g.answered = p.now()
+		p.locked(func() { p.births = append(p.births, g) })
+	}
+}
+
+// fetchBlocks passes a sequence's jobs to the engine, and notes the blocks that they get.
+func (p *process) fetchBlocks(jobs ...*counter.Job) {
+	for _, job := range jobs {
+		done, asked := job.Done, p.now()
+		job.Done = func() {
+			if op := job.Ops[0]; job.Refusal == nil && op.Result.Refusal == nil {
+				block := grant{by: p, name: op.Key.Name, first: op.Result.Value - op.Value + 1, last: op.Result.Value, asked: asked, answered: p.now()}
+				p.locked(func() { p.blocks = append(p.blocks, block) })
+			}
+			done()
+		}
+	}
+	p.counters.Submit(jobs...)
+}
+
+// next is NEXTSEQ. It returns the last of the numbers.
+func (p *process) next(name string, count int) (last int64, _ *api.Refusal) {
+	done, asked := make(chan struct{}), p.now()
+	order := &sequence.Order{Done: func() { close(done) }}
+	if p.sequences.Place(order, []byte(name), count) {
+		close(done)
+	}
+	if crashed := p.await(done); crashed != nil {
+		return 0, crashed
+	}
+	p.locked(func() {
+		for _, run := range order.Runs {
+			last = int64(run.First) + int64(run.Count) - 1
+			p.drawn = append(p.drawn, grant{by: p, name: name, first: int64(run.First), last: last, asked: asked, answered: p.now()})
+		}
+	})
+	return last, order.Refusal
+}
+
+// floor is SEQFLOOR.
+func (p *process) floor(name string, value int64) *api.Refusal {
+	f := floor{grant: grant{by: p, name: name, last: value, asked: p.now()}, forgotten: map[*process]bool{}}
+	noteForgotten := func() {
+		for _, other := range p.processes {
+			f.forgotten[other] = f.forgotten[other] || other.forgotten
+		}
+	}
+	p.locked(noteForgotten)
+	refusal := p.run(&counter.Job{Ops: []counter.Op{sequence.Floor(name, value)}})
+	if f.answered = p.now(); refusal == nil {
+		p.locked(func() {
+			noteForgotten()
+			p.floors = append(p.floors, f)
+		})
+	}
+	return refusal
+}
+
+func (p *process) thaw(skip int64) error {
+	thawed, err := p.operator.Thaw(p.ctx, skip, "*")
+	p.locked(func() {
+		p.logf("%s thawed with a skip of %d: %+v, %v", p.name, skip, thawed, err)
+		p.skipped = p.skipped || skip > 0
+	})
+	return err
+}

@@ -1,0 +1,321 @@
+package countersim
+
+import (
+	"context"
+	"strconv"
+	"testing"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"snowflaked/api"
+	"snowflaked/daemon/internal/counter"
+)
+
+// pair runs a scenario on two hosts, and the checks of a storm after it.
+func pair(t *testing.T, scenario func(w *world, a, b *process)) {
+	t.Helper()
+	t.Parallel()
+	simulate(t, 1, 2, func(w *world) { scenario(w, w.hosts[0].running, w.hosts[1].running) })
+}
+
+// once gives a fate to the process's next transaction that puts a key which begins so.
+func (p *process) once(beginning string, f fate) {
+	p.locked(func() {
+		p.script = func(request *pb.TxnRequest) fate {
+			if !puts(request, beginning) {
+				return fate{}
+			}
+			p.script = nil
+			return f
+		}
+	})
+}
+
+func (p *process) expectAdd(name string, want int64) {
+	p.t.Helper()
+	if got := p.mustAdd(name); got != want {
+		p.t.Fatalf("%s counts %s to %d, want %d", p.name, name, got, want)
+	}
+}
+
+func (p *process) expectRefusal(name string, want api.Code) {
+	p.t.Helper()
+	if value, refusal := p.add(name, 1); refusal == nil || refusal.Code != want {
+		p.t.Fatalf("%s answers %d, %v; want %s", p.name, value, refusal, want)
+	}
+}
+
+// share has two hosts race for a counter, and returns its value.
+func (w *world) share(name string, a, b *process) (value int64) {
+	for _, p := range []*process{a, b, a, b, a, b} {
+		value = p.mustAdd(name)
+	}
+	w.locked(func() {
+		if len(w.keys("counters/"+name)) < 2 {
+			w.t.Fatalf("%s is not shared", name)
+		}
+	})
+	return value
+}
+
+func TestWriteThatLandsLateIsAppliedOnce(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		value := w.share("orders", a, b)
+		a.once("counters/", fate{requestDelay: 3 * time.Second})
+		a.expectAdd("orders", value+1)
+		time.Sleep(5 * time.Second)
+		b.expectAdd("orders", value+2)
+	})
+}
+
+func TestWriteWhoseAnswerIsLostReturnsWhatItAddedTo(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		value := w.share("orders", a, b)
+		a.once("counters/", fate{lostAnswer: true})
+		w.workers.Go(func() {
+			time.Sleep(time.Second)
+			_, _ = b.add("orders", 10)
+		})
+		a.expectAdd("orders", value+1)
+		a.expectAdd("orders", value+12)
+	})
+}
+
+func TestFreezeStopsAHostThatHasNotReadIt(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		w.share("orders", a, b)
+		_, err := a.operator.Freeze(a.ctx, "", false)
+		w.check(err)
+		b.expectRefusal("orders", api.Frozen)
+	})
+}
+
+// Other applications have taken etcd's revision and its log past all that the host had seen.
+func TestLostWriteFreezesWhenNothingElseShowsTheLoss(t *testing.T) {
+	for name, addsBefore := range map[string]int64{"the receipt is older": 1, "the receipt is gone": 0} {
+		for _, kind := range []lossKind{bumpRestore, rollBack} {
+			t.Run(name+" after "+string(kind), func(t *testing.T) {
+				pair(t, func(w *world, a, _ *process) {
+					for range addsBefore {
+						a.mustAdd("orders")
+					}
+					saved := w.save()
+					last := a.mustAdd("orders")
+					w.lose(kind, saved, 0)
+					w.othersWrite(5000)
+					if a.run(&counter.Job{Ops: []counter.Op{{Kind: counter.Get, Key: named("orders")}}}) == nil {
+						t.Fatal("a read trusted etcd")
+					}
+					w.check(a.thaw(0))
+					a.expectAdd("orders", last+1)
+				})
+			})
+		}
+	}
+}
+
+func TestAnswerThatOutlivesItsWriteIsNotPassedOn(t *testing.T) {
+	pair(t, func(w *world, a, _ *process) {
+		a.mustAdd("orders")
+		saved := w.save()
+		a.once("counters/", fate{answerDelay: 1500 * time.Millisecond})
+		w.workers.Go(func() {
+			time.Sleep(100 * time.Millisecond)
+			w.lose(rollBack, saved, 0)
+			w.othersWrite(5000)
+			_, _ = a.store.ReadCluster(a.ctx) // it finds nothing missing yet
+		})
+		a.expectRefusal("orders", api.Frozen)
+	})
+}
+
+func TestRevokedAndCompactedReceiptFreezesNothing(t *testing.T) {
+	pair(t, func(w *world, a, _ *process) {
+		a.mustAdd("orders")
+		w.revokeLeases("")
+		w.locked(func() { w.etcd.Compact(w.etcd.Revision()) })
+		w.restartEtcd(time.Second)
+		a.expectAdd("orders", 2)
+	})
+}
+
+func TestNewHostNoticesARestoreByTheLogStamp(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		a.mustAdd("orders")
+		saved := w.save()
+		a.mustAdd("orders")
+		a.crash()
+		b.crash()
+		w.lose(bumpRestore, saved, 0)
+		newcomer := w.addHost().running
+		time.Sleep(time.Second)
+		newcomer.expectRefusal("orders", api.Frozen)
+	})
+}
+
+func TestThawWaitsForASlowHostToPutBack(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		saved := w.save()
+		last := a.mustAdd("orders")
+		a.cutOff(7 * time.Second)
+		w.lose(restore, saved, 0)
+		b.expectRefusal("orders", api.Frozen)
+		w.check(b.thaw(0))
+		b.expectAdd("orders", last+1)
+	})
+}
+
+// missThaw has a host miss a restore, its freeze and its thaw. It is back when this returns.
+func (w *world) missThaw(saved backup, absent, other *process) {
+	absent.cutOff(time.Hour)
+	w.lose(restore, saved, 0)
+	other.expectRefusal("any", api.Frozen)
+	w.check(other.thaw(0))
+	absent.cutOff(0)
+}
+
+func TestHostThatMissedTheThawRepeatsNoneOfItsOwnNumbers(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		saved := w.save()
+		last := a.mustAdd("orders")
+		w.missThaw(saved, a, b)
+		a.expectAdd("orders", last+1)
+	})
+}
+
+func TestPuttingBackLateDoesNotUndoTheHostsOwnSet(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		saved := w.save()
+		a.mustAdd("orders")
+		w.missThaw(saved, a, b)
+		if refusal := a.run(&counter.Job{Ops: []counter.Op{{Kind: counter.Set, Key: named("orders"), Value: -10}}}); refusal != nil {
+			t.Fatal(refusal)
+		}
+		time.Sleep(5 * time.Second)
+		a.expectAdd("orders", -9)
+	})
+}
+
+func TestBlocksStopOverlappingOnceAHostThatMissedTheThawIsBack(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		saved := w.save()
+		a.mustDraw("invoices", 1)
+		w.missThaw(saved, a, b)
+		a.cutOff(time.Hour)
+		b.mustDraw("invoices", 1) // nothing can keep this from being 1 again
+		a.cutOff(0)
+		time.Sleep(leaseTTL)
+		if first, second := a.mustDraw("invoices", 1), b.mustDraw("invoices", 1); first == second {
+			t.Errorf("both hosts give %d", first)
+		}
+	})
+}
+
+func TestFloorBindsAHostThatIsSlowToSeeIt(t *testing.T) {
+	pair(t, func(_ *world, a, b *process) {
+		b.mustDraw("invoices", 1)
+		if refusal := a.floor("invoices", 50); refusal != nil {
+			t.Fatal(refusal)
+		}
+		b.mustDraw("invoices", 1)
+	})
+}
+
+func TestHostStopsItsBlocksBeforeFloorsStopWaitingForIt(t *testing.T) {
+	pair(t, func(_ *world, a, b *process) {
+		b.mustDraw("invoices", 1)
+		b.cutOff(time.Hour)
+		time.Sleep(reserve + time.Second)
+		if refusal := a.floor("invoices", 50); refusal != nil {
+			t.Fatal(refusal)
+		}
+		if number, refusal := b.next("invoices", 1); refusal == nil {
+			t.Errorf("the host that is cut off gives %d", number)
+		}
+	})
+}
+
+func TestFloorIsNotConfirmedByAnEtcdThatHasForgottenTheHolders(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		saved := w.save()
+		b.mustDraw("invoices", 1)
+		b.cutOff(time.Hour)
+		w.workers.Go(func() {
+			time.Sleep(time.Second)
+			w.lose(restore, saved, 0)
+		})
+		if a.floor("invoices", 50) == nil {
+			t.Error("the floor was confirmed")
+		}
+	})
+}
+
+// A put that was given up on can land last, and tie the registration to a lease that nobody renews.
+func TestRegistrationReturnsToTheLeaseThatIsRenewed(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		b.mustDraw("invoices", 1)
+		w.locked(func() {
+			kv := w.keys("blocks/")[0]
+			other, _ := w.etcd.Grant(context.Background(), 5*time.Second)
+			w.byHand(&pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: kv.Key, Value: kv.Value, Lease: int64(other)}}})
+		})
+		time.Sleep(3 * time.Second)
+		b.cutOff(time.Hour)
+		time.Sleep(5 * time.Second)
+		if a.floor("invoices", 50) == nil {
+			t.Error("the floor did not wait for the host that is cut off")
+		}
+	})
+}
+
+// A daemon of format 1 that has no slot is not waited for by the upgrade, and knows nothing of fences.
+func TestWriteBehindAFenceKeepsAnIncrementOfTheFirstFormat(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		w.share("any", a, b)
+		a.mustAdd("orders")
+		w.locked(func() {
+			w.put(prefix+"counters/orders\t!fence", "of a host that died")
+			sent := 0
+			a.script = func(request *pb.TxnRequest) fate {
+				// The first write meets the fence, and the second goes behind it.
+				if puts(request, "counters/orders") {
+					if sent++; sent == 2 {
+						w.put(prefix+"counters/orders", `{"value":2}`)
+					}
+				}
+				return fate{}
+			}
+		})
+		a.expectAdd("orders", 3)
+	})
+}
+
+func TestFrozenEraStopsWritesEvenAtTheRevisionOfTheOldOne(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		b.crash()
+		a.mustAdd("orders")
+		w.locked(func() {
+			// As after a wipe, which makes revisions repeat. The fake's records are its own, so this one changes in place.
+			w.keys("era")[0].Value = []byte(`{"id":"next","earlier":[` + strconv.Quote(w.era().ID) + `],"frozen":{"cause":"a wipe"}}`)
+		})
+		a.expectRefusal("orders", api.Frozen)
+	})
+}
+
+func TestWrongClockOfTheWriterOrTheReaderExpiresNothingEarly(t *testing.T) {
+	for _, offset := range []time.Duration{-4 * time.Minute, 4 * time.Minute} {
+		t.Run(offset.String(), func(t *testing.T) {
+			pair(t, func(_ *world, a, b *process) {
+				a.clockOffset.Store(int64(offset))
+				time.Sleep(leaseTTL)
+				for n, p := range []*process{a, b, b, a} {
+					p.addExpiring(strconv.Itoa(n / 2))
+				}
+				if len(a.births) < 2 {
+					t.Errorf("only %d counters were made", len(a.births))
+				}
+			})
+		})
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -153,6 +154,11 @@ func (h *holdFlags) unholdMoved(ctx context.Context) error {
 	err = h.withSlots(ctx, noCluster, func(store *registry.Registry, cluster registry.ClusterView, views []registry.SlotView) error {
 		if source.ClusterID == cluster.ID {
 			return errors.New("the export is of this same cluster; give export the old --etcd, and unhold the new one")
+		}
+		// Listing nothing would tell the operator that the move is complete.
+		fromSource := func(view registry.SlotView) bool { return view.Hold().Cluster == source.ClusterID }
+		if len(views) > 0 && !slices.ContainsFunc(views, fromSource) {
+			return fmt.Errorf("slots are held for cluster %s, but the export is of cluster %s", api.Printable(views[0].Hold().Cluster), api.Printable(source.ClusterID))
 		}
 		count, staying, err := daemon.UnholdMoved(ctx, store, cluster, views, source.ClusterID, marks)
 		if err != nil {

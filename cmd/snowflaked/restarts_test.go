@@ -2,8 +2,11 @@ package main_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"snowflaked/api/client"
 )
@@ -30,5 +33,25 @@ func TestStandaloneStartsEveryTimeOnADirectoryWithHistory(t *testing.T) {
 		}
 		last = id
 		u.run("counter incr orders").prints(0, fmt.Sprintln(history+n))
+	}
+}
+
+// etcd creates its log some time before it records its own membership there.
+func TestStandaloneStartsAfterItsFirstStartWasKilled(t *testing.T) {
+	t.Parallel()
+	for _, delay := range []time.Duration{0, 0, 1, 2, 4, 8, 30, 250} {
+		u := newUser(t)
+		state := filepath.Join(u.home, "state")
+		first := u.spawn(binary, "serve", "--standalone", "--state-dir", state)
+		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
+			if _, err := os.Stat(filepath.Join(state, "etcd/member/wal")); err == nil {
+				break
+			}
+		}
+		time.Sleep(delay * time.Millisecond)
+		first.end(syscall.SIGKILL)
+		second := u.serve("--standalone --state-dir " + state)
+		u.run("counter incr orders").prints(0, "1")
+		second.end(syscall.SIGTERM)
 	}
 }

@@ -103,6 +103,9 @@ func (s *Server) start() (server *etcdserver.EtcdServer, err error) {
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
+	if err := s.dropEmptyLog(); err != nil {
+		return nil, err
+	}
 	if server, err = etcdserver.NewServer(s.settings()); err == nil {
 		server.Start()
 	}

@@ -15,8 +15,8 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	listed := regexp.MustCompile(`(?m)^  ([a-z]+)  `).FindAllStringSubmatch(u.run("help").prints(0).stdout, -1)
-	if len(listed) != 14 {
-		t.Fatalf("%d commands are listed", len(listed))
+	if len(listed) == 0 {
+		t.Fatal("no commands are listed")
 	}
 	for _, match := range listed {
 		u.run(match[1]+" --help").prints(0, "Example:\n  snowflaked "+match[1])

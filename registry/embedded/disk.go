@@ -8,8 +8,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
-	"go.etcd.io/etcd/server/v3/storage/wal"
-	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
 )
@@ -31,17 +29,6 @@ func (s *Server) setRoomAside(databaseBytes int64) {
 	if err != nil {
 		s.log.Debug("cannot set room aside for the embedded etcd", "error", err)
 	}
-}
-
-// dropEmptyLog undoes a first start that ended before anything was committed.
-// etcd would resume from such a log as a cluster of no members, which never elects a leader.
-func (s *Server) dropEmptyLog() error {
-	dir := datadir.ToWALDir(s.dir)
-	// Verify fails if there is no log, or if its start has been purged.
-	if state, err := wal.Verify(nil, dir, &walpb.Snapshot{}); err == nil && state.GetCommit() == 0 {
-		return os.RemoveAll(dir)
-	}
-	return nil
 }
 
 func (s *Server) checkDisk() error {

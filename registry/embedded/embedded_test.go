@@ -11,6 +11,9 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.uber.org/zap"
 
 	"snowflaked/registry"
 	"snowflaked/registry/embedded"
@@ -66,6 +69,32 @@ func TestCallBeforeTheDataIsLoadedSaysSo(t *testing.T) {
 	defer cancel()
 	if err := put(ctx, store, "a", 0); !errors.Is(err, registry.ErrLoading) || strings.Contains(err.Error(), "disk") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAFirstStartThatWasCutShortIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	// This is what a stop or a kill leaves between etcd's creating its log and its first write to it.
+	dir := t.TempDir()
+	memberAndCluster := []byte{8, 1, 16, 1} // the ids 1 and 1, as a pb.Metadata
+	log, err := wal.Create(zap.NewNop(), datadir.ToWALDir(dir), memberAndCluster)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := log.Close(); err != nil {
+		t.Fatal(err)
+	}
+	for _, kept := range []int64{0, 1} {
+		server := embedded.New(dir, quota, hclog.NewNullLogger())
+		store := registry.New(server.Backend(), registry.DefaultPrefix)
+		stop := run(t, server, store)
+		found, err := store.Txn(t.Context(), &pb.TxnRequest{Compare: []*pb.Compare{{
+			Key: []byte(registry.DefaultPrefix + "/first"), Result: pb.Compare_GREATER, TargetUnion: &pb.Compare_Version{Version: kept},
+		}}})
+		if err != nil || !found.Succeeded {
+			t.Fatalf("an earlier write is gone: %v", err)
+		}
+		stop()
 	}
 }
 

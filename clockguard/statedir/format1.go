@@ -37,6 +37,8 @@ func (r *record) migrate(disk Disk, file FileID, intact bool) {
 	r.Directory = rand.Text()
 	if r.File.Inode == 0 { // it was filled in only with the first claim
 		r.File = file
+	} else {
+		r.Copied = r.old.olderThan(file)
 	}
 	var stored struct {
 		Registry string          `json:"registry"`
@@ -53,6 +55,13 @@ func (r *record) migrate(disk Disk, file FileID, intact bool) {
 	if intact && r.old.leftUntouched(file, claimFile) {
 		r.Memo.Claims = stored.Claims
 	}
+}
+
+// olderThan reports whether a file was born after the record in it was written, which makes it a copy.
+// Format 1 kept only the inode number, and a restored backup often gets that again.
+func (old *format1) olderThan(file FileID) bool {
+	clockWentBack := file.ChangedNs < file.BirthNs
+	return old.WrittenNs < file.BirthNs && !clockWentBack
 }
 
 // leftUntouched reports whether both files are as their process left them. Format 1 has only change times to show it.

@@ -81,3 +81,27 @@ func TestAStoppedDaemonOfFormatOneIsStandaloneOnlyIfItsEtcdHasItsCluster(t *test
 		}
 	}
 }
+
+// A restored file often gets the old inode number: it is poured into a later file, or ext4 gives the number out again.
+func TestABackupOfFormatOneIsACopyEvenUnderItsOldInodeNumber(t *testing.T) {
+	for name, c := range map[string]struct {
+		born, changed int64 // after the record was written
+		copied        bool
+	}{
+		"the original":                 {born: -5e9},
+		"the original, after chown":    {born: -5e9, changed: 5e9},
+		"the original, clock set back": {born: 5e9},
+		"a restored backup":            {born: 5e9, changed: 5e9, copied: true},
+	} {
+		const writtenNs = issuedMs * 1e6
+		stored, _, err := decodeState(withChecksums(fmt.Sprintf(`{"format":1,"written_ns":%d,"details":{"state_file":{"inode":7}}}`, int64(writtenNs))))
+		must(t, err)
+		m := newMachine(t)
+		_, err = m.load()
+		must(t, err)
+		stored.migrate(m, FileID{Inode: 7, BirthNs: writtenNs + c.born, ChangedNs: writtenNs + c.changed}, true)
+		if stored.Copied != c.copied {
+			t.Errorf("%s: copied is %t", name, stored.Copied)
+		}
+	}
+}

@@ -125,3 +125,22 @@ func TestSlowerHostTakesAnotherSlotRatherThanWait(t *testing.T) {
 		t.Errorf("the slow host took worker %d", got)
 	}
 }
+
+func TestALostSlotIsGivenUpBeforeTheDiskIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	host := newBareHost(t, t.TempDir(), 0, etcd.Registry(), newPacedClock(), ranges(t, "0"), ranges(t, "0"))
+	defer host.dir.Close()
+	check(t, host.stepUntilSeated(t.Context()))
+	etcd.do(clientv3.OpPut(prefix+"slots/00/00", "held by hand"))
+	host.Flush = func() error {
+		if span, held := host.span(); held {
+			t.Errorf("slot %s is still in use, for as long as the disk takes", span.Slot)
+		}
+		return host.State.Flush()
+	}
+	check(t, host.stepFor(t.Context(), host.LeaseTTL))
+	if span, held := host.span(); held {
+		t.Errorf("slot %s was not given up", span.Slot)
+	}
+}

@@ -113,8 +113,9 @@ func (k *Keeper) review(held *heldSlot, cluster registry.ClusterView, view regis
 		k.Log.Info("acquired a slot", "slot", held.String())
 	}
 	if old.Usable() && outcome != claim.Stands {
+		// The disk and the rest of the round can take seconds, in which another host may be using the slot.
+		k.publish()
 		k.store()
-		k.publish() // the rest of the round can take seconds
 	}
 }
 

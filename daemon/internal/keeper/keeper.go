@@ -276,6 +276,7 @@ func (k *Keeper) spans() (spans []claim.Span) {
 }
 
 // publish tells the issuer and the status. What adds time is stored first, so that a crash takes none away.
+// What takes time away is published first.
 func (k *Keeper) publish() {
 	k.report.Store(&Report{
 		Joined: k.membership == joined, ClusterID: k.State.Memo().Home.ClusterID,

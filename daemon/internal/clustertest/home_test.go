@@ -1,10 +1,12 @@
 package clustertest
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/api"
@@ -81,6 +83,25 @@ func TestAHostMovesWithConsentAndFreezesNothing(t *testing.T) {
 	host.Stop()
 	host.Config.EtcdPrefix = prefix
 	awaitExit(t, launch(t, host), "belongs to cluster") // the consent is used up
+}
+
+func TestALossThatTheOldClusterNeverRecordedDoesNotFreezeTheNew(t *testing.T) {
+	t.Parallel()
+	first, second := settledSite(t, 1), emptySite(t, 1)
+	host := first.host("").Start()
+	host.Stop()
+	first.Wipe()
+	first.must("an etcd that takes no writes", func(ctx context.Context) error {
+		_, err := pb.NewMaintenanceClient(first.operator.ActiveConnection()).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_NOSPACE})
+		return err
+	})
+	launch(t, host)
+	daemontest.Eventually(t, "the loss", func() error { return mentions(host.Log.String(), "etcd lost the record") })
+	host.Stop()
+
+	founder := second.host("").Start()
+	host.Config.Etcd, host.Config.ClusterID = founder.Config.Etcd, founder.Status().ClusterID
+	expect(t, launch(t, host).Dial(), ":1", "INCR", "orders")
 }
 
 func TestALostClusterRecordFreezesAtAStartEvenWithItsID(t *testing.T) {

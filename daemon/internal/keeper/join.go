@@ -118,6 +118,9 @@ func (k *Keeper) accept(arrival claim.Arrival, clusterID string) {
 	case claim.Enter:
 		k.held = nil // they mean nothing here
 		k.State.RecordSeen(statedir.Seen{})
+		if was.ClusterID != "" && !was.Standalone {
+			loss = "" // it was the old cluster's; only a standalone host brings its numbers along
+		}
 	case claim.Restore, claim.Replaced:
 		lost := health.RecordLost{HomeID: was.ClusterID}
 		if arrival == claim.Replaced {

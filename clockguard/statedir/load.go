@@ -25,6 +25,7 @@ type Origin struct {
 	Witnessed  bool // the live record shows that it is the latest state
 	Stopped    bool // its process wrote it after the last ID
 	HasEtcd    bool
+	Missing    bool // there is no state file
 	Damaged    bool // one of the two copies of the record was unreadable
 }
 
@@ -33,6 +34,7 @@ func Load(disk Disk, clock clockguard.Clock) (*State, error) {
 	s := &State{disk: disk, clock: clock, dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1)}
 	switch err := s.read(); {
 	case errors.Is(err, fs.ErrNotExist):
+		s.origin.Missing = true
 	case errors.Is(err, errNewerFormat):
 		return nil, fmt.Errorf("cannot use the state file in %s: %w; run that version again", disk.Path(), err)
 	case errors.Is(err, errDamaged):

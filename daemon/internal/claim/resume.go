@@ -31,6 +31,12 @@ func IsCopy(from statedir.Origin, standalone bool) bool {
 	return from.Copied || from.RolledBack || standalone && !from.HasEtcd
 }
 
+// IsStrayEtcd reports whether a standalone host's etcd came without its state file (rule 7).
+// That file is written first, so the etcd may be a backup, and nothing is left to show how old.
+func IsStrayEtcd(from statedir.Origin, standalone bool) bool {
+	return standalone && from.HasEtcd && from.Missing
+}
+
 // Rule 8: resume only if the last issued time is known, and so only within one boot.
 // A power cut loses the latest ticks, and a machine image can be started many times over.
 // Neither harms a standalone host that stopped cleanly.

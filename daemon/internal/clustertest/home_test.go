@@ -163,6 +163,22 @@ func TestAStandaloneDirectoryThatWentBackFreezesAndTakesAnotherSlot(t *testing.T
 	}
 }
 
+func TestAStandaloneEtcdThatWasRestoredWithoutItsStateFileFreezes(t *testing.T) {
+	t.Parallel()
+	host := daemontest.New(t)
+	host.Start().Stop()
+	backup := t.TempDir()
+	check(t, os.CopyFS(backup, os.DirFS(filepath.Join(host.Config.StateDir, "etcd"))))
+	expect(t, host.Start().Dial(), ":1", "INCR", "orders")
+	host.Stop()
+
+	replacement := daemontest.New(t)
+	check(t, os.CopyFS(filepath.Join(replacement.Config.StateDir, "etcd"), os.DirFS(backup)))
+	launch(t, replacement).Kill() // the evidence must outlast a process that did not get to act on it
+	expectRefusal(t, replacement.Start().Dial(), api.Frozen, "INCR", "orders")
+	awaitFreeze(t, replacement, "no state file")
+}
+
 // renumbered shows the state directory on another device, as a remount can.
 type renumbered struct {
 	statedir.Disk

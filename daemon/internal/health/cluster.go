@@ -83,3 +83,10 @@ func (c StandaloneCopy) String() string {
 	}
 	return "the state directory is a copy or a restored backup"
 }
+
+// StrayEtcd is evidence of lost history: a standalone host's etcd/ may have been restored by itself.
+type StrayEtcd struct{}
+
+func (StrayEtcd) String() string {
+	return "the state directory has an etcd/ but no state file, so its counters may be from a backup"
+}

@@ -19,6 +19,10 @@ func (k *Keeper) resume(memo statedir.Memo) statedir.Memo {
 		memo.Avoid, memo.Slots = slices.Concat(memo.Slots, memo.Avoid[:min(len(memo.Avoid), MaxSlots)]), nil
 		k.Log.Error(memo.Loss + "; freezing the counters, and taking another slot")
 	}
+	if claim.IsStrayEtcd(origin, k.Standalone) {
+		memo.Loss = health.StrayEtcd{}.String()
+		k.Log.Error(memo.Loss + "; freezing the counters")
+	}
 	var stored []claim.Claim
 	if json.Unmarshal(memo.Claims, &stored) != nil {
 		stored = nil

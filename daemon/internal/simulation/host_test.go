@@ -44,7 +44,7 @@ type hostBackup struct {
 
 func newHost(w *world, name string, slotsWanted int) *host {
 	h := &host{world: w, name: name, slotsWanted: slotsWanted, clock: &fakeClock{world: w}, floors: map[string]int64{}}
-	h.disk.Boots, h.disk.Etcd = w.nextSerial(), w.standalone
+	h.disk.Boots = w.nextSerial()
 	h.clock.correct()
 	w.after(w.upTo(time.Second), h.start)
 	return h

@@ -78,6 +78,7 @@ func (h *host) start() {
 	if p.dead {
 		return
 	}
+	h.disk.Etcd = w.standalone // etcd/ is created after the state file
 	p.noteStart()
 	if w.standalone && w.enabled[partition] && !w.oneIn(4) {
 		h.partitionedUntil = w.now + w.between(0, 8*time.Second) // its etcd is loading

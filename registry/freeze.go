@@ -146,6 +146,16 @@ func (r *Registry) Reports(ctx context.Context) (map[string]string, error) {
 	return hosts, nil
 }
 
+// SlotlessHosts names the running hosts that have no slot. They serve counters too.
+func (r *Registry) SlotlessHosts(ctx context.Context) (hosts []string, err error) {
+	reports, err := r.readHostReports(ctx)
+	for _, report := range reports.slotless {
+		hosts = append(hosts, report.Host)
+	}
+	slices.Sort(hosts)
+	return hosts, err
+}
+
 func (f *frozenRecord) public() *api.Freeze {
 	if f == nil {
 		return nil

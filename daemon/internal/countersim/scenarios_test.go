@@ -10,6 +10,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/counter"
+	"snowflaked/registry"
 )
 
 // pair runs a scenario on two hosts, and the checks of a storm after it.
@@ -157,6 +158,25 @@ func TestNewHostNoticesARestoreByTheLogStamp(t *testing.T) {
 func TestThawWaitsForASlowHostToPutBack(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		saved := w.save()
+		last := a.mustAdd("orders")
+		a.cutOff(7 * time.Second)
+		w.lose(restore, saved, 0)
+		b.expectRefusal("orders", api.Frozen)
+		w.check(b.thaw(0))
+		b.expectAdd("orders", last+1)
+	})
+}
+
+// A host that is waiting for a slot serves counters all the same.
+func TestThawWaitsForAHostWithNoSlotToPutBack(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		lease, err := a.store.Grant(a.ctx, time.Minute)
+		w.check(err)
+		w.check(a.store.ReportSlotless(a.ctx, registry.HostReport{Host: a.name, Process: "of its report"}, lease))
+		a.cutOff(time.Hour)
+		time.Sleep(leaseTTL + time.Second) // etcd no longer shows it in a slot
+		saved := w.save()
+		a.cutOff(0)
 		last := a.mustAdd("orders")
 		a.cutOff(7 * time.Second)
 		w.lose(restore, saved, 0)

@@ -103,6 +103,15 @@ func (o *Operator) awaitReports(ctx context.Context, fleet registry.Snapshot) (r
 		if !frozen.Freeze.LostHistory { // nobody has anything to put back
 			return reported, []string{}, nil
 		}
+		slotless, err := o.Registry.SlotlessHosts(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, host := range slotless {
+			if !slices.Contains(reported, host) { // its two reports have only the name in common
+				unheard, awaited = append(unheard, host+" (no slot)"), true
+			}
+		}
 		if !awaited || time.Since(start) > reportPatience {
 			return reported, unheard, nil
 		}

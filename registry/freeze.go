@@ -132,6 +132,11 @@ func (r *Registry) Report(ctx context.Context, view ClusterView, process, host s
 // SameFreeze reports whether two views show one and the same freeze, or none.
 func (c ClusterView) SameFreeze(other ClusterView) bool { return c.eraVersion == other.eraVersion }
 
+// FrozenSince reports whether the freeze is the one that began when that era was lost.
+func (c ClusterView) FrozenSince(era string) bool {
+	return c.Freeze != nil && c.Freeze.LostHistory && slices.Index(c.era.Earlier, era) == 0
+}
+
 // Reports returns the hosts that have reported in this freeze, by process.
 func (r *Registry) Reports(ctx context.Context) (map[string]string, error) {
 	found, err := r.read(ctx, clientv3.OpGet(r.reportsFolder(), clientv3.WithPrefix()))

@@ -218,18 +218,38 @@ func TestPuttingBackLateDoesNotUndoTheHostsOwnSet(t *testing.T) {
 }
 
 func TestBlocksStopOverlappingOnceAHostThatMissedTheThawIsBack(t *testing.T) {
-	pair(t, func(w *world, a, b *process) {
-		saved := w.save()
-		a.mustDraw("invoices", 1)
-		w.missThaw(saved, a, b)
-		a.cutOff(time.Hour)
-		b.mustDraw("invoices", 1) // nothing can keep this from being 1 again
-		a.cutOff(0)
-		time.Sleep(leaseTTL)
-		if first, second := a.mustDraw("invoices", 1), b.mustDraw("invoices", 1); first == second {
-			t.Errorf("both hosts give %d", first)
-		}
-	})
+	for name, meanwhile := range map[string]func(*world, *process){
+		"to no freeze": func(*world, *process) {},
+		"to a freeze by hand": func(w *world, b *process) {
+			_, err := b.operator.Freeze(b.ctx, "", false)
+			w.check(err)
+		},
+		"to the freeze of another loss": func(w *world, b *process) {
+			saved := w.save()
+			b.mustAdd("any")
+			w.lose(restore, saved, 0)
+			b.expectRefusal("any", api.Frozen)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			pair(t, func(w *world, a, b *process) {
+				saved := w.save()
+				a.mustDraw("invoices", 1)
+				w.missThaw(saved, a, b)
+				a.cutOff(time.Hour)
+				b.mustDraw("invoices", 1) // nothing can keep this from being 1 again
+				meanwhile(w, b)
+				a.cutOff(0)
+				time.Sleep(leaseTTL)
+				if w.frozen() {
+					w.check(b.thaw(0))
+				}
+				if first, second := a.mustDraw("invoices", 1), b.mustDraw("invoices", 1); first == second {
+					t.Errorf("both hosts give %d", first)
+				}
+			})
+		})
+	}
 }
 
 func TestFloorBindsAHostThatIsSlowToSeeIt(t *testing.T) {

@@ -75,8 +75,11 @@ func (r *Reporter) report(ctx context.Context, cluster registry.ClusterView) (ho
 	if err := r.putBack(ctx, cluster); err != nil {
 		return 0, err
 	}
-	if cluster.Freeze == nil {
+	// Any later freeze comes after a thaw, which may not have waited for this host.
+	if !cluster.FrozenSince(r.blocksEra) {
 		r.dropBlocksIfUnheard(ctx, cluster.Era)
+	}
+	if cluster.Freeze == nil {
 		return 0, nil
 	}
 	if !r.reported.SameFreeze(cluster) {

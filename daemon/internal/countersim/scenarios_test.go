@@ -2,6 +2,7 @@ package countersim
 
 import (
 	"context"
+	"math"
 	"strconv"
 	"testing"
 	"time"
@@ -47,6 +48,16 @@ func (p *process) expectRefusal(name string, want api.Code) {
 	}
 }
 
+// mustRun keeps the operation out of the ledger, and returns its result's value.
+func (p *process) mustRun(op counter.Op) int64 {
+	p.t.Helper()
+	job := &counter.Job{Ops: []counter.Op{op}}
+	if refusal := p.run(job); refusal != nil {
+		p.t.Fatal(refusal)
+	}
+	return job.Ops[0].Result.Value
+}
+
 // share has two hosts race for a counter, and returns its value.
 func (w *world) share(name string, a, b *process) (value int64) {
 	for _, p := range []*process{a, b, a, b, a, b} {
@@ -80,6 +91,58 @@ func TestWriteWhoseAnswerIsLostReturnsWhatItAddedTo(t *testing.T) {
 		})
 		a.expectAdd("orders", value+1)
 		a.expectAdd("orders", value+12)
+	})
+}
+
+func TestAdditionWaitsForAFence(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		const large = registry.MaxSharedAmount + 1 // so it is written behind a fence
+		value := w.share("orders", a, b)
+		a.once("receipts/", fate{requestDelay: 500 * time.Millisecond})
+		w.workers.Go(func() { _, _ = a.add("orders", large) })
+		time.Sleep(250 * time.Millisecond)
+		b.expectAdd("orders", value+large+1)
+	})
+}
+
+func TestSharedCounterStopsAtTheEndsOfTheRange(t *testing.T) {
+	for step, end := range map[int64]int64{1: math.MaxInt64, -1: math.MinInt64} {
+		t.Run(strconv.FormatInt(end, 10), func(t *testing.T) {
+			pair(t, func(w *world, a, b *process) {
+				w.share("orders", a, b)
+				add := counter.Op{Kind: counter.Add, Key: named("orders"), Value: step}
+				a.mustRun(counter.Op{Kind: counter.Set, Key: add.Key, Value: end - 2*step})
+				b.mustRun(add)
+				a.mustRun(add)
+				if b.run(&counter.Job{Ops: []counter.Op{add}}) == nil {
+					t.Error("an overflow was not refused")
+				}
+				if got := a.mustRun(counter.Op{Kind: counter.Get, Key: add.Key}); got != end {
+					t.Errorf("an overflow has left %d", got)
+				}
+			})
+		})
+	}
+}
+
+func TestImportOnlyRaises(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		value := w.share("orders", a, b)
+		b.mustDraw("invoices", 1)
+		done, err := a.operator.ImportLines(a.ctx, "", []string{
+			`{"type":"counter","name":"orders","value":"1","expires":"2030-01-01T00:01:00Z"}`,
+			`{"type":"counter","name":"tickets","value":"70"}`,
+			`{"type":"sequence","name":"invoices","value":"50"}`,
+		})
+		if err != nil || len(done.Problems) > 0 {
+			t.Fatal(err, done.Problems)
+		}
+		if number := b.mustDraw("invoices", 1); number <= 50 {
+			t.Errorf("a block still gives %d", number)
+		}
+		time.Sleep(2 * time.Minute)
+		b.expectAdd("orders", value+1)
+		b.expectAdd("tickets", 71)
 	})
 }
 
@@ -258,7 +321,9 @@ func TestFloorBindsAHostThatIsSlowToSeeIt(t *testing.T) {
 		if refusal := a.floor("invoices", 50); refusal != nil {
 			t.Fatal(refusal)
 		}
-		b.mustDraw("invoices", 1)
+		if number := b.mustDraw("invoices", 1); number <= 50 {
+			t.Errorf("%d is not above the floor", number)
+		}
 	})
 }
 
@@ -355,6 +420,22 @@ func TestWrongClockOfTheWriterOrTheReaderExpiresNothingEarly(t *testing.T) {
 				if len(a.births) < 2 {
 					t.Errorf("only %d counters were made", len(a.births))
 				}
+			})
+		})
+	}
+}
+
+// Until the clocks are compared again, the host knows only that one of two times is right.
+func TestClockThatHasJustSteppedExpiresNothingEarly(t *testing.T) {
+	for _, offset := range []time.Duration{-4 * time.Minute, 4 * time.Minute} {
+		t.Run(offset.String(), func(t *testing.T) {
+			pair(t, func(_ *world, a, b *process) {
+				time.Sleep(leaseTTL)
+				b.addExpiring("read by a")
+				a.clockOffset.Store(int64(offset))
+				a.addExpiring("set by a")
+				a.expectAdd("read by a", 2)
+				b.expectAdd("set by a", 2)
 			})
 		})
 	}

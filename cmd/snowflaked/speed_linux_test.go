@@ -240,17 +240,37 @@ func fillWithHosts(b *testing.B, cluster *registry.Registry) {
 	}
 }
 
+// timeFirstID starts a standalone daemon, and returns the milliseconds until it gives an ID.
+func timeFirstID(b *testing.B, u *user, endWith syscall.Signal) float64 {
+	probe := nextOf(b, client.Options{Socket: u.socket, Patience: -1})
+	start, running := time.Now(), u.spawn(binary, "serve", "--standalone")
+	defer running.end(endWith)
+	for probe() != nil && time.Since(start) < time.Minute {
+		time.Sleep(time.Millisecond)
+	}
+	return time.Since(start).Seconds() * 1000
+}
+
 func BenchmarkStartToFirstID(b *testing.B) {
-	repeat(b, "ms", func() float64 {
-		u := newUser(b)
-		probe := nextOf(b, client.Options{Socket: u.socket, Patience: -1})
-		start, running := time.Now(), u.spawn(binary, "serve", "--standalone")
-		defer running.end(syscall.SIGTERM)
-		for probe() != nil && time.Since(start) < time.Minute {
-			time.Sleep(time.Millisecond)
+	repeat(b, "ms", func() float64 { return timeFirstID(b, newUser(b), syscall.SIGTERM) })
+}
+
+func BenchmarkRestartWithAMillionCounters(b *testing.B) {
+	u := newUser(b)
+	filling := u.serve("--standalone")
+	for part := range 10 {
+		var lines strings.Builder
+		for n := range 100_000 {
+			fmt.Fprintf(&lines, `{"type":"counter","name":"user:%d:%d","value":"1"}`+"\n", part, n)
 		}
-		return time.Since(start).Seconds() * 1000
-	})
+		u.typing(lines.String()).run("import").prints(0, "100000 counter")
+	}
+	filling.end(syscall.SIGTERM)
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		b.Run(signal.String(), func(b *testing.B) {
+			repeat(b, "ms", func() float64 { return timeFirstID(b, u, signal) })
+		})
+	}
 }
 
 func (p process) cpuTime(b *testing.B) (total time.Duration) {

@@ -98,11 +98,9 @@ func (c *conn) onEvent(event event) {
 // wait suspends the connection until its wake is called.
 func (c *conn) wait(state state, finish func(*conn)) {
 	c.state, c.finish = state, finish
-	c.server.waiting++
 }
 
 func (c *conn) resume() {
-	c.server.waiting--
 	switch {
 	case c.state == abandoned:
 		c.release()
@@ -289,7 +287,6 @@ func (c *conn) close() {
 	c.input, c.unsent, c.txn, c.tls = nil, nil, transaction{}, nil
 	switch {
 	case c.state == waitingForIDs && s.core.Issuer.Cancel(&c.ids):
-		s.waiting--
 		c.release()
 	case c.state == waitingForIDs || c.state == waiting:
 		// It keeps its place and its job's memory, or clients that hang up could queue work without end.

@@ -37,15 +37,14 @@ func (p *poller) change(fd int, want interest) error { return p.control(unix.EPO
 func (p *poller) remove(fd int) { _ = p.control(unix.EPOLL_CTL_DEL, fd, wantNothing) }
 
 // wait appends the events that come within timeoutMs; -1 waits for ever.
-// alone says that no other goroutine is working for the loop.
-func (p *poller) wait(ready []event, timeoutMs int, alone bool) (_ []event, err error) {
+func (p *poller) wait(ready []event, timeoutMs int) (_ []event, err error) {
 	var n int
 	switch {
 	case timeoutMs == 0:
 		n = p.take(0)
-	case alone && p.spare:
-		// Under load the next request is microseconds away. Sleeping for it behind the
-		// scheduler's back keeps the loop on its thread, and the other threads asleep.
+	case p.spare:
+		// Under load the next event is under a millisecond away. Sleeping for it behind the scheduler's
+		// back keeps the loop on its thread, and spares the runtime's monitor from polling for idle processors.
 		n = p.take(1)
 	}
 	if n <= 0 && timeoutMs != 0 {

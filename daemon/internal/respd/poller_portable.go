@@ -37,7 +37,7 @@ func (p *poller) remove(fd int) {
 }
 
 // wait appends the events that come within timeoutMs; -1 waits for ever.
-func (p *poller) wait(ready []event, timeoutMs int, _ bool) ([]event, error) {
+func (p *poller) wait(ready []event, timeoutMs int) ([]event, error) {
 	if _, err := unix.Poll(p.fds, timeoutMs); errors.Is(err, unix.EINTR) {
 		return ready, nil
 	} else if err != nil {

@@ -69,7 +69,6 @@ type Server struct {
 	conns     []*conn // by descriptor
 	connected int
 	open      int // includes abandoned connections
-	waiting   int
 	held      int
 	lastID    int64
 	runnable  []*conn
@@ -133,7 +132,7 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 	var events []event
 	var backlog []*conn
 	for s.stop == nil || s.drain() {
-		if events, err = s.poller.wait(events[:0], s.timeoutMs(), s.waiting == 0); err != nil {
+		if events, err = s.poller.wait(events[:0], s.timeoutMs()); err != nil {
 			return fmt.Errorf("the event loop failed: %w", err)
 		}
 		if table := s.usersFile.Table(); table != s.users {

@@ -27,6 +27,7 @@ func (u *update) plan(after []Counter) write {
 	for i, key := range u.keys {
 		before := &u.seen.Counters[i]
 		unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", before.stored.revision)
+		adds := isAddition(before, &after[i])
 		switch {
 		case before.stored.fence != 0:
 			// A daemon of format 1 with no slot may outlast the upgrade for a moment, and it knows no fences.
@@ -35,15 +36,18 @@ func (u *update) plan(after []Counter) write {
 			}
 			// Every other write behind a fence removes it, so while it stands the counter is as it was read.
 			unchanged = clientv3.Compare(clientv3.ModRevision(key+fencePart), "=", before.stored.fence)
-		case isAddition(before, &after[i]):
-			w.guards = append(w.guards, unchanged.WithRange(key+fencePart+"\x00"))
-			w.changes = appendAddition(append(w.changes, u.get(i)), key, before, &after[i])
-			w.added = append(w.added, i)
-			continue
+		case adds:
+			unchanged = unchanged.WithRange(key + fencePart + "\x00")
 		case !u.registry.backend.Embedded:
 			unchanged = unchanged.WithRange(key + partsEnd)
 		}
 		w.guards = append(w.guards, unchanged)
+		// Even behind a fence an addition leaves the record alone, since a new one fails every other host's addition.
+		if adds {
+			w.changes = appendAddition(append(w.changes, u.get(i)), key, before, &after[i])
+			w.added = append(w.added, i)
+			continue
+		}
 		w.shares[i] = u.shouldShare(before, &after[i])
 		w.changes = u.appendReplacement(w.changes, i, &after[i], w.shares[i])
 	}
@@ -110,7 +114,6 @@ func (u *update) commit(ctx context.Context, after []Counter) (_ []Counter, done
 		}
 		if u.learn(found) {
 			u.conflicts++
-			u.registry.upgradeIfPossible(ctx, u.cluster)
 		}
 		return nil, false, nil
 	}
@@ -196,6 +199,7 @@ func (u *update) finish(ctx context.Context, w write, after []Counter, found key
 			c.stored.fence, c.stored.fencedBy = 0, ""
 		case slices.Contains(w.added, i):
 			c.stored.version, c.stored.hasParts = revision, true
+			c.stored.fence, c.stored.fencedBy = 0, ""
 		case c.Exists:
 			c.stored = stored{revision: revision, version: revision, expiresMs: c.ExpiresMs, shared: w.shares[i]}
 		default:

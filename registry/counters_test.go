@@ -153,7 +153,7 @@ func TestFenceOfADeadHostAndPartsOfARecordPutByHandAreRemoved(t *testing.T) {
 	a, b := sharing(t, etcd, "orders")
 	byHand(t, etcd, clientv3.OpPut(prefix+"counters/orders\t!fence", "DEAD"))
 	a.do(adding(1))
-	expectStored(t, etcd, "counters/", `orders {"base":5}`)
+	expectStored(t, etcd, "counters/", `orders {"base":4}|orders`+"\t+1 ")
 	a.do(adding(2))
 	byHand(t, etcd, clientv3.OpPut(prefix+"counters/orders", `{"value":500}`))
 	b.do(adding(1))

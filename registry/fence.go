@@ -16,6 +16,12 @@ const (
 	conflictsBeforeFencing = 2
 )
 
+// isCalmer reports whether a counter has just become shared, or been fenced by a host that only added to it.
+// Earlier races then count for nothing. Otherwise every host that lost them would queue for the fence.
+func isCalmer(old, now stored) bool {
+	return now.shared && (!old.shared || old.fence != 0 && now.fence != old.fence && now.revision == old.revision)
+}
+
 func (u *update) holdsFence() bool {
 	return u.token != "" && slices.ContainsFunc(u.seen.Counters, func(c Counter) bool { return c.stored.fencedBy == u.token })
 }

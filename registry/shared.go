@@ -80,6 +80,9 @@ func signed(amount int64) (size uint64, sign string) {
 
 // appendAddition appends the puts that make a change for which isAddition holds.
 func appendAddition(ops []clientv3.Op, key string, before, after *Counter) []clientv3.Op {
+	if before.stored.fence != 0 {
+		ops = append(ops, clientv3.OpDelete(key+fencePart))
+	}
 	size, sign := signed(after.Value - before.Value)
 	if size == 0 && after.Writes > 0 && !after.SetsExpiry {
 		ops = append(ops, clientv3.OpPut(key+partPrefix+"+0", "")) // WATCH notices every write

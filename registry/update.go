@@ -51,10 +51,11 @@ type update struct {
 	seen    Known
 	keys    []string
 	// fresh is set once seen was read during this update, and is no longer a guess.
-	fresh     bool
-	conflicts int
-	token     string // in this update's fences
-	turn      turn
+	fresh      bool
+	conflicts  int
+	answeredAt time.Time
+	token      string // in this update's fences
+	turn       turn
 
 	awaitedFence int64
 	awaitedSince time.Time
@@ -73,11 +74,25 @@ func (w *Writer) Update(ctx context.Context, guesses Known, decider Decider) (Kn
 		u.keys[i] = w.registry.counterKey(guesses.Counters[i].CounterKey)
 	}
 	for ctx.Err() == nil {
-		if after, done, err := u.attempt(ctx); done || err != nil {
+		after, done, err := u.attempt(ctx)
+		if err != nil && ctx.Err() != nil && u.wasOnlyContended(err) {
+			break
+		}
+		// Only the winner of a race looks, or a whole fleet would list its slots at once.
+		if done && u.conflicts > 0 {
+			w.registry.upgradeIfPossible(ctx, u.cluster)
+		}
+		if done || err != nil {
 			return Known{Era: u.seen.Era, Counters: after}, err
 		}
 	}
 	return Known{}, ErrContended
+}
+
+// wasOnlyContended reports whether an update that ran out of time changed nothing, and was being answered until then.
+func (u *update) wasOnlyContended(err error) bool {
+	_, uncertain := errors.AsType[UncertainError](err)
+	return !uncertain && !errors.Is(err, ErrHistoryLost) && time.Since(u.answeredAt) < CallTimeout/2
 }
 
 // attempt decides on what has been seen, and takes the one step that the decision needs next.
@@ -150,19 +165,24 @@ func (u *update) appendReads(ops []clientv3.Op) []clientv3.Op {
 	}
 	ops = append(ops, clientv3.OpGet(u.registry.eraKey()))
 	if u.takesTurns() {
-		ops = append(ops, clientv3.OpGet(u.registry.turnsFolder(), clientv3.WithPrefix()))
+		ops = append(ops, clientv3.OpGet(u.registry.turnsFolder(), clientv3.WithPrefix()), clientv3.OpGet(u.registry.clusterKey()))
 	}
 	return ops
 }
 
 // learn replaces what has been seen. It reports whether another host had changed a counter since it was read.
 func (u *update) learn(found keySets) (conflict bool) {
+	calmed := false
 	for i := range u.keys {
 		old := &u.seen.Counters[i]
 		now := counterOf(old.CounterKey, u.keys[i], found[i])
 		changed := now.stored.revision != old.stored.revision && (u.fresh || old.Exists)
 		now.stored.contended = changed || old.stored.contended
+		calmed = calmed || isCalmer(old.stored, now.stored)
 		*old, conflict = now, conflict || changed
+	}
+	if u.answeredAt = time.Now(); calmed {
+		u.conflicts = 0
 	}
 	u.fresh = versionOf(found[len(u.keys)]) == u.cluster.eraVersion
 	if !u.fresh {
@@ -170,6 +190,9 @@ func (u *update) learn(found keySets) (conflict bool) {
 	}
 	if u.takesTurns() {
 		u.turn.learn(found[len(u.keys)+1])
+		if versionOf(found[len(u.keys)+2]) != u.cluster.Version { // the format may have changed
+			u.registry.witness.distrust()
+		}
 	}
 	return conflict
 }

@@ -51,10 +51,11 @@ func startRedis(b *testing.B, flags ...string) string {
 	return socket
 }
 
-func besideRedis(b *testing.B, ours load, redisSocket string, shapes ...[2]int) {
+// besideIncr compares a load with INCR on another server.
+func besideIncr(b *testing.B, ours load, peerSocket string, shapes ...[2]int) {
 	for _, shape := range shapes {
 		ours.conns, ours.depth = shape[0], shape[1]
-		peer := load{socket: redisSocket, conns: shape[0], depth: shape[1], request: "INCR k", replyLines: 1}
+		peer := load{socket: peerSocket, conns: shape[0], depth: shape[1], request: "INCR k", replyLines: 1}
 		b.Run(fmt.Sprintf("%dx%d", shape[0], shape[1]), func(b *testing.B) {
 			compare(b, func() float64 { return ours.run(b, trial).perSecond }, func() float64 { return peer.run(b, trial).perSecond })
 		})
@@ -63,18 +64,25 @@ func besideRedis(b *testing.B, ours load, redisSocket string, shapes ...[2]int) 
 
 func BenchmarkNextIDBesideRedis(b *testing.B) {
 	ours, peer := load{socket: serving(b, "--slots 4").socket, request: "NEXTID", replyLines: 2}, startRedis(b)
-	besideRedis(b, ours, peer, [2]int{1, 1}, [2]int{8, 1}, [2]int{50, 1}, [2]int{50, 16}, [2]int{4, 256})
+	besideIncr(b, ours, peer, [2]int{1, 1}, [2]int{8, 1}, [2]int{50, 1}, [2]int{50, 16}, [2]int{4, 256})
 	ours.greeting = "HELLO 3"
-	b.Run("RESP3", func(b *testing.B) { besideRedis(b, ours, peer, [2]int{50, 16}) })
+	b.Run("RESP3", func(b *testing.B) { besideIncr(b, ours, peer, [2]int{50, 16}) })
 }
 
 func BenchmarkIncrBesideDurableRedis(b *testing.B) {
-	besideRedis(b, load{socket: serving(b, "").socket, request: "INCR k", replyLines: 1},
+	besideIncr(b, load{socket: serving(b, "").socket, request: "INCR k", replyLines: 1},
 		startRedis(b, "--appendonly", "yes", "--appendfsync", "always"), [2]int{1, 1}, [2]int{8, 1}, [2]int{50, 1}, [2]int{50, 16})
 }
 
+func BenchmarkIncrBesideTheRelease(b *testing.B) {
+	ours, released := serving(b, ""), newUser(b)
+	released.spawn(daemontest.ReleasedBinary(b), "serve", "--standalone")
+	released.awaitID()
+	besideIncr(b, load{socket: ours.socket, request: "INCR k", replyLines: 1}, released.socket, [2]int{1, 1}, [2]int{50, 1}, [2]int{50, 16})
+}
+
 func BenchmarkNextSeqBesideRedis(b *testing.B) {
-	besideRedis(b, load{socket: serving(b, "").socket, request: "NEXTSEQ k", replyLines: 1}, startRedis(b), [2]int{50, 1}, [2]int{50, 16}, [2]int{4, 256})
+	besideIncr(b, load{socket: serving(b, "").socket, request: "NEXTSEQ k", replyLines: 1}, startRedis(b), [2]int{50, 1}, [2]int{50, 16}, [2]int{4, 256})
 }
 
 // The peer here is the layout's own limit.

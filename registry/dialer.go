@@ -34,6 +34,9 @@ var reconnect = grpc.ConnectParams{
 // busy with logins answers late, and a login would be lost with its connection.
 var pings = keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}
 
+// windowBytes is fixed, since gRPC would otherwise size it with a ping after nearly every answer.
+const windowBytes = 4 << 20
+
 // dial connects on first use.
 func (d *dialer) dial(url string, changes stats.Handler) (*grpc.ClientConn, error) {
 	security := insecure.NewCredentials()
@@ -43,6 +46,7 @@ func (d *dialer) dial(url string, changes stats.Handler) (*grpc.ClientConn, erro
 	_, address, _ := strings.Cut(url, "://")
 	return grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(security), grpc.WithConnectParams(reconnect),
 		grpc.WithKeepaliveParams(pings), grpc.WithIdleTimeout(0), grpc.WithStatsHandler(changes),
+		grpc.WithStaticStreamWindowSize(windowBytes), grpc.WithStaticConnWindowSize(windowBytes),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 }
 

@@ -73,6 +73,7 @@ type outage struct {
 type committer struct {
 	batch  batch
 	writer *registry.Writer
+	start  chan struct{}
 }
 
 // New returns an engine, which does nothing until Run.
@@ -127,8 +128,19 @@ func (e *Engine) Run(ctx context.Context) {
 		count = 1
 	}
 	idle, finished := make([]*committer, count), make(chan *committer, count)
+	run := func(c *committer) {
+		c.batch.refusal = e.commit(ctx, c)
+		finished <- c
+	}
 	for n := range idle {
-		idle[n] = &committer{batch: batch{index: map[registry.CounterKey]int{}, engine: e}, writer: e.config.Registry.NewWriter()}
+		c := &committer{batch: batch{index: map[registry.CounterKey]int{}, engine: e}, writer: e.config.Registry.NewWriter(), start: make(chan struct{}, 1)}
+		idle[n] = c
+		defer close(c.start)
+		go func() { // a lasting goroutine keeps the large stack that a commit needs
+			for range c.start {
+				run(c)
+			}
+		}()
 	}
 	for {
 		select {
@@ -150,14 +162,10 @@ func (e *Engine) Run(ctx context.Context) {
 		for len(idle) > 0 && e.schedule.fill(&idle[len(idle)-1].batch) {
 			c := idle[len(idle)-1]
 			idle = idle[:len(idle)-1]
-			run := func() {
-				c.batch.refusal = e.commit(ctx, c)
-				finished <- c
-			}
 			if count == 1 {
-				run()
+				run(c)
 			} else {
-				go run()
+				c.start <- struct{}{}
 			}
 		}
 	}

@@ -147,6 +147,9 @@ func (u *update) checkCluster(ctx context.Context) error {
 }
 
 func (u *update) eraGuards() []clientv3.Cmp {
+	if u.registry.backend.Embedded { // its revisions cannot repeat while this process runs
+		return []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(u.registry.eraKey()), "=", u.cluster.eraVersion.Revision)}
+	}
 	return unchanged(u.registry.eraKey(), u.cluster.eraVersion)
 }
 

@@ -164,11 +164,11 @@ func (h *holdFlags) unholdMoved(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		text := fmt.Sprintf("gave back %d slot(s); %d still held for the old cluster\n", count, len(staying))
+		text := fmt.Appendf(nil, "gave back %d slot(s); %d still held for the old cluster\n", count, len(staying))
 		for _, view := range staying {
-			text += fmt.Sprintf("  %s\t%s\n", view.Slot, api.Printable(view.Holder.Host))
+			text = fmt.Appendf(text, "  %s\t%s\n", view.Slot, api.Printable(view.Holder.Host))
 		}
-		_, err = fmt.Print(text)
+		_, err = os.Stdout.Write(text)
 		return err
 	})
 	if err == nil {

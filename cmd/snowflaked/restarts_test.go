@@ -39,7 +39,7 @@ func TestStandaloneStartsEveryTimeOnADirectoryWithHistory(t *testing.T) {
 // etcd creates its log some time before it records its own membership there.
 func TestStandaloneStartsAfterItsFirstStartWasKilled(t *testing.T) {
 	t.Parallel()
-	for _, delay := range []time.Duration{0, 0, 1, 2, 4, 8, 30, 250} {
+	for _, delayMs := range []int{0, 0, 1, 2, 4, 8, 30, 250} {
 		u := newUser(t)
 		state := filepath.Join(u.home, "state")
 		first := u.spawn(binary, "serve", "--standalone", "--state-dir", state)
@@ -48,7 +48,7 @@ func TestStandaloneStartsAfterItsFirstStartWasKilled(t *testing.T) {
 				break
 			}
 		}
-		time.Sleep(delay * time.Millisecond)
+		time.Sleep(time.Duration(delayMs) * time.Millisecond)
 		first.end(syscall.SIGKILL)
 		second := u.serve("--standalone --state-dir " + state)
 		u.run("counter incr orders").prints(0, "1")

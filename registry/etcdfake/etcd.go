@@ -102,8 +102,8 @@ func (e *Etcd) header() *pb.ResponseHeader {
 func (e *Etcd) Grant(_ context.Context, ttl time.Duration) (registry.Lease, error) {
 	e.lastLease++
 	e.logIndex++
-	wholeSeconds := (ttl + time.Second - 1).Truncate(time.Second)
-	e.leases = append(e.leases, lease{id: e.lastLease, ttl: wholeSeconds, renewedAt: e.now()})
+	roundedUp := (ttl + time.Second - 1).Truncate(time.Second)
+	e.leases = append(e.leases, lease{id: e.lastLease, ttl: roundedUp, renewedAt: e.now()})
 	return e.lastLease, nil
 }
 

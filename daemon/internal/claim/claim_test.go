@@ -75,3 +75,11 @@ func TestTheFirstLeadIsShortOnlyInACrowdedPool(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExtensionIsDueWhileThreeQuartersOfTheLeadAreLeft(t *testing.T) {
+	for left, want := range map[time.Duration]time.Duration{60 * time.Minute: 15 * time.Minute, 45 * time.Minute: 0, -time.Hour: -45 * time.Minute} {
+		if got := ExtendIn(left, time.Hour); got != want {
+			t.Errorf("with %s left it is due in %s", left, got)
+		}
+	}
+}

@@ -8,8 +8,9 @@ import (
 	"snowflaked/daemon/daemontest"
 )
 
-func expectAbove(t *testing.T, conn *daemontest.Conn, floor int64) {
+func expectAboveTheFloor(t *testing.T, conn *daemontest.Conn) {
 	t.Helper()
+	const floor = 5000
 	if reply := ask(t, conn, "NEXTSEQ", "invoices"); reply.Int <= floor {
 		t.Fatalf("got %s after the floor %d was confirmed", daemontest.Show(reply), floor)
 	}
@@ -24,8 +25,8 @@ func TestFloorBindsTheBlocksOfEveryHost(t *testing.T) {
 	expect(t, here, "+OK", "SEQFLOOR", "invoices", "20") // below what is reserved, but inside a block
 	expect(t, there, ":21", "NEXTSEQ", "invoices")
 	expect(t, here, "+OK", "SEQFLOOR", "invoices", "5000")
-	expectAbove(t, there, 5000)
-	expectAbove(t, here, 5000)
+	expectAboveTheFloor(t, there)
+	expectAboveTheFloor(t, here)
 }
 
 func TestFloorTakesEffectIfItsClientHangsUp(t *testing.T) {
@@ -38,7 +39,7 @@ func TestFloorTakesEffectIfItsClientHangsUp(t *testing.T) {
 	hasty.Send("SEQFLOOR invoices 5000\r\n")
 	check(t, hasty.Close())
 	etcd.awaitKeys(prefix+"floors/", prefix+"floors/invoices")
-	expectAbove(t, drawing, 5000)
+	expectAboveTheFloor(t, drawing)
 }
 
 func TestFloorIsRefusedInTheNameOfAHostThatIsCutOffEvenOnceItsSlotsLeaseIsGone(t *testing.T) {
@@ -51,10 +52,10 @@ func TestFloorIsRefusedInTheNameOfAHostThatIsCutOffEvenOnceItsSlotsLeaseIsGone(t
 	link.Cut()
 	etcd.awaitLeaseEnd(cutOff.Status().Slots[0])
 	check(t, mentions(here.Do("SEQFLOOR", "invoices", "5000").Text, "UNAVAILABLE", "stored", "island"))
-	expectAbove(t, here, 5000)
+	expectAboveTheFloor(t, here)
 	link.Heal()
 	expect(t, here, "+OK", "SEQFLOOR", "invoices", "5000")
-	expectAbove(t, there, 5000)
+	expectAboveTheFloor(t, there)
 }
 
 func TestHostThatAFloorNoLongerWaitsForHasStoppedUsingItsBlocks(t *testing.T) {
@@ -68,7 +69,7 @@ func TestHostThatAFloorNoLongerWaitsForHasStoppedUsingItsBlocks(t *testing.T) {
 	expect(t, here, "+OK", "SEQFLOOR", "invoices", "5000")
 	expectRefusal(t, there, api.Unavailable, "NEXTSEQ", "invoices")
 	link.Heal()
-	expectAbove(t, there, 5000)
+	expectAboveTheFloor(t, there)
 }
 
 func TestFloorDoesNotWaitForAHostThatHasStoppedOrRestarted(t *testing.T) {

@@ -296,3 +296,14 @@ func TestCountersAreLinearizableAcrossReleasedAndNewDaemons(t *testing.T) {
 		t.Error("the format changed under a released daemon")
 	}
 }
+
+func TestFreezesAndFloorsAreRefusedWhileAReleasedDaemonRuns(t *testing.T) {
+	t.Parallel()
+	released, etcd := daemontest.ReleasedBinary(t), settledSite(t, 1)
+	old, conn := daemontest.Dial(t, startReleased(t, released, etcd.URLs()[0])), etcd.host("").Start().Dial()
+	expect(t, old, ":1", "NEXTSEQ", "invoices")
+	daemontest.Eventually(t, "the floor's refusal", func() error {
+		return mentions(conn.Do("SEQFLOOR", "invoices", "50").Text, "UNAVAILABLE", "did not confirm")
+	})
+	daemontest.Eventually(t, "the freeze's refusal", func() error { return mentions(conn.Do("FREEZE").Text, "would not obey a freeze") })
+}

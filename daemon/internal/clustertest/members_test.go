@@ -16,10 +16,7 @@ import (
 	"snowflaked/api/client"
 	"snowflaked/daemon/daemontest"
 	"snowflaked/daemon/doctor"
-	"snowflaked/registry/etcdtest"
 )
-
-func (s *site) leader() *etcdtest.Member { return s.Leader() }
 
 func TestKilledLeaderFailsNoRequest(t *testing.T) {
 	t.Parallel()

@@ -135,7 +135,8 @@ func (p *process) next(name string, count int) (last int64, _ *api.Refusal) {
 }
 
 // floor is SEQFLOOR.
-func (p *process) floor(name string, value int64) *api.Refusal {
+func (p *process) floor(value int64) *api.Refusal {
+	const name = "invoices"
 	f := floor{grant: grant{by: p, name: name, last: value, asked: p.now()}, forgotten: map[*process]bool{}}
 	noteForgotten := func() {
 		for _, other := range p.processes {

@@ -41,10 +41,10 @@ func (p *process) expectAdd(name string, want int64) {
 	}
 }
 
-func (p *process) expectRefusal(name string, want api.Code) {
+func (p *process) expectFrozen(name string) {
 	p.t.Helper()
-	if value, refusal := p.add(name, 1); refusal == nil || refusal.Code != want {
-		p.t.Fatalf("%s answers %d, %v; want %s", p.name, value, refusal, want)
+	if value, refusal := p.add(name, 1); refusal == nil || refusal.Code != api.Frozen {
+		p.t.Fatalf("%s answers %d, %v; want FROZEN", p.name, value, refusal)
 	}
 }
 
@@ -128,7 +128,7 @@ func TestSharedCounterStopsAtTheEndsOfTheRange(t *testing.T) {
 func TestImportOnlyRaises(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		value := w.share("orders", a, b)
-		b.mustDraw("invoices", 1)
+		b.mustDraw(1)
 		done, err := a.operator.ImportLines(a.ctx, "", []string{
 			`{"type":"counter","name":"orders","value":"1","expires":"2030-01-01T00:01:00Z"}`,
 			`{"type":"counter","name":"tickets","value":"70"}`,
@@ -137,7 +137,7 @@ func TestImportOnlyRaises(t *testing.T) {
 		if err != nil || len(done.Problems) > 0 {
 			t.Fatal(err, done.Problems)
 		}
-		if number := b.mustDraw("invoices", 1); number <= 50 {
+		if number := b.mustDraw(1); number <= 50 {
 			t.Errorf("a block still gives %d", number)
 		}
 		time.Sleep(2 * time.Minute)
@@ -151,7 +151,7 @@ func TestFreezeStopsAHostThatHasNotReadIt(t *testing.T) {
 		w.share("orders", a, b)
 		_, err := a.operator.Freeze(a.ctx, "", false)
 		w.check(err)
-		b.expectRefusal("orders", api.Frozen)
+		b.expectFrozen("orders")
 	})
 }
 
@@ -190,7 +190,7 @@ func TestAnswerThatOutlivesItsWriteIsNotPassedOn(t *testing.T) {
 			w.othersWrite(5000)
 			_, _ = a.store.ReadCluster(a.ctx) // it finds nothing missing yet
 		})
-		a.expectRefusal("orders", api.Frozen)
+		a.expectFrozen("orders")
 	})
 }
 
@@ -214,7 +214,7 @@ func TestNewHostNoticesARestoreByTheLogStamp(t *testing.T) {
 		w.lose(bumpRestore, saved, 0)
 		newcomer := w.addHost().running
 		time.Sleep(time.Second)
-		newcomer.expectRefusal("orders", api.Frozen)
+		newcomer.expectFrozen("orders")
 	})
 }
 
@@ -224,7 +224,7 @@ func TestThawWaitsForASlowHostToPutBack(t *testing.T) {
 		last := a.mustAdd("orders")
 		a.cutOff(7 * time.Second)
 		w.lose(restore, saved, 0)
-		b.expectRefusal("orders", api.Frozen)
+		b.expectFrozen("orders")
 		w.check(b.thaw(0))
 		b.expectAdd("orders", last+1)
 	})
@@ -243,7 +243,7 @@ func TestThawWaitsForAHostWithNoSlotToPutBack(t *testing.T) {
 		last := a.mustAdd("orders")
 		a.cutOff(7 * time.Second)
 		w.lose(restore, saved, 0)
-		b.expectRefusal("orders", api.Frozen)
+		b.expectFrozen("orders")
 		w.check(b.thaw(0))
 		b.expectAdd("orders", last+1)
 	})
@@ -253,7 +253,7 @@ func TestThawWaitsForAHostWithNoSlotToPutBack(t *testing.T) {
 func (w *world) missThaw(saved backup, absent, other *process) {
 	absent.cutOff(time.Hour)
 	w.lose(restore, saved, 0)
-	other.expectRefusal("any", api.Frozen)
+	other.expectFrozen("any")
 	w.check(other.thaw(0))
 	absent.cutOff(0)
 }
@@ -291,23 +291,23 @@ func TestBlocksStopOverlappingOnceAHostThatMissedTheThawIsBack(t *testing.T) {
 			saved := w.save()
 			b.mustAdd("any")
 			w.lose(restore, saved, 0)
-			b.expectRefusal("any", api.Frozen)
+			b.expectFrozen("any")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pair(t, func(w *world, a, b *process) {
 				saved := w.save()
-				a.mustDraw("invoices", 1)
+				a.mustDraw(1)
 				w.missThaw(saved, a, b)
 				a.cutOff(time.Hour)
-				b.mustDraw("invoices", 1) // nothing can keep this from being 1 again
+				b.mustDraw(1) // nothing can keep this from being 1 again
 				meanwhile(w, b)
 				a.cutOff(0)
 				time.Sleep(leaseTTL)
 				if w.frozen() {
 					w.check(b.thaw(0))
 				}
-				if first, second := a.mustDraw("invoices", 1), b.mustDraw("invoices", 1); first == second {
+				if first, second := a.mustDraw(1), b.mustDraw(1); first == second {
 					t.Errorf("both hosts give %d", first)
 				}
 			})
@@ -317,11 +317,11 @@ func TestBlocksStopOverlappingOnceAHostThatMissedTheThawIsBack(t *testing.T) {
 
 func TestFloorBindsAHostThatIsSlowToSeeIt(t *testing.T) {
 	pair(t, func(_ *world, a, b *process) {
-		b.mustDraw("invoices", 1)
-		if refusal := a.floor("invoices", 50); refusal != nil {
+		b.mustDraw(1)
+		if refusal := a.floor(50); refusal != nil {
 			t.Fatal(refusal)
 		}
-		if number := b.mustDraw("invoices", 1); number <= 50 {
+		if number := b.mustDraw(1); number <= 50 {
 			t.Errorf("%d is not above the floor", number)
 		}
 	})
@@ -329,10 +329,10 @@ func TestFloorBindsAHostThatIsSlowToSeeIt(t *testing.T) {
 
 func TestHostStopsItsBlocksBeforeFloorsStopWaitingForIt(t *testing.T) {
 	pair(t, func(_ *world, a, b *process) {
-		b.mustDraw("invoices", 1)
+		b.mustDraw(1)
 		b.cutOff(time.Hour)
 		time.Sleep(reserve + time.Second)
-		if refusal := a.floor("invoices", 50); refusal != nil {
+		if refusal := a.floor(50); refusal != nil {
 			t.Fatal(refusal)
 		}
 		if number, refusal := b.next("invoices", 1); refusal == nil {
@@ -344,13 +344,13 @@ func TestHostStopsItsBlocksBeforeFloorsStopWaitingForIt(t *testing.T) {
 func TestFloorIsNotConfirmedByAnEtcdThatHasForgottenTheHolders(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		saved := w.save()
-		b.mustDraw("invoices", 1)
+		b.mustDraw(1)
 		b.cutOff(time.Hour)
 		w.workers.Go(func() {
 			time.Sleep(time.Second)
 			w.lose(restore, saved, 0)
 		})
-		if a.floor("invoices", 50) == nil {
+		if a.floor(50) == nil {
 			t.Error("the floor was confirmed")
 		}
 	})
@@ -359,7 +359,7 @@ func TestFloorIsNotConfirmedByAnEtcdThatHasForgottenTheHolders(t *testing.T) {
 // A put that was given up on can land last, and tie the registration to a lease that nobody renews.
 func TestRegistrationReturnsToTheLeaseThatIsRenewed(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
-		b.mustDraw("invoices", 1)
+		b.mustDraw(1)
 		w.locked(func() {
 			kv := w.keys("blocks/")[0]
 			other, _ := w.etcd.Grant(context.Background(), 5*time.Second)
@@ -368,7 +368,7 @@ func TestRegistrationReturnsToTheLeaseThatIsRenewed(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		b.cutOff(time.Hour)
 		time.Sleep(5 * time.Second)
-		if a.floor("invoices", 50) == nil {
+		if a.floor(50) == nil {
 			t.Error("the floor did not wait for the host that is cut off")
 		}
 	})
@@ -404,7 +404,7 @@ func TestFrozenEraStopsWritesEvenAtTheRevisionOfTheOldOne(t *testing.T) {
 			// As after a wipe, which makes revisions repeat. The fake's records are its own, so this one changes in place.
 			w.keys("era")[0].Value = []byte(`{"id":"next","earlier":[` + strconv.Quote(w.era().ID) + `],"frozen":{"cause":"a wipe"}}`)
 		})
-		a.expectRefusal("orders", api.Frozen)
+		a.expectFrozen("orders")
 	})
 }
 

@@ -166,7 +166,7 @@ func (p *process) runAnyCommand(dice *rand.Rand) {
 		p.addExpiring("today")
 	case 6, 7, 8, 9:
 		if last, refusal := p.next("invoices", 1+dice.IntN(40)); refusal == nil && dice.IntN(12) == 0 {
-			_ = p.floor("invoices", last+dice.Int64N(500))
+			_ = p.floor(last + dice.Int64N(500))
 		}
 	default:
 		_, _ = p.add(name, 1+dice.Int64N(7))
@@ -196,7 +196,7 @@ func (s *storm) calm() {
 			total := h.running.mustAdd(name)
 			s.locked(func() { s.checkTotal(name, total) })
 		}
-		h.running.mustDraw("invoices", 5000)
+		h.running.mustDraw(5000)
 	}
 }
 
@@ -209,9 +209,9 @@ func (p *process) mustAdd(name string) int64 {
 	return value
 }
 
-func (p *process) mustDraw(name string, count int) int64 {
+func (p *process) mustDraw(count int) int64 {
 	p.t.Helper()
-	last, refusal := p.next(name, count)
+	last, refusal := p.next("invoices", count)
 	if refusal != nil {
 		p.t.Fatalf("%s refuses a number: %v", p.name, refusal)
 	}

@@ -53,6 +53,8 @@ func (h *history) key() string { return fmt.Sprint("fault", h.fault.Load()) }
 
 // playOn keeps three connections to a daemon busy.
 func (h *history) playOn(socket string) {
+	probe := daemontest.Dial(h.t, socket)
+	daemontest.Eventually(h.t, "the first comparison of clocks", func() error { return probe.Do("SETEX", "probe", "1000", "1").Err() })
 	for range 3 {
 		conn, answered := daemontest.Dial(h.t, socket), new(atomic.Int64)
 		h.answered = append(h.answered, answered)
@@ -170,10 +172,12 @@ func (h *history) suffer(fault, mend func()) {
 
 func (h *history) verify() {
 	h.t.Helper()
-	awaitCount(h.t, "a transaction that commits", &h.committed, 1)
-	for _, stop := range h.stops {
+	// One connection plays alone, as on a slow machine no watch may have outlasted the others.
+	for _, stop := range h.stops[1:] {
 		stop()
 	}
+	awaitCount(h.t, "a transaction that commits", &h.committed, 1)
+	h.stops[0]()
 	count := 0
 	for _, key := range slices.Sorted(maps.Keys(h.byKey)) {
 		count += len(h.byKey[key])
@@ -227,8 +231,8 @@ func (s *site) awaitCaughtUp(member *etcdtest.Member) {
 	})
 }
 
+// It runs alone, so that the other tests' daemons do not starve these.
 func TestNoCommandFailsAndCountersStayLinearizableWhateverOneMemberDoes(t *testing.T) {
-	t.Parallel()
 	// Elections are short, so that even a split vote fits into a command's patience.
 	etcd := siteOn(t, etcdtest.Start(t, 3, func(config *embed.Config) { config.UnsafeNoFsync, config.TickMs, config.ElectionMs = true, 50, 500 })).settle()
 	etcd.AddLearner()

@@ -30,11 +30,14 @@ func (c *Core) wireNumbers(self registry.Holder) {
 
 func (c *Core) now() time.Time { return time.Unix(0, c.config.Clock.Read().WallNs) }
 
+// surveyPatience outlasts a first comparison of clocks that has to wait for a dead peer.
+const surveyPatience = 3 * time.Second
+
 // moment is the time by which counters expire.
 func (c *Core) moment() counter.Moment {
 	earliestMs, latestMs, known := c.Clock.Bounds()
 	if !known {
-		ctx, cancel := context.WithTimeout(c.lifetime, registry.CallTimeout)
+		ctx, cancel := context.WithTimeout(c.lifetime, surveyPatience)
 		defer cancel()
 		_ = c.Clock.Await(ctx) // known says how it ended
 		earliestMs, latestMs, known = c.Clock.Bounds()

@@ -6,15 +6,23 @@ import (
 	"errors"
 	"runtime"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+)
+
+const (
+	shortWait = time.Millisecond
+	// A loop is busy while over four in five of its waits are short.
+	busyPace, maxPace, longWaitCost = 8, 32, 4
 )
 
 // poller is level-triggered epoll.
 type poller struct {
 	fd     int
 	spare  bool // another processor can run goroutines while the loop holds one
+	pace   int  // rises with each short wait, and falls faster with each long one
 	events [256]unix.EpollEvent
 }
 
@@ -42,15 +50,24 @@ func (p *poller) wait(ready []event, timeoutMs int) (_ []event, err error) {
 	switch {
 	case timeoutMs == 0:
 		n = p.take(0)
-	case p.spare:
+	case p.spare && p.pace >= busyPace:
 		// Under load the next event is under a millisecond away. Sleeping for it behind the scheduler's
 		// back keeps the loop on its thread, and spares the runtime's monitor from polling for idle processors.
-		n = p.take(1)
+		// With less load it would only keep a processor from other goroutines.
+		n = p.take(uintptr(shortWait.Milliseconds()))
 	}
+	wasShort := true
 	if n <= 0 && timeoutMs != 0 {
+		start := time.Now()
 		if n, err = unix.EpollWait(p.fd, p.events[:], timeoutMs); errors.Is(err, unix.EINTR) {
 			err = nil
 		}
+		wasShort = time.Since(start) < shortWait
+	}
+	if wasShort {
+		p.pace = min(p.pace+1, maxPace)
+	} else {
+		p.pace = max(p.pace-longWaitCost, 0)
 	}
 	for _, e := range p.events[:max(n, 0)] {
 		ready = append(ready, event{fd: int(e.Fd), readable: e.Events&unix.EPOLLIN != 0, hungUp: e.Events&(unix.EPOLLHUP|unix.EPOLLERR) != 0})

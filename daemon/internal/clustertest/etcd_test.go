@@ -73,7 +73,11 @@ func (s *site) must(what string, call func(context.Context) error) {
 	daemontest.Eventually(s.t, what, func() error {
 		ctx, cancel := context.WithTimeout(s.t.Context(), 10*time.Second)
 		defer cancel()
-		return call(ctx)
+		err := call(ctx)
+		if err != nil && s.RootPassword != "" { // etcd's own client cannot replace an expired token on 3.4
+			s.operator = s.Client()
+		}
+		return err
 	})
 }
 

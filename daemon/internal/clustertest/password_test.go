@@ -122,9 +122,13 @@ func TestExpiredTokenIsReplacedUnaided(t *testing.T) {
 	link.Cut() // a token expires only while it is not used
 	etcd.awaitKeys(prefix + "slots/")
 	for range 2 { // each lease outlasts a token
-		lease, err := etcd.operator.Grant(t.Context(), 1)
-		check(t, err)
-		etcd.do(clientv3.OpPut("/timer", "", clientv3.WithLease(lease.ID)))
+		etcd.must("a leased key", func(ctx context.Context) error {
+			lease, err := etcd.operator.Grant(ctx, 1)
+			if err == nil {
+				_, err = etcd.operator.Put(ctx, "/timer", "", clientv3.WithLease(lease.ID))
+			}
+			return err
+		})
 		etcd.awaitKeys("/timer")
 	}
 	link.Heal()

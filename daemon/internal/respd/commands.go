@@ -32,8 +32,6 @@ type command struct {
 	control bool
 	// basic commands work in a daemon that could not start.
 	basic bool
-	// secret commands may carry a password.
-	secret bool
 }
 
 const many = resp.MaxArguments
@@ -60,8 +58,8 @@ func init() {
 
 		{name: "PING", maxArgs: 1, access: needsLoginOnTCP, run: ping, basic: true},
 		{name: "ECHO", minArgs: 1, maxArgs: 1, access: needsLoginOnTCP, run: ping, basic: true},
-		{name: "HELLO", maxArgs: many, access: needsNothing, run: hello, basic: true, secret: true},
-		{name: "AUTH", minArgs: 1, maxArgs: 2, access: needsNothing, run: auth, basic: true, secret: true},
+		{name: "HELLO", maxArgs: many, access: needsNothing, run: hello, basic: true},
+		{name: "AUTH", minArgs: 1, maxArgs: 2, access: needsNothing, run: auth, basic: true},
 		{name: "CLIENT", minArgs: 1, maxArgs: many, access: needsLoginOnTCP, run: client, basic: true},
 		{name: "SELECT", minArgs: 1, maxArgs: 1, access: needsLoginOnTCP, run: selectDB, basic: true},
 		{name: "COMMAND", maxArgs: many, access: needsLoginOnTCP, run: describeCommands, basic: true},

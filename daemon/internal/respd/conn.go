@@ -151,7 +151,8 @@ func (c *conn) process(in []byte) (rest []byte) {
 
 // runRequest handles the request at the front of in, and returns how many bytes it has used up.
 func (c *conn) runRequest(in []byte) (used int) {
-	switch request, err := c.server.requests.parse(in); {
+	request := &c.server.request
+	switch err := request.parse(in); {
 	case request.size > 0 && len(request.args) == 0:
 		return request.size
 	case request.size > 0:

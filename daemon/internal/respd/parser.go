@@ -1,7 +1,6 @@
 package respd
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
@@ -17,31 +16,13 @@ type request struct {
 	refusal *api.Refusal
 }
 
-// parser remembers the last request, because a busy daemon mostly gets the same one again.
-type parser struct {
-	last     request
-	text     []byte
-	reusable bool
-}
-
-// parse returns the request at the front of in. It is valid until the next call.
-func (p *parser) parse(in []byte) (_ *request, err error) {
-	last := &p.last
-	if p.reusable && bytes.HasPrefix(in, p.text) {
-		return last, nil
+// parse reads the request at the front of in, whose bytes its words share.
+func (r *request) parse(in []byte) (err error) {
+	r.args, r.size, err = resp.ParseRequest(in, r.args[:0])
+	if r.size > 0 && len(r.args) > 0 {
+		r.cmd, r.refusal = lookUp(r.args)
 	}
-	p.reusable = false
-	if last.args, last.size, err = resp.ParseRequest(in, last.args[:0]); last.size == 0 {
-		return last, err
-	}
-	p.text = append(p.text[:0], in[:last.size]...)
-	last.args, _, _ = resp.ParseRequest(p.text, last.args[:0]) // again, so that the words outlive in
-	if len(last.args) > 0 {
-		last.cmd, last.refusal = lookUp(last.args)
-		// Comparing the next client's request with a password would not take constant time.
-		p.reusable = last.cmd != nil && !last.cmd.secret
-	}
-	return last, nil
+	return err
 }
 
 var scriptCommands = []string{"EVAL", "EVALSHA", "EVAL_RO", "EVALSHA_RO", "SCRIPT", "FCALL", "FCALL_RO", "FUNCTION"}

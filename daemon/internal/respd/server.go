@@ -76,8 +76,8 @@ type Server struct {
 	jobs      []*counter.Job
 	turns     []turn
 	in, out   []byte
-	outLimit  int // where the running connection's chunk of out ends
-	requests  parser
+	outLimit  int     // where the running connection's chunk of out ends
+	request   request // the one being run
 
 	tlsIn, tlsOut []byte
 	complainedAt  map[string]time.Time

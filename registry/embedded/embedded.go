@@ -52,7 +52,7 @@ func (s *Server) settings() config.ServerConfig {
 	settings := config.ServerConfig{
 		Name: defaults.Name, DataDir: s.dir, PeerURLs: peer, NewCluster: true,
 		InitialPeerURLsMap: types.URLsMap{defaults.Name: peer}, InitialClusterToken: defaults.InitialClusterToken,
-		TickMs: 120, ElectionTicks: 2, PreVote: defaults.PreVote,
+		TickMs: 100, ElectionTicks: 2, PreVote: defaults.PreVote,
 		SnapshotCount: 2000, SnapshotCatchUpEntries: 10, MaxSnapFiles: 2, MaxWALFiles: 2,
 		// Counters stop short of quotaBytes. etcd's own limit also counts free pages and would stop IDs, so it lies well beyond.
 		QuotaBackendBytes:   2 * min(s.quotaBytes, math.MaxInt64/2),

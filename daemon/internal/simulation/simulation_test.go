@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// defaultRuns is enough to catch the breaking of any of the eight rules, and is quick under the race detector.
+// defaultRuns is quick under the race detector. .ci/mutations runs more.
 const defaultRuns = 200
 
 var (

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -94,9 +93,12 @@ func freeURL(t testing.TB) []url.URL {
 	t.Helper()
 	for range 100 {
 		port := 10_000 + rand.IntN(20_000)
-		if _, used := usedPorts.LoadOrStore(port, true); used {
+		// The UDP port of the same number keeps tests in other processes away too.
+		reservation, err := net.ListenPacket("udp", fmt.Sprint("127.0.0.1:", port))
+		if err != nil {
 			continue
 		}
+		t.Cleanup(func() { _ = reservation.Close() })
 		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil && listener.Close() == nil {
 			return []url.URL{{Scheme: "http", Host: listener.Addr().String()}}
 		}
@@ -104,8 +106,6 @@ func freeURL(t testing.TB) []url.URL {
 	t.Fatal("no free port")
 	return nil
 }
-
-var usedPorts sync.Map
 
 // Start starts the members that are stopped, and waits until all are ready.
 func (c *Cluster) Start() {

@@ -1,6 +1,7 @@
 package etcdtest
 
 import (
+	"errors"
 	"syscall"
 	"testing"
 	"time"
@@ -40,6 +41,11 @@ func (m *Member) Launch() {
 	default:
 		m.gate.open()
 		m.Etcd, err = embed.StartEtcd(m.Config)
+		// A listener that was just closed lives on in a child process that another test is starting.
+		for deadline := time.Now().Add(readyLimit); errors.Is(err, syscall.EADDRINUSE) && time.Now().Before(deadline); {
+			time.Sleep(20 * time.Millisecond)
+			m.Etcd, err = embed.StartEtcd(m.Config)
+		}
 	}
 	must(m.t, err)
 }

@@ -71,6 +71,8 @@ func unwritable(path string, err error) error {
 // Close releases the locks. A write that was stalled can no longer replace the state file.
 func (d *Dir) Close() error {
 	_ = d.live.Close() // nil if there is none, which is harmless
+	// Closing alone would leave the lock with any child process that is just being started.
+	_ = unix.Flock(int(d.dir.Fd()), unix.LOCK_UN)
 	return errors.Join(d.root.Close(), d.dir.Close())
 }
 

@@ -96,8 +96,6 @@ func (m *member) withToken(ctx context.Context, token *token, request func(conte
 	start := time.Now()
 	err := request(metadata.NewOutgoingContext(ctx, token.headers))
 	switch {
-	case err == nil:
-		token.acceptedAt.set(time.Now())
 	case isStaleToken(err):
 		m.login.discard(token)
 	case errors.Is(err, errNoAnswer) && time.Since(start) > CallTimeout/2 && m.changes.connectedAt.get().After(token.lastKnownGood()):
@@ -145,10 +143,15 @@ func translate(ctx context.Context, err error) error {
 // Txn implements Server.
 func (m *member) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
 	response, err := ask[pb.TxnResponse](ctx, m, pb.KV_Txn_FullMethodName, request)
-	if err == nil {
-		m.noteAnswer(response.Header)
+	if err != nil {
+		return nil, err
 	}
-	return response, err
+	m.noteAnswer(response.Header)
+	// Only a transaction shows that the token works: etcd answers some other calls without looking at it.
+	if token := m.login.token.Load(); token != nil {
+		token.acceptedAt.set(time.Now())
+	}
+	return response, nil
 }
 
 // Compact implements Server.

@@ -2,6 +2,7 @@ package clustertest
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/daemon"
 	"snowflaked/daemon/daemontest"
+	"snowflaked/registry"
 )
 
 // logins counts the daemon's logins, and makes each take as long as it would on a busy etcd.
@@ -74,6 +76,28 @@ func TestTokenFromBeforeARestoreIsReplaced(t *testing.T) {
 	conn := host.Start().Dial()
 	etcd.Restore(etcd.Save(), 0)
 	daemontest.Eventually(t, "an answer", func() error { return conn.Do("SLOTS").Err() })
+}
+
+// etcd 3.4 answers some calls without looking at the token.
+func TestTokenFromBeforeARestoreIsReplacedAfterACallThatIgnoredIt(t *testing.T) {
+	t.Parallel()
+	etcd := guard(settledSite(t, 1))
+	for range 300 {
+		etcd.do(clientv3.OpPut(prefix+"ballast", ""))
+	}
+	host, _ := hostWithPassword(t, etcd.URLs()[0], secret)
+	store := registry.New(*host.Config.Etcd, registry.DefaultPrefix)
+	defer store.Close()
+	read := func() error {
+		_, err := store.ReadCluster(t.Context())
+		return err
+	}
+	daemontest.Eventually(t, "a first read", read)
+	etcd.Restore(etcd.Save(), 0)
+	daemontest.Eventually(t, "an answer to a renewal", func() error {
+		return mentions(fmt.Sprint(store.Renew(t.Context(), 1)), registry.ErrLeaseLost.Error())
+	})
+	daemontest.Eventually(t, "a read after it", read)
 }
 
 // fleetWithPasswords runs on an etcd that hashes at its default cost.

@@ -2,6 +2,7 @@ package clustertest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -97,7 +98,16 @@ func TestTokenFromBeforeARestoreIsReplacedAfterACallThatIgnoredIt(t *testing.T) 
 	daemontest.Eventually(t, "an answer to a renewal", func() error {
 		return mentions(fmt.Sprint(store.Renew(t.Context(), 1)), registry.ErrLeaseLost.Error())
 	})
-	daemontest.Eventually(t, "a read after it", read)
+	unanswered := 0
+	daemontest.Eventually(t, "a read after it", func() error {
+		err := read()
+		if errors.Is(err, context.DeadlineExceeded) {
+			if unanswered++; unanswered > 10 {
+				t.Fatal("the old token is still in use:", err)
+			}
+		}
+		return err
+	})
 }
 
 // fleetWithPasswords runs on an etcd that hashes at its default cost.

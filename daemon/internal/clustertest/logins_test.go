@@ -66,13 +66,20 @@ func TestWrongPasswordIsNotTriedAtEveryCall(t *testing.T) {
 	}
 }
 
-// A token names a place in the log, and an etcd that has not got there waits instead of refusing it.
-func TestTokenFromBeforeARestoreIsReplaced(t *testing.T) {
-	t.Parallel()
+// guardedSiteWithALongLog gives tokens that a restored log is slow to catch up with.
+func guardedSiteWithALongLog(t *testing.T) *site {
+	t.Helper()
 	etcd := guard(settledSite(t, 1))
 	for range 300 {
 		etcd.do(clientv3.OpPut(prefix+"ballast", ""))
 	}
+	return etcd
+}
+
+// A token names a place in the log, and an etcd that has not got there waits instead of refusing it.
+func TestTokenFromBeforeARestoreIsReplaced(t *testing.T) {
+	t.Parallel()
+	etcd := guardedSiteWithALongLog(t)
 	host, _ := hostWithPassword(t, etcd.URLs()[0], secret)
 	conn := host.Start().Dial()
 	etcd.Restore(etcd.Save(), 0)
@@ -82,10 +89,7 @@ func TestTokenFromBeforeARestoreIsReplaced(t *testing.T) {
 // etcd 3.4 answers some calls without looking at the token.
 func TestTokenFromBeforeARestoreIsReplacedAfterACallThatIgnoredIt(t *testing.T) {
 	t.Parallel()
-	etcd := guard(settledSite(t, 1))
-	for range 300 {
-		etcd.do(clientv3.OpPut(prefix+"ballast", ""))
-	}
+	etcd := guardedSiteWithALongLog(t)
 	host, _ := hostWithPassword(t, etcd.URLs()[0], secret)
 	store := registry.New(*host.Config.Etcd, registry.DefaultPrefix)
 	defer store.Close()

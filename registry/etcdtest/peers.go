@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"sync"
 	"testing"
+	"time"
 )
 
 // peerNetwork relays the members' requests to each other, so that one can be cut off.
@@ -50,6 +51,21 @@ func (n *peerNetwork) relayTo(t testing.TB, member url.URL) url.URL {
 
 func (n *peerNetwork) setIsolated(member string, isolated bool) {
 	n.change(func() { n.isolated[member] = isolated })
+	// A cancelled stream can still carry a message, so the member is cut off only once they have ended.
+	for deadline := time.Now().Add(time.Second); isolated && n.relaysFor(member) && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (n *peerNetwork) relaysFor(member string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for request := range n.open {
+		if request.from == member || request.to == member {
+			return true
+		}
+	}
+	return false
 }
 
 // change makes a change, and then ends every request to or from an isolated member.

@@ -20,6 +20,13 @@ type Link struct {
 	changed           *sync.Cond
 	requests, replies bool // whether each direction is cut
 	delay             time.Duration
+	planned           *plannedCut
+}
+
+// plannedCut waits for a request that contains the text.
+type plannedCut struct {
+	text     string
+	requests bool // whether requests are cut as well as replies
 }
 
 // Link starts a relay to the member, which ends with the test.
@@ -54,6 +61,13 @@ func (l *Link) Cut() { l.set(true, true) }
 // CutReplies lets requests through and holds their replies back.
 func (l *Link) CutReplies() { l.set(false, true) }
 
+// CutAt stops both directions at the first request that contains the text, and holds that request back.
+// A daemon may read before it writes, so only this makes sure that the cut hits a write.
+func (l *Link) CutAt(text string) { l.plan(plannedCut{text: text, requests: true}) }
+
+// CutRepliesAt is like CutAt, but lets the requests through.
+func (l *Link) CutRepliesAt(text string) { l.plan(plannedCut{text: text}) }
+
 // Heal opens both directions.
 func (l *Link) Heal() { l.set(false, false) }
 
@@ -67,8 +81,14 @@ func (l *Link) SetRoundTrip(d time.Duration) {
 func (l *Link) set(requests, replies bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.requests, l.replies = requests, replies
+	l.requests, l.replies, l.planned = requests, replies, nil
 	l.changed.Broadcast()
+}
+
+func (l *Link) plan(cut plannedCut) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.planned = &cut
 }
 
 func (l *Link) accept(ctx context.Context) {
@@ -109,6 +129,9 @@ func (l *Link) pump(from, to net.Conn, cut *bool) {
 	defer to.Close()
 	for next := range packets {
 		l.mu.Lock()
+		if l.planned != nil && cut == &l.requests && bytes.Contains(next.data, []byte(l.planned.text)) {
+			l.requests, l.replies, l.planned = l.planned.requests, true, nil
+		}
 		for *cut {
 			l.changed.Wait()
 		}

@@ -72,7 +72,7 @@ func TestLostReplyIsUncertainAndNeverAppliedTwice(t *testing.T) {
 	host, link := etcd.linkedHost("")
 	conn := host.Start().Dial()
 	expect(t, conn, ":1", "INCR", "orders")
-	link.CutReplies()
+	link.CutRepliesAt(`{"value":2}`)
 	expectRefusal(t, conn, api.Uncertain, "INCR", "orders")
 	etcd.awaitValue(prefix+"counters/orders", `{"value":2}`)
 	expectRefusal(t, conn, api.Unavailable, "INCR", "orders")
@@ -86,7 +86,7 @@ func TestWriteThatArrivesLateTakesNoIncrementBack(t *testing.T) {
 	host, link := etcd.linkedHost("")
 	late, other := host.Start().Dial(), etcd.host("").Start().Dial()
 	expect(t, late, ":1", "INCR", "orders")
-	link.Cut()
+	link.CutAt(`{"value":2}`)
 	expectRefusal(t, late, api.Uncertain, "INCR", "orders")
 	expect(t, other, ":11", "INCRBY", "orders", "10")
 	link.Heal()
@@ -100,10 +100,10 @@ func TestSlowEtcdNeverDelaysAnotherConnectionsNextID(t *testing.T) {
 	counting, drawing := host.Start().Dial(), host.Dial()
 	// An INCR that succeeds after the link is healed was still waiting when NEXTID was answered.
 	daemontest.Eventually(t, "an INCR that outlasts a NEXTID", func() error {
-		next := ask(t, counting, "INCR", "orders").Int + 1
-		link.CutReplies()
+		next := fmt.Sprintf(`{"value":%d}`, ask(t, counting, "INCR", "orders").Int+1)
+		link.CutRepliesAt(next)
 		counting.Send("INCR orders\r\n")
-		etcd.awaitValue(prefix+"counters/orders", fmt.Sprintf(`{"value":%d}`, next))
+		etcd.awaitValue(prefix+"counters/orders", next)
 		check(t, drawing.Do("NEXTID").Err())
 		link.Heal()
 		return counting.Reply().Err()

@@ -115,6 +115,26 @@ func TestWipeFreezesAndNoSequenceGoesBack(t *testing.T) {
 	expect(t, etcd.host("").Start().Dial(), ":101", "NEXTSEQ", "invoices")
 }
 
+func TestLossBreaksOnlyTheWatchesFromBeforeIt(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	host := etcd.host("").Start()
+	watcher, other := host.Dial(), host.Dial()
+	expect(t, watcher, "+OK", "SET", "stock", "5")
+	expect(t, watcher, "+OK", "WATCH", "stock")
+	snapshot := etcd.Save()
+	expect(t, other, ":1", "INCR", "orders")
+	etcd.Restore(snapshot, 0)
+	awaitFrozen(t, host)
+	thaw(t, host, 0, "*")
+	for _, want := range []string{"nil", "[:4]"} {
+		expect(t, watcher, "+OK", "WATCH", "stock")
+		expect(t, watcher, "+OK", "MULTI")
+		expect(t, watcher, "+QUEUED", "DECR", "stock")
+		expect(t, watcher, want, "EXEC")
+	}
+}
+
 func TestOrdinaryEventsInEtcdFreezeNothing(t *testing.T) {
 	t.Parallel()
 	etcd := settledSite(t, 3)

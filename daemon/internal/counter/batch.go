@@ -22,11 +22,17 @@ func CheckName(name []byte) *api.Refusal {
 	return nil
 }
 
+// Watches holds the versions that counters must still have, or a job is aborted.
+type Watches struct {
+	// Era is that of the oldest version. Versions repeat from one era to the next.
+	Era      string
+	Versions map[string]int64
+}
+
 // Job is operations that take effect in one step. They may name MaxKeys counters between them.
 type Job struct {
-	Ops []Op
-	// Watches holds the versions that counters must still have, or the job is aborted.
-	Watches map[string]int64
+	Ops     []Op
+	Watches Watches
 	// AllOrNothing refuses the whole job if the clock or the quota rules out any of it.
 	AllOrNothing bool
 	// Regardless runs the job during a freeze or settling too.
@@ -34,6 +40,7 @@ type Job struct {
 	// Done is called once the outcome is set. It must not block.
 	Done func()
 
+	Era     string // in which it ran
 	Aborted bool
 	Refusal *api.Refusal // if set, the results mean nothing
 }
@@ -47,6 +54,7 @@ type batch struct {
 	index map[registry.CounterKey]int
 
 	engine *Engine
+	era    string
 	at     conditions
 	// putBack raises counters to what the host knew before a loss. It comes before the jobs,
 	// so the host repeats none of its own numbers even if the cluster was thawed without it.
@@ -83,7 +91,7 @@ func (b *batch) place(key registry.CounterKey) int {
 // admit adds a job unless that would make the transaction too large.
 func (b *batch) admit(job *Job) bool {
 	before := len(b.keys)
-	for name := range job.Watches {
+	for name := range job.Watches.Versions {
 		b.place(registry.CounterKey{Name: name})
 	}
 	for i := 0; i < len(job.Ops) && len(b.keys) <= MaxKeys; i++ {
@@ -106,6 +114,7 @@ func (b *batch) admit(job *Job) bool {
 // Begin implements registry.Decider.
 func (b *batch) Begin(cluster registry.ClusterView) {
 	e := b.engine
+	b.era = cluster.Era
 	b.at.clock, b.at.moment = e.config.Now, nil
 	b.at.closed = cmp.Or(health.Refuse(health.CountersClosed(cluster.Freeze, cluster.Settling)), e.config.Closed())
 	b.putBack = e.cache.toPutBack(b.keys, e.era)
@@ -123,12 +132,13 @@ func (b *batch) Decide(counters []registry.Counter) {
 		}
 	}
 	for _, job := range b.jobs {
-		job.Aborted, job.Refusal = false, nil
+		job.Era, job.Aborted, job.Refusal = b.era, false, nil
 		if at.closed != nil && !job.Regardless {
 			job.Refusal = at.closed
 			continue
 		}
-		for name, version := range job.Watches {
+		job.Aborted = len(job.Watches.Versions) > 0 && job.Watches.Era != b.era
+		for name, version := range job.Watches.Versions {
 			c := &counters[b.index[registry.CounterKey{Name: name}]]
 			at.expire(c)
 			// A counter that is past the watched version stays so, whatever is added to it.

@@ -13,7 +13,7 @@ const smallJob = 8
 // names yields a job's names, some perhaps more than once.
 func (j *Job) names() iter.Seq[registry.CounterKey] {
 	return func(yield func(registry.CounterKey) bool) {
-		for name := range j.Watches {
+		for name := range j.Watches.Versions {
 			if !yield(registry.CounterKey{Name: name}) {
 				return
 			}

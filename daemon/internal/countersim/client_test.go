@@ -73,7 +73,10 @@ func (p *process) add(name string, amount int64, others ...counter.Op) (int64, *
 }
 
 // swap adds 1 with WATCH, GET and SET.
-func (p *process) swap(name string) {
+func (p *process) swap(name string) { p.swapAfter(name, func() {}) }
+
+// swapAfter calls meanwhile between the GET and the SET.
+func (p *process) swapAfter(name string, meanwhile func()) {
 	asked := p.now()
 	read := &counter.Job{Ops: []counter.Op{{Kind: counter.Watch, Key: named(name)}, {Kind: counter.Get, Key: named(name)}}}
 	if p.run(read) != nil {
@@ -83,8 +86,10 @@ func (p *process) swap(name string) {
 	p.locked(func() {
 		p.read = append(p.read, grant{by: p, name: name, last: value, asked: asked, answered: p.now()})
 	})
+	meanwhile()
 	set := counter.Op{Kind: counter.Set, Key: named(name), Value: value + 1, Flags: counter.KeepExpiry}
-	_, _ = p.count(name, 1, &counter.Job{Ops: []counter.Op{set}, Watches: map[string]int64{name: version}}, func() int64 { return value + 1 })
+	watches := counter.Watches{Era: read.Era, Versions: map[string]int64{name: version}}
+	_, _ = p.count(name, 1, &counter.Job{Ops: []counter.Op{set}, Watches: watches}, func() int64 { return value + 1 })
 }
 
 // addExpiring is INCR with PEXPIRE NX, so the value 1 begins a life of the counter.

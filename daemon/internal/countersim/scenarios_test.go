@@ -179,6 +179,31 @@ func TestLostWriteFreezesWhenNothingElseShowsTheLoss(t *testing.T) {
 	}
 }
 
+func TestWatchFromBeforeALossMatchesNoRepeatedRevision(t *testing.T) {
+	pair(t, func(w *world, a, _ *process) {
+		revision := func() (latest int64) {
+			w.locked(func() { latest = w.etcd.Revision() })
+			return latest
+		}
+		saved := w.save()
+		w.othersWrite(300)
+		a.mustAdd("orders")
+		watched := a.mustRun(counter.Op{Kind: counter.Watch, Key: named("orders")})
+		a.swapAfter("orders", func() {
+			w.lose(restore, saved, 0)
+			a.expectFrozen("orders")
+			w.check(a.thaw(0))
+			a.expectAdd("orders", 2)
+			w.othersWrite(int(watched - revision() - 1))
+			a.expectAdd("orders", 3)
+			if again := a.mustRun(counter.Op{Kind: counter.Watch, Key: named("orders")}); again != watched {
+				t.Fatalf("the revision is %d, which does not repeat %d", again, watched)
+			}
+		})
+		a.expectAdd("orders", 4)
+	})
+}
+
 func TestAnswerThatOutlivesItsWriteIsNotPassedOn(t *testing.T) {
 	pair(t, func(w *world, a, _ *process) {
 		a.mustAdd("orders")

@@ -106,7 +106,7 @@ func (c *conn) gather(cmd *command, args [][]byte) bool {
 }
 
 func (c *conn) submit() {
-	if job := &c.script.job; len(job.Ops) > 0 || len(job.Watches) > 0 {
+	if job := &c.script.job; len(job.Ops) > 0 || len(job.Watches.Versions) > 0 {
 		if c.script.hasFloor {
 			c.server.core.Sequences.BindFloors(job)
 		}

@@ -28,7 +28,7 @@ const (
 // transaction is a connection's WATCH and MULTI state.
 type transaction struct {
 	phase   phase
-	watches map[string]int64
+	watches counter.Watches
 	// watchFailed aborts the next EXEC: a client that overlooks a refused WATCH must not write unguarded.
 	watchFailed bool
 	queued      []step
@@ -37,7 +37,7 @@ type transaction struct {
 
 // inTransaction reports whether the client has sent a WATCH or MULTI that it has yet to finish.
 func (c *conn) inTransaction() bool {
-	if c.txn.phase != outsideMulti || len(c.txn.watches) > 0 || c.txn.watchFailed {
+	if c.txn.phase != outsideMulti || len(c.txn.watches.Versions) > 0 || c.txn.watchFailed {
 		return true
 	}
 	return c.script != nil && !c.script.decided && slices.ContainsFunc(c.script.steps, func(s step) bool { return s.cmd == watchCommand })
@@ -126,7 +126,7 @@ func exec(c *conn, _ [][]byte, _ int) {
 
 func (p *script) planTransaction(txn transaction) {
 	p.transaction, p.job.AllOrNothing, p.job.Watches = true, true, txn.watches
-	for name := range txn.watches {
+	for name := range txn.watches.Versions {
 		p.nameBytes += wordOverheadBytes + len(name)
 	}
 	for _, queued := range txn.queued {
@@ -153,7 +153,7 @@ func unwatch(c *conn, _ [][]byte, _ int) {
 
 func concludeWatch(c *conn, ops []counter.Op, refusal *api.Refusal) *api.Refusal {
 	if refusal == nil {
-		refusal = c.txn.addWatches(ops)
+		refusal = c.txn.addWatches(c.script.job.Era, ops)
 	}
 	if refusal != nil {
 		c.txn.watchFailed = true
@@ -161,18 +161,18 @@ func concludeWatch(c *conn, ops []counter.Op, refusal *api.Refusal) *api.Refusal
 	return refusal
 }
 
-func (t *transaction) addWatches(ops []counter.Op) *api.Refusal {
-	if t.watches == nil {
-		t.watches = map[string]int64{}
+func (t *transaction) addWatches(era string, ops []counter.Op) *api.Refusal {
+	if t.watches.Versions == nil {
+		t.watches = counter.Watches{Era: era, Versions: map[string]int64{}}
 	}
 	for _, op := range ops {
-		if _, watched := t.watches[op.Key.Name]; watched {
+		if _, watched := t.watches.Versions[op.Key.Name]; watched {
 			continue
 		}
-		if len(t.watches) == counter.MaxKeys {
+		if len(t.watches.Versions) == counter.MaxKeys {
 			return api.Refuse(api.BadRequest, "a connection may watch %d names at most", counter.MaxKeys)
 		}
-		t.watches[op.Key.Name] = op.Result.Value
+		t.watches.Versions[op.Key.Name] = op.Result.Value
 		t.bytes += wordOverheadBytes + len(op.Key.Name)
 	}
 	return nil

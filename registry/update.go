@@ -184,7 +184,8 @@ func (u *update) learn(found keySets) (conflict bool) {
 		calmed = calmed || isCalmer(old.stored, now.stored)
 		*old, conflict = now, conflict || changed
 	}
-	if u.answeredAt = time.Now(); calmed {
+	u.answeredAt = time.Now()
+	if calmed {
 		u.conflicts = 0
 	}
 	u.fresh = versionOf(found[len(u.keys)]) == u.cluster.eraVersion

@@ -55,8 +55,7 @@ func (r *Registry) examine(ctx context.Context, read *reading) (trusted bool, er
 	case memory.Seen.Era != read.before.Era:
 		return false, nil
 	case memory.Seen.Era != "" && slices.Contains(view.era.Earlier, memory.Seen.Era):
-		w.enter(memory.Seen.Era, view.Era) // another host has recorded this loss
-		return false, nil
+		return false, r.followLoss(ctx, *view, memory)
 	}
 	var logIndex uint64
 	if mustLook && !r.backend.Embedded {
@@ -109,7 +108,7 @@ func (r *Registry) restamp(ctx context.Context, view ClusterView, stamp logStamp
 	}
 	stamp.Index = max(stamp.Index, view.stamp.Index)
 	puts := []clientv3.Op{clientv3.OpPut(r.stampKey(), encode(stamp))}
-	if longerReserve && view.Settling && view.Freeze != nil && view.Freeze.LostHistory {
+	if longerReserve && view.Settling && view.Freeze != nil && view.Freeze.LostHistory && !view.moving() {
 		wait, err := r.waitForSlots(ctx, stamp)
 		if err != nil {
 			return

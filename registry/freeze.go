@@ -68,13 +68,16 @@ func (r *Registry) beginFirstEra(ctx context.Context, view ClusterView, stamp lo
 
 // recordLoss begins a frozen era. Losing the race to another host is no error: the caller reads again.
 func (r *Registry) recordLoss(ctx context.Context, view ClusterView, memory Memory, stamp logStamp, evidence string) error {
+	moving := view.moving() || r.knowsOfMove(view)
 	earlier := slices.DeleteFunc(append([]string{memory.Seen.Era, view.Era}, view.era.Earlier...), func(id string) bool { return id == "" })
 	era := eraRecord{
 		ID: rand.Text(), Earlier: slices.Compact(earlier[:min(len(earlier), maxEarlierEras)]),
-		Frozen: &frozenRecord{Since: memory.Now().UTC().Truncate(time.Second), Cause: evidence, LostHistory: true},
+		Frozen: &frozenRecord{Since: memory.Now().UTC().Truncate(time.Second), Cause: evidence, LostHistory: true, Moving: moving},
 	}
 	changes := []clientv3.Op{clientv3.OpPut(r.eraKey(), encode(era)), clientv3.OpPut(r.stampKey(), encode(stamp)), r.clearReports()}
-	if !r.backend.Embedded {
+	if moving {
+		changes = append(changes, r.closeSlots())
+	} else if !r.backend.Embedded {
 		wait, err := r.waitForSlots(ctx, stamp)
 		if err != nil {
 			return err
@@ -89,6 +92,32 @@ func (r *Registry) recordLoss(ctx context.Context, view ClusterView, memory Memo
 	}
 	r.witness.enter(memory.Seen.Era, era.ID)
 	return nil
+}
+
+// followLoss enters the era that another host has begun. That host may not have known of a move.
+func (r *Registry) followLoss(ctx context.Context, view ClusterView, memory Memory) error {
+	if view.Freeze != nil && !view.moving() && r.knowsOfMove(view) {
+		if err := r.Freeze(ctx, view, view.Freeze.Since, view.Freeze.Cause, true); !errors.Is(err, ErrClusterChanged) {
+			return err
+		}
+		return nil
+	}
+	r.witness.enter(memory.Seen.Era, view.Era)
+	return nil
+}
+
+func (c ClusterView) moving() bool { return c.Freeze != nil && c.Freeze.Moving }
+
+// knowsOfMove reports whether this host last saw the cluster frozen for a move.
+// A loss must not end that, because the new cluster goes on with the same slots and numbers.
+func (r *Registry) knowsOfMove(view ClusterView) bool {
+	latest := r.Latest()
+	return latest.ID == view.ID && latest.moving()
+}
+
+// closeSlots returns the write that stops new claims until a thaw.
+func (r *Registry) closeSlots() clientv3.Op {
+	return clientv3.OpPut(r.settlingKey(), `{"note":"the hosts are moving to another cluster: no slot can be acquired until snowflaked thaw"}`)
 }
 
 // waitForSlots returns the write that stops new claims until every claim that etcd forgot has run out.
@@ -112,7 +141,7 @@ func (r *Registry) Freeze(ctx context.Context, view ClusterView, since time.Time
 		changes = append(changes, clientv3.OpPut(r.eraKey(), encode(era)))
 	}
 	if moving {
-		changes = append(changes, clientv3.OpPut(r.settlingKey(), `{"note":"the hosts are moving to another cluster: no slot can be acquired until snowflaked thaw"}`))
+		changes = append(changes, r.closeSlots())
 	}
 	return r.changeEra(ctx, view, changes...)
 }

@@ -181,11 +181,36 @@ func (h *history) verify() {
 	count := 0
 	for _, key := range slices.Sorted(maps.Keys(h.byKey)) {
 		count += len(h.byKey[key])
-		if verdict := porcupine.CheckOperationsTimeout(registerModel, h.byKey[key], 2*time.Minute); verdict != porcupine.Ok {
-			h.t.Errorf("the history of %s is %s: %+v", key, verdict, h.byKey[key])
+		if verdict, found := porcupine.CheckOperationsVerbose(registerModel, h.byKey[key], 2*time.Minute); verdict != porcupine.Ok {
+			h.t.Errorf("the history of %s is %s:\n%s", key, verdict, aroundTheViolation(h.byKey[key], found))
 		}
 	}
 	h.t.Logf("checked %d commands, %d of them transactions and %d uncertain; %d were refused", count, h.committed.Load(), h.uncertain.Load(), h.refused.Load())
+}
+
+// aroundTheViolation shows the end of the longest order that holds, and the first commands that do not fit it.
+func aroundTheViolation(ops []porcupine.Operation, found porcupine.LinearizationInfo) string {
+	const shown = 15
+	var longest, left []int
+	for _, order := range found.PartialLinearizations()[0] {
+		if len(order) > len(longest) {
+			longest = order
+		}
+	}
+	for i := range ops {
+		if !slices.Contains(longest, i) {
+			left = append(left, i)
+		}
+	}
+	var text strings.Builder
+	list := func(label string, indexes []int) {
+		for _, i := range indexes {
+			fmt.Fprintf(&text, "%s %+v from %s to %s\n", label, ops[i].Input, time.Duration(ops[i].Call), time.Duration(ops[i].Return))
+		}
+	}
+	list("fits", longest[max(len(longest)-shown, 0):])
+	list("left", left[:min(len(left), shown)])
+	return text.String()
 }
 
 func TestCountersAreLinearizableAcrossHostsThroughEtcdFaults(t *testing.T) {

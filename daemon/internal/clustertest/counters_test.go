@@ -157,6 +157,36 @@ func TestWatchSeesAnotherHostsWrite(t *testing.T) {
 	}
 }
 
+func TestWatchOfAMissingCounterBreaksOnceItsConnectionHasSeenItExist(t *testing.T) {
+	t.Parallel()
+	hosts := settledSite(t, 1).startHosts(2)
+	watcher, other := hosts[0].Dial(), hosts[1].Dial()
+	expect(t, other, ":1", "INCR", "unrelated")
+	expect(t, watcher, ":1", "NEXTSEQ", "stock")
+	for _, step := range []struct{ look, exec string }{
+		{"GET stock", "nil"},
+		{"MGET unrelated stock", "nil"},
+		{"EXISTS stock", "nil"},
+		{"TTL stock", "nil"},
+		{"SETNX stock 9", "nil"},
+		{"WATCH stock", "nil"},
+		{"GET unrelated", "[:1]"},
+		{"SEQFLOOR stock 5", "[:1]"},
+	} {
+		expect(t, watcher, "+OK", "WATCH", "stock")
+		expect(t, watcher, "nil", "GET", "stock")
+		expect(t, other, "+OK", "SET", "stock", "5")
+		check(t, ask(t, watcher, strings.Fields(step.look)...).Err())
+		expect(t, other, ":1", "DEL", "stock")
+		expect(t, watcher, "+OK", "MULTI")
+		expect(t, watcher, "+QUEUED", "INCR", "stock")
+		if got := daemontest.Show(watcher.Do("EXEC")); got != step.exec {
+			t.Errorf("after %s, EXEC = %s, want %s", step.look, got, step.exec)
+		}
+		check(t, ask(t, other, "DEL", "stock").Err())
+	}
+}
+
 func TestOddNamesStayApartAndUnderTheCountersPrefix(t *testing.T) {
 	t.Parallel()
 	etcd := settledSite(t, 1)

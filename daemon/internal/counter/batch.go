@@ -22,13 +22,6 @@ func CheckName(name []byte) *api.Refusal {
 	return nil
 }
 
-// Watches holds the versions that counters must still have, or a job is aborted.
-type Watches struct {
-	// Era is that of the oldest version. Versions repeat from one era to the next.
-	Era      string
-	Versions map[string]int64
-}
-
 // Job is operations that take effect in one step. They may name MaxKeys counters between them.
 type Job struct {
 	Ops     []Op
@@ -162,7 +155,7 @@ func (b *batch) settle(counters []registry.Counter) {
 	for _, job := range b.jobs {
 		for i := range job.Ops {
 			if op := &job.Ops[i]; op.Kind == Watch {
-				if op.Result.Value = BrokenWatch; op.writes == counters[op.at].Writes {
+				if op.Result.Value = brokenWatch; op.writes == counters[op.at].Writes {
 					op.Result.Value = counters[op.at].Version()
 				}
 			}

@@ -64,6 +64,3 @@ type Result struct {
 	Value            int64
 	Refusal          *api.Refusal
 }
-
-// BrokenWatch is a version that no counter has.
-const BrokenWatch = -1

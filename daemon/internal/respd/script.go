@@ -147,6 +147,9 @@ func (c *conn) concludeStep(step *step, ops []counter.Op) {
 	for i := range ops {
 		step.refusal = cmp.Or(step.refusal, ops[i].Result.Refusal)
 	}
+	if step.refusal == nil && len(c.txn.watches.Versions) > 0 {
+		c.txn.watches.NoteReads(ops)
+	}
 	if step.cmd.conclude != nil {
 		step.refusal = step.cmd.conclude(c, ops, step.refusal)
 	}

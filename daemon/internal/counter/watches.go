@@ -1,0 +1,28 @@
+package counter
+
+import "snowflaked/registry"
+
+const (
+	missingVersion = 0
+	// brokenWatch is a version that no counter has.
+	brokenWatch = -1
+)
+
+// Watches holds the versions that counters must still have, or a job is aborted.
+type Watches struct {
+	// Era is that of the oldest version. Versions repeat from one era to the next.
+	Era      string
+	Versions map[string]int64
+}
+
+// NoteReads breaks the watch of a counter that was missing, if one of the operations has found it.
+// A deleted counter leaves no version behind, so etcd could not show that this read is out of date.
+func (w *Watches) NoteReads(ops []Op) {
+	for i := range ops {
+		op := &ops[i]
+		version, watched := w.Versions[op.Key.Name]
+		if watched && version == missingVersion && op.Key.Space == registry.Counters && op.Result.Existed {
+			w.Versions[op.Key.Name] = brokenWatch
+		}
+	}
+}

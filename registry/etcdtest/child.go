@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"syscall"
+	"testing"
 	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
@@ -91,4 +93,12 @@ func (c *child) awaitReady() error {
 func (c *child) kill() {
 	_ = c.command.Process.Kill() // fails only if it has exited
 	<-c.exited
+}
+
+// Suspend stops a child process with SIGSTOP, and waits for that: its threads can still answer after the signal is sent.
+func Suspend(t testing.TB, process *os.Process) {
+	t.Helper()
+	must(t, process.Signal(syscall.SIGSTOP))
+	_, err := syscall.Wait4(process.Pid, nil, syscall.WUNTRACED, nil)
+	must(t, err)
 }

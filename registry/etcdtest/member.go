@@ -84,7 +84,7 @@ func (m *Member) Isolate() { m.peers.setIsolated(m.peerURL(), true) }
 func (m *Member) Hang() {
 	m.t.Helper()
 	if m.child != nil {
-		must(m.t, m.child.command.Process.Signal(syscall.SIGSTOP))
+		Suspend(m.t, m.child.command.Process)
 		return
 	}
 	m.gate.hung.Store(true)

@@ -1,5 +1,6 @@
 """What the retry loops repeat, and when they give up."""
 
+import os
 import signal
 
 from support import NODE, PYTHON, DaemonTest
@@ -11,6 +12,7 @@ class FailureTest(DaemonTest):
         for application in connected:
             self.assertRegex(application.ask("id"), r"^\d+$")
         self.daemon.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.daemon.process.pid, os.WUNTRACED)
         fresh = [self.launch(PYTHON), self.launch(NODE)]
         lost = [self.launch(command, SNOWFLAKED_SOCKET=f"{self.directory}/none") for command in (PYTHON, NODE)]
         for application in connected + fresh + lost:

@@ -84,7 +84,8 @@ func TestSharedCounterExpiresForAHostThatKnewALaterExpiry(t *testing.T) {
 	expect(t, a, ":1", "EXPIRE", "daily", "9000")
 	expect(t, a, ":1", "INCR", "daily")
 	expect(t, b, ":1", "EXPIRE", "daily", "3")
-	time.Sleep(4500 * time.Millisecond)
+	expect(t, b, "+OK", "SET", "timer", "1", "EX", "3") // reading the counter itself would tell a of its expiry
+	daemontest.Eventually(t, "the expiry", func() error { return mentions(daemontest.Show(a.Do("GET", "timer")), "nil") })
 	expect(t, a, ":1", "INCR", "daily")
 }
 
@@ -128,9 +129,9 @@ func TestWriteWhoseAnswerIsLostIsSettledAndAppliedOnce(t *testing.T) {
 	doubting, other := host.Start().Dial(), etcd.host("").Start().Dial()
 	etcd.share("orders", doubting, other)
 	var numbers []int64
-	for _, cut := range []func(){link.CutReplies, link.Cut} {
+	for _, cut := range []func(string){link.CutRepliesAt, link.CutAt} {
 		numbers = append(numbers, ask(t, doubting, "INCR", "orders").Int)
-		cut()
+		cut("counters/orders\t+1")
 		doubting.Send("INCR orders\r\n")
 		time.Sleep(registry.CallTimeout + 200*time.Millisecond)
 		link.Heal()

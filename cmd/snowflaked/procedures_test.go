@@ -13,8 +13,8 @@ import (
 )
 
 // The procedures mostly wait for leases, so they all run at once, however few cores there are.
+// No other test runs beside them, since so many daemons would starve it.
 func TestProcedures(t *testing.T) {
-	t.Parallel()
 	var running sync.WaitGroup
 	for name, test := range map[string]func(*testing.T){
 		"restore a snapshot":           func(t *testing.T) { testRestoringASnapshot(t, 0) },

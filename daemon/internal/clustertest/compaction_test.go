@@ -32,7 +32,6 @@ func (s *site) everCompacted() bool {
 }
 
 func TestHostsCompactAnEtcdOfTheirOwnAndRefuseNothing(t *testing.T) {
-	t.Parallel()
 	etcd := settledSite(t, 1, withQuota(smallQuota))
 	hosts := etcd.startHosts(2)
 	conns := []*daemontest.Conn{hosts[0].Dial(), hosts[1].Dial()}

@@ -72,7 +72,6 @@ func (f *fleet) expectDistinctSlots() {
 // that runs them all and etcd too, their calls queue before the timeout starts, and their clocks count
 // only their own waits. BenchmarkFleetRegistration has neither allowance.
 func TestFullFleetStartingAtOnceGetsDistinctSlotsAndOneMoreWaitsItsTurn(t *testing.T) {
-	t.Parallel()
 	hosts := newFleet(settledSite(t, 1), 4)
 	hosts.minLease = time.Hour
 	for _, host := range hosts.add(fleetSize) {

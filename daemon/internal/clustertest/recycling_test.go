@@ -60,7 +60,6 @@ func (c *churn) drawFrom(host *bareHost) {
 }
 
 func TestElevenHundredCleanStartsRecycleSlotsAtOnce(t *testing.T) {
-	t.Parallel()
 	fleet := newChurn(t)
 	for fleet.starts < manyStarts {
 		host := fleet.start()
@@ -73,7 +72,6 @@ func TestElevenHundredCleanStartsRecycleSlotsAtOnce(t *testing.T) {
 }
 
 func TestElevenHundredKilledStartsRecycleSlotsWhenTheReservationEnds(t *testing.T) {
-	t.Parallel()
 	fleet, waits := newChurn(t), 0
 	for fleet.starts < manyStarts {
 		host := fleet.start()

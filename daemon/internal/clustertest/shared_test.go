@@ -26,7 +26,6 @@ func (s *site) share(name string, a, b *daemontest.Conn) {
 
 // A standalone daemon has no shared counters, and other tests hold it to Redis.
 func TestSharedCountersReplyAsPlainOnesDo(t *testing.T) {
-	t.Parallel()
 	etcd := settledSite(t, 1)
 	var fleet []*daemontest.Conn
 	for _, host := range etcd.startHosts(3) {

@@ -50,7 +50,7 @@ func (h *host) start() {
 		return
 	}
 	w, p := h.world, &process{host: h, unwind: func() {}}
-	h.running, p.lowest = p, h.clock.Read().Offset()
+	h.running, h.stopped, p.lowest = p, false, h.clock.Read().Offset()
 	if w.enabled[crashAmidIO] && w.oneIn(10) {
 		p.lightFuse()
 	}

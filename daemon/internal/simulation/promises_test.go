@@ -136,7 +136,7 @@ func (p *process) checkRefusal(o *order) {
 
 // noteStart follows a start. A standalone host that has a claim must have its whole reserve without etcd.
 func (p *process) noteStart() {
-	p.stopped, p.rollbackUnseen = false, false
+	p.rollbackUnseen = false
 	for n := range p.reservations {
 		if r := &p.reservations[n]; p.world.standalone {
 			r.ceilingMs = p.clock.Read().WallMs() + p.world.settings.Reserve.Milliseconds()

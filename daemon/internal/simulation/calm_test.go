@@ -14,7 +14,7 @@ func (w *world) calm() {
 	w.logf("world", "the faults end")
 	for _, h := range w.hosts {
 		h.clock.correct()
-		h.pausedUntil, h.partitionedUntil, h.diskFailsUntil, h.diskFullUntil, h.flushStallsUntil = 0, 0, 0, 0, 0
+		h.partitionedUntil, h.diskFailsUntil, h.diskFullUntil, h.flushStallsUntil = 0, 0, 0, 0
 	}
 	// The last delayed request lands, a clock up to a minute behind catches up, and dead hosts' reservations run out.
 	deadline := w.now + longestDelay + time.Minute + 2*w.settings.Reserve + 2*w.settings.LeaseTTL

@@ -94,7 +94,7 @@ func (h *host) strike(kind fault) {
 			h.runRecover()
 		}
 	case pause:
-		h.pausedUntil = until
+		h.pausedUntil = max(h.pausedUntil, until) // what a pause has put off cannot be woken sooner
 		h.suffer(kind, (until - w.now).String())
 	case partition:
 		for _, cutOff := range pick(w, []*host{h}, []*host{h}, w.hosts) {

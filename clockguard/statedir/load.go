@@ -25,7 +25,7 @@ type Origin struct {
 	Witnessed  bool // the live record shows that it is the latest state
 	Stopped    bool // its process wrote it after the last ID
 	HasEtcd    bool
-	Missing    bool // there is no state file
+	Missing    bool // there is no state file, or "snowflaked recover" replaced an unreadable one
 	Damaged    bool // one of the two copies of the record was unreadable
 }
 
@@ -56,7 +56,7 @@ func Load(disk Disk, clock clockguard.Clock) (*State, error) {
 	r := &s.record
 	r.LastIssuedMs = s.boundOnIssued()
 	r.Run, r.Boot, r.MaxOffset = rand.Text(), disk.Boot(), 0
-	r.Stopped, r.Recovered, r.Copied = false, false, false
+	r.Stopped, r.Recovered, r.Copied, r.Missing = false, false, false, false
 	return s, nil
 }
 
@@ -78,7 +78,7 @@ func (s *State) read() error {
 	s.origin = Origin{
 		Copied: stored.Copied || !stored.File.sameFile(file), Recovered: stored.Recovered, Stopped: stored.Stopped,
 		SameBoot: stored.Boot == s.disk.Boot(), SameDevice: stored.File.Device == file.Device,
-		HasEtcd: s.origin.HasEtcd, Damaged: copies < 2,
+		HasEtcd: s.origin.HasEtcd, Missing: stored.Missing, Damaged: copies < 2,
 	}
 	return nil
 }
@@ -122,7 +122,9 @@ func Recover(disk Disk) (lastIssuedMs int64, err error) {
 	switch err := s.read(); {
 	case errors.Is(err, errNewerFormat):
 		return 0, fmt.Errorf("cannot use the state file in %s: %w; run that version's recover", disk.Path(), err)
-	case err != nil && !errors.Is(err, errDamaged):
+	case errors.Is(err, errDamaged):
+		s.record.Missing = true
+	case err != nil:
 		return 0, fmt.Errorf("nothing to recover in %s: %w; name the daemon's directory with --state-dir", disk.Path(), err)
 	}
 	r := s.record

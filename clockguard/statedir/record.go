@@ -74,9 +74,10 @@ type record struct {
 	// If it is 0, none has been issued.
 	MaxOffset time.Duration `json:"max_offset_ns,omitempty"`
 	Stopped   bool          `json:"stopped,omitempty"`
-	// Recover passes these two on to the next start.
+	// Recover passes these on to the next start.
 	Recovered bool `json:"recovered,omitempty"`
 	Copied    bool `json:"copied,omitempty"`
+	Missing   bool `json:"missing,omitempty"`
 
 	Seen Seen `json:"seen"`
 	Memo Memo `json:"memo"`

@@ -176,7 +176,25 @@ func TestAStandaloneEtcdThatWasRestoredWithoutItsStateFileFreezes(t *testing.T) 
 	check(t, os.CopyFS(filepath.Join(replacement.Config.StateDir, "etcd"), os.DirFS(backup)))
 	launch(t, replacement).Kill() // the evidence must outlast a process that did not get to act on it
 	expectRefusal(t, replacement.Start().Dial(), api.Frozen, "INCR", "orders")
-	awaitFreeze(t, replacement, "no state file")
+	awaitFreeze(t, replacement, "state file was missing")
+}
+
+func TestAStandaloneStateThatWasUnreadableFreezesAfterRecover(t *testing.T) {
+	t.Parallel()
+	host := daemontest.New(t)
+	expect(t, host.Start().Dial(), ":1", "INCR", "orders")
+	host.Stop()
+	runRecover(t, host)
+	expect(t, host.Start().Dial(), ":2", "INCR", "orders") // a readable one shows that it is no backup
+	host.Stop()
+
+	check(t, os.Truncate(filepath.Join(host.Config.StateDir, "state"), 10))
+	runRecover(t, host)
+	runRecover(t, host)
+	expectRefusal(t, host.Start().Dial(), api.Frozen, "INCR", "orders")
+	thaw(t, host, 10, "*")
+	host.Stop()
+	expect(t, host.Start().Dial(), ":13", "INCR", "orders")
 }
 
 // renumbered shows the state directory on another device, as a remount can.

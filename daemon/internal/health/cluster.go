@@ -88,5 +88,5 @@ func (c StandaloneCopy) String() string {
 type StrayEtcd struct{}
 
 func (StrayEtcd) String() string {
-	return "the state directory has an etcd/ but no state file, so its counters may be from a backup"
+	return "the state directory has an etcd/, but its state file was missing or unreadable, so its counters may be from a backup"
 }

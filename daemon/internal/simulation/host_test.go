@@ -157,6 +157,10 @@ func (h *host) runRecover() {
 	h.kill()
 	h.suffer(recovery, "")
 	h.highestID, h.flushedID, h.reservations, h.backup = 0, 0, nil, hostBackup{}
+	_, unreadable := statedir.Load(&statedirtest.Disk{State: h.disk.State}, h.clock)
+	if w := h.world; unreadable != nil && h.disk.Etcd && !w.mayFreeze {
+		w.mayFreeze, w.lostEra = true, w.cluster().Era // nothing is left to vouch for its etcd
+	}
 	if _, err := statedir.Recover(&h.disk); err != nil {
 		h.world.logf(h.name, "recover failed: %v", err)
 	}

@@ -29,10 +29,11 @@ func (k *Keeper) list(ctx context.Context) (registry.Snapshot, error) {
 	return listing, nil
 }
 
-// others returns the slots of a snapshot that are not this host's.
+// others returns the slots of a snapshot that are not this host's. Another host may have won one that it has bid for.
 func (k *Keeper) others(snapshot registry.Snapshot) []registry.SlotView {
 	return slices.DeleteFunc(slices.Clone(snapshot.Slots), func(view registry.SlotView) bool {
-		return k.holds(view.Slot) || view.Holder.Process == k.Self.Process
+		ours := func(held *heldSlot) bool { return held.Slot == view.Slot && held.Token == view.Mark.Token }
+		return slices.ContainsFunc(k.held, ours) || view.Holder.Process == k.Self.Process
 	})
 }
 

@@ -97,27 +97,42 @@ func (l *Link) accept(ctx context.Context) {
 		if err != nil {
 			return
 		}
-		far, err := net.Dial("tcp", l.target)
-		if err != nil {
-			_ = near.Close()
-			continue
-		}
-		context.AfterFunc(ctx, func() { _, _ = near.Close(), far.Close() })
-		go l.pump(near, far, &l.requests)
-		go l.pump(far, near, &l.replies)
+		context.AfterFunc(ctx, func() { _ = near.Close() })
+		go l.relay(ctx, near)
 	}
 }
+
+const packetBytes = 32 << 10
 
 type packet struct {
 	data   []byte
 	readAt time.Time
 }
 
+// relay connects to the member only once the first bytes may pass. A silent connection keeps etcd from closing.
+func (l *Link) relay(ctx context.Context, near net.Conn) {
+	defer near.Close()
+	first := make([]byte, packetBytes)
+	n, err := near.Read(first)
+	if err != nil {
+		return
+	}
+	l.hold(packet{first[:n], time.Now()}, &l.requests)
+	far, err := net.Dial("tcp", l.target)
+	if err != nil {
+		return
+	}
+	context.AfterFunc(ctx, func() { _ = far.Close() })
+	_, _ = far.Write(first[:n]) // a closed end shows in the pump
+	go l.pump(near, far, &l.requests)
+	l.pump(far, near, &l.replies)
+}
+
 func (l *Link) pump(from, to net.Conn, cut *bool) {
 	packets := make(chan packet, 1024)
 	go func() {
 		defer close(packets)
-		buffer := make([]byte, 32<<10)
+		buffer := make([]byte, packetBytes)
 		for {
 			n, err := from.Read(buffer)
 			if err != nil {
@@ -128,16 +143,21 @@ func (l *Link) pump(from, to net.Conn, cut *bool) {
 	}()
 	defer to.Close()
 	for next := range packets {
-		l.mu.Lock()
-		if l.planned != nil && cut == &l.requests && bytes.Contains(next.data, []byte(l.planned.text)) {
-			l.requests, l.replies, l.planned = l.planned.requests, true, nil
-		}
-		for *cut {
-			l.changed.Wait()
-		}
-		delay := l.delay
-		l.mu.Unlock()
-		time.Sleep(time.Until(next.readAt.Add(delay)))
+		l.hold(next, cut)
 		_, _ = to.Write(next.data) // a closed end shows in the other pump
 	}
+}
+
+// hold returns when a packet may pass.
+func (l *Link) hold(next packet, cut *bool) {
+	l.mu.Lock()
+	if l.planned != nil && cut == &l.requests && bytes.Contains(next.data, []byte(l.planned.text)) {
+		l.requests, l.replies, l.planned = l.planned.requests, true, nil
+	}
+	for *cut {
+		l.changed.Wait()
+	}
+	delay := l.delay
+	l.mu.Unlock()
+	time.Sleep(time.Until(next.readAt.Add(delay)))
 }

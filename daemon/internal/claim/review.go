@@ -23,7 +23,7 @@ func Review(c Claim, cluster registry.ClusterView, view registry.SlotView, nowMs
 	switch {
 	case view.Held() || view.Unreadable:
 		return c, Held
-	case c.Standing == Retired && view.UntilMs() >= c.CeilingMs:
+	case c.Standing == Retired && c.CoveredBy(view):
 		return c, Covered
 	case c.Standing == Retired:
 		return c, Stands
@@ -42,6 +42,9 @@ func Review(c Claim, cluster registry.ClusterView, view registry.SlotView, nowMs
 	c.Standing, c.FloorMs = Confirmed, max(c.FloorMs, view.UntilMs()) // rule 2
 	return c, PutBack
 }
+
+// CoveredBy reports whether a slot's mark keeps others out of all of a claim's time.
+func (c Claim) CoveredBy(view registry.SlotView) bool { return view.UntilMs() >= c.CeilingMs }
 
 func mayHaveBeenReleased(c Claim, cluster registry.ClusterView, view registry.SlotView) bool {
 	return c.Standing == Doubted && view.MarkVersion.Exists() && view.Mark.Token != c.Token && !historyLostSince(c, cluster)

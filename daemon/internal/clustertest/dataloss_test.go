@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -31,6 +32,28 @@ func TestWipedEtcdGetsItsRecordAndClaimsBackBeforeNewcomers(t *testing.T) {
 	etcd.awaitRegistered(status)
 	etcd.do(clientv3.OpDelete(prefix + "settling"))
 	awaitRefusal(t, newcomer, api.NoSlot, "slot 0/0 is taken")
+	finish()
+}
+
+func TestHostThatReturnsAfterALossLeavesItsSlotsNewHolderAlone(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	absent, link := etcd.linkedHost("7")
+	end := *absent.Start().AwaitState(api.Serving).ReservedUntil
+	link.Cut()
+	heir := etcd.host("7")
+	setClock(heir, end.Add(time.Minute))
+	status := heir.Start().AwaitState(api.Serving)
+	finish := demandIDs(t, heir)
+	etcd.Wipe()
+	token := etcd.awaitRegistered(status).Mark.Token
+
+	setClock(absent, end.Add(time.Minute))
+	link.Heal()
+	awaitRefusal(t, absent, api.NoSlot, "lost history")
+	if mark := etcd.snapshot().View(status.Slots[0]).Mark; mark.Token != token {
+		t.Errorf("the mark became %+v", mark)
+	}
 	finish()
 }
 

@@ -128,6 +128,9 @@ func (k *Keeper) forget(gone *heldSlot) {
 func (k *Keeper) writeIfDue(ctx context.Context, held *heldSlot, cluster registry.ClusterView) (applied bool, err error) {
 	switch held.Standing {
 	case claim.Retired:
+		if held.CoveredBy(held.view) {
+			return false, nil // the mark may be another host's by now
+		}
 		return k.writeMark(ctx, held, cluster, 0)
 	case claim.Bid:
 		if !k.trustsClock() || !claim.MayAcquire(cluster) {
@@ -150,7 +153,7 @@ func (k *Keeper) extendIfDue(ctx context.Context, held *heldSlot, cluster regist
 		k.wakeIn(dueIn)
 	}
 	readingIsCurrent := held.written.Steps == k.now.Steps && readingAge < maxReadingAge
-	if held.registered() && held.view.UntilMs() >= held.CeilingMs && readingIsCurrent {
+	if held.registered() && held.CoveredBy(held.view) && readingIsCurrent {
 		return false, nil
 	}
 	return k.writeMark(ctx, held, cluster, 0)

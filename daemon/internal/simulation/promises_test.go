@@ -156,10 +156,19 @@ func (p *process) noteWrite(write registry.SlotWrite) {
 // noteRead notes the marks that etcd shows this process under the slot keys that it has put.
 func (p *process) noteRead(snapshot registry.Snapshot) {
 	for _, view := range snapshot.Slots {
+		if p.outlivedALoss(view.Mark.Token) {
+			continue
+		}
 		if view.Holder.Process == p.keeper.Self.Process && p.keepsToken(view) && snapshot.Cluster.Examined && !snapshot.Cluster.Settling {
 			p.shown = append(p.shown, view)
 		}
 	}
+}
+
+// outlivedALoss reports whether rule 11 may end a claim: etcd has lost history, and all that it had shown has run out.
+func (p *process) outlivedALoss(token string) bool {
+	nowMs := p.clock.Read().WallMs()
+	return p.world.mayFreeze && slices.ContainsFunc(p.reservations, func(r reservation) bool { return r.token == token && r.ceilingMs < nowMs })
 }
 
 // keepsToken tells a claim from a bid that landed after its sender had given it up.

@@ -13,7 +13,9 @@ type clockRecord struct {
 	lowest, lowestInStep time.Duration
 	stepBeganLeapt       bool
 	mayBeContradicted    bool // by the latest listing
-	mayLag               bool // likewise
+	lagged               bool // likewise
+	// mayLag stays set until the step ends, which is when the keeper publishes what it has found.
+	mayLag bool
 	// vouched is the highest offset at which a listing did not contradict it, or 0.
 	vouched time.Duration
 }
@@ -34,6 +36,7 @@ func (p *process) beginStep() {
 
 // endStep follows a step of the keeper, in which a leap must be accepted unless the peers contradict it.
 func (p *process) endStep() {
+	p.mayLag = p.lagged
 	if p.stepBeganLeapt && !p.mayBeContradicted {
 		p.lowest = p.lowestInStep
 	}
@@ -62,8 +65,9 @@ func (p *process) notePeers(listing registry.Snapshot) {
 	for process := range peers {
 		delete(othersBehind, process) // its latest reading counts
 	}
-	p.mayLag = len(later) >= 2
-	p.mayBeContradicted = len(behind) >= 2 || p.mayLag
+	p.lagged = len(later) >= 2
+	p.mayLag = p.mayLag || p.lagged
+	p.mayBeContradicted = len(behind) >= 2 || p.lagged
 	if count := len(othersBehind); count < 2 || 2*count <= len(peers)+len(behind) {
 		p.vouched = max(p.vouched, now.Offset())
 	}

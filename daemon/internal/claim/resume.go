@@ -66,9 +66,6 @@ func ExtendAlone(c Claim, wantedMs int64) Claim {
 	if c.Usable() {
 		c.CeilingMs = max(c.CeilingMs, wantedMs)
 	}
-	if c.Usable() && c.CeilingMs <= c.FloorMs {
-		c.Standing = Retired // a clock that was ahead took it and issued nothing, so another slot will do
-	}
 	return c
 }
 

@@ -45,12 +45,3 @@ func TestOnlyAUsableClaimIsExtendedAloneAndOnlyADoubtedOneTrustedUnasked(t *test
 		}
 	}
 }
-
-func TestAnUnusedClaimThatLiesAheadIsNotResumedAlone(t *testing.T) {
-	unused := Claim{Span: Span{FloorMs: base, CeilingMs: base}}
-	for wantedMs, want := range map[int64]Standing{base - 1: Retired, base: Retired, base + 1: Confirmed} {
-		if got := ExtendAlone(unused, wantedMs).Standing; got != want {
-			t.Errorf("wanting %+d ms: got %q, want %q", wantedMs-base, got, want)
-		}
-	}
-}

@@ -13,6 +13,7 @@ const (
 	Held             // an operator has fenced the slot off
 	Taken            // the slot has gone to another claim
 	Covered          // the mark covers a retired claim
+	Unused           // a clock that was ahead took it, and it has no time in it
 )
 
 // Gone reports whether the claim must be forgotten.
@@ -27,6 +28,8 @@ func Review(c Claim, cluster registry.ClusterView, view registry.SlotView, nowMs
 		return c, Covered
 	case c.Standing == Retired:
 		return c, Stands
+	case c.Usable() && c.CeilingMs <= c.FloorMs && nowMs < c.FloorMs:
+		return c, Unused
 	case outlivedHistory(c, cluster, nowMs):
 		c.Standing = Retired
 		return c, Outlived

@@ -62,3 +62,13 @@ func TestNoSlotIsAcquiredOnAnUnexaminedOrSettlingCluster(t *testing.T) {
 		t.Error("only an examined cluster that is not settling should admit a claim")
 	}
 }
+
+func TestAnEmptyClaimIsGivenUpOnlyWhileItLiesAhead(t *testing.T) {
+	empty := Claim{Span: Span{Token: "ours", FloorMs: base, CeilingMs: base}}
+	view := registry.SlotView{Mark: registry.Mark{Until: utc(base), Token: "ours"}}
+	for nowMs, want := range map[int64]Outcome{base - 1: Unused, base: Stands} {
+		if _, got := Review(empty, registry.ClusterView{}, view, nowMs); got != want {
+			t.Errorf("at %+d ms: got %d, want %d", nowMs-base, got, want)
+		}
+	}
+}

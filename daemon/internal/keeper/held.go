@@ -93,6 +93,7 @@ func (k *Keeper) reportLostMark(snapshot registry.Snapshot) bool {
 var whyLost = map[claim.Outcome]string{
 	claim.Held:     "an operator holds it",
 	claim.Taken:    "another host took it",
+	claim.Unused:   "it was taken while the clock was ahead",
 	claim.Outlived: "it had run out when etcd lost history",
 }
 

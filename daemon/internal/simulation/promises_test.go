@@ -156,6 +156,10 @@ func (p *process) noteWrite(write registry.SlotWrite) {
 // noteRead notes the marks that etcd shows this process under the slot keys that it has put.
 func (p *process) noteRead(snapshot registry.Snapshot) {
 	for _, view := range snapshot.Slots {
+		p.reservations = slices.DeleteFunc(p.reservations, func(r reservation) bool {
+			emptyAndAhead := view.UntilMs() <= r.floorMs && p.clock.Read().WallMs() < r.floorMs
+			return r.token == view.Mark.Token && emptyAndAhead
+		})
 		if p.outlivedALoss(view.Mark.Token) {
 			continue
 		}

@@ -28,7 +28,7 @@ func Review(c Claim, cluster registry.ClusterView, view registry.SlotView, nowMs
 		return c, Covered
 	case c.Standing == Retired:
 		return c, Stands
-	case c.Usable() && c.CeilingMs <= c.FloorMs && nowMs < c.FloorMs:
+	case c.Usable() && max(c.CeilingMs, view.UntilMs()) <= c.FloorMs && nowMs < c.FloorMs:
 		return c, Unused
 	case outlivedHistory(c, cluster, nowMs):
 		c.Standing = Retired

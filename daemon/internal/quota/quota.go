@@ -186,7 +186,7 @@ func (q *Guard) Check(ctx context.Context) (full *api.Refusal, overHardLimit boo
 		q.startMeasuring()
 	}
 	if over(q.usage, RefusePercent) {
-		q.awaitUnlocked(ctx, q.makingRoom, registry.CallTimeout)
+		q.awaitCompactions(ctx)
 	}
 	switch {
 	case over(q.usage, RefusePercent):
@@ -195,6 +195,23 @@ func (q *Guard) Check(ctx context.Context) (full *api.Refusal, overHardLimit boo
 		return api.Refuse(api.Unavailable, "nothing was applied: etcd may be nearly full, and its size cannot be read: %s", q.usage.Error), false
 	}
 	return nil, false
+}
+
+// awaitCompactions waits for a while, as long as a compaction is likely to make room. The caller holds the lock.
+func (q *Guard) awaitCompactions(ctx context.Context) {
+	const patience = 3 * time.Second // for one that frees too little, and the next
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for ctx.Err() == nil && over(q.usage, RefusePercent) {
+		// Another host may have made room since, and only new figures start a compaction here.
+		if !q.usage.Embedded && q.usage.NoCompaction == "" {
+			q.awaitUnlocked(ctx, q.startMeasuring(), registry.CallTimeout/4)
+		}
+		if q.makingRoom == nil || !over(q.usage, RefusePercent) {
+			return
+		}
+		q.awaitUnlocked(ctx, q.makingRoom, patience)
+	}
 }
 
 func (q *Guard) awaitUnlocked(ctx context.Context, done <-chan struct{}, limit time.Duration) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"snowflaked/api"
 	"snowflaked/daemon/exportfile"
 	"snowflaked/registry"
 )
@@ -31,32 +30,4 @@ func FillCluster(ctx context.Context, store *registry.Registry, source exportfil
 	}
 	err = store.Thaw(ctx, cluster)
 	return err != nil, err
-}
-
-// UnholdMoved ends the holds among views whose hosts have left a cluster that is frozen for a move.
-// marks are that cluster's. It returns how many it ended, and the slots that stay held for that cluster.
-func UnholdMoved(ctx context.Context, store *registry.Registry, cluster registry.ClusterView, views []registry.SlotView,
-	oldClusterID string, marks []exportfile.Record,
-) (count int, staying []registry.SlotView, err error) {
-	leftAt := map[api.Slot]time.Time{}
-	for _, mark := range marks {
-		if !mark.InUse {
-			leftAt[*mark.Slot] = mark.Until
-		}
-	}
-	for _, view := range views {
-		if view.Hold().Cluster != oldClusterID {
-			continue
-		}
-		until, left := leftAt[view.Slot]
-		if !left || view.Unreadable {
-			staying = append(staying, view)
-			continue
-		}
-		if _, err := store.EndHold(ctx, cluster, view, time.Now(), until); err != nil {
-			return count, staying, err
-		}
-		count++
-	}
-	return count, staying, nil
 }

@@ -21,6 +21,8 @@ type operator interface {
 	exportfile.Cluster
 	Freeze(ctx context.Context, note string, moving bool) (api.Freeze, error)
 	Thaw(ctx context.Context, skip int64, pattern string) (api.Thawed, error)
+	Hold(ctx context.Context, request api.HoldRequest) (api.Held, error)
+	Unhold(ctx context.Context, request api.UnholdRequest) (api.Unheld, error)
 }
 
 type operatorFlags struct {
@@ -31,6 +33,10 @@ type operatorFlags struct {
 	source exportfile.Record
 	// admit, if set, may refuse the command on seeing the freeze in force, which may be nil.
 	admit func(*api.Freeze) error
+	// fit, if set, may refuse the command on seeing the cluster's layout.
+	fit func(api.Layout) error
+	// create, if set, is called where there is no cluster yet.
+	create func(*registry.Registry) error
 }
 
 func defineOperator(flags *pflag.FlagSet) *operatorFlags {
@@ -52,6 +58,9 @@ func (o *operatorFlags) use(ctx context.Context, act func(operator) error) error
 	cluster, created, err := o.findCluster(ctx, store)
 	if err == nil && o.admit != nil {
 		err = o.admit(cluster.Freeze)
+	}
+	if err == nil && o.fit != nil {
+		err = o.fit(cluster.Layout)
 	}
 	if err != nil {
 		return err
@@ -78,7 +87,7 @@ func stillFrozen(source exportfile.Record) string {
 }
 
 func (o *operatorFlags) useDaemon(ctx context.Context, act func(operator) error) error {
-	if o.clusterID != "" || o.admit != nil {
+	if o.clusterID != "" || o.admit != nil || o.fit != nil {
 		status, err := o.socket.status(ctx)
 		switch {
 		case err != nil:
@@ -86,6 +95,8 @@ func (o *operatorFlags) useDaemon(ctx context.Context, act func(operator) error)
 			err = fmt.Errorf("the daemon's cluster has id %q, but --cluster-id is %q", status.ClusterID, o.clusterID)
 		case o.admit != nil:
 			err = o.admit(status.Frozen)
+		case o.fit != nil && !status.Layout.IsZero():
+			err = o.fit(status.Layout)
 		}
 		if err != nil {
 			return err
@@ -105,10 +116,15 @@ func (o *operatorFlags) findCluster(ctx context.Context, store *registry.Registr
 	if err != nil || cluster.Version.Exists() {
 		return cluster, false, err
 	}
-	if o.source.Layout.IsZero() {
+	switch {
+	case o.create != nil:
+		err = o.create(store)
+	case o.source.Layout.IsZero():
 		return cluster, false, noCluster(store)
+	default:
+		err = createCluster(ctx, store, o.source.Layout, settling)
 	}
-	if err = createCluster(ctx, store, o.source.Layout, settling); err == nil {
+	if err == nil {
 		cluster, err = store.ReadCluster(ctx)
 	}
 	return cluster, true, err

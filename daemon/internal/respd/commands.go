@@ -105,6 +105,8 @@ func init() {
 		{name: "THAW", minArgs: 1, maxArgs: 3, scope: everyName, run: callJSON(thaw)},
 		{name: "EXPORT", minArgs: 1, maxArgs: 1, scope: everyName, run: export},
 		{name: "IMPORT", minArgs: 2, maxArgs: many, scope: everyName, run: callJSON(importLines)},
+		{name: "HOLD", minArgs: 1, maxArgs: 1, scope: everyName, run: callJSON(hold)},
+		{name: "UNHOLD", minArgs: 1, maxArgs: 1, scope: everyName, run: callJSON(unhold)},
 	} {
 		commands[cmd.name] = cmd
 	}

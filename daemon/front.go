@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -37,6 +38,9 @@ func (d *Daemon) listen(config SocketConfig) (err error) {
 		return err
 	}
 	front := respd.Config{Core: d.core, Users: d.access.users, Log: d.log}
+	if d.dir != nil {
+		front.WatchFile = filepath.Join(d.dir.Path(), "watching")
+	}
 	front.Limits, d.httpLimit = shareDescriptors(int(min(files.Cur, 1<<20)), config)
 	front.Listeners = []respd.Listener{{FD: int(d.sockets.ids.Fd()), Origin: users.Local, Inherited: slices.Contains(config.Inherited, d.sockets.ids)}}
 	if d.sockets.tcp != nil {

@@ -23,9 +23,9 @@ user ops on >ops-secret ~* +@all
 `
 
 // withUsers prepares a host that also listens on TCP.
-func withUsers(t *testing.T, text string) *daemontest.Host {
+func withUsers(t *testing.T, text string, etcdURLs ...string) *daemontest.Host {
 	t.Helper()
-	host := daemontest.New(t)
+	host := daemontest.New(t, etcdURLs...)
 	host.Config.Sockets.UsersFile, host.Config.Sockets.Listen = filepath.Join(t.TempDir(), "users.acl"), "127.0.0.1:0"
 	must(t, os.WriteFile(host.Config.Sockets.UsersFile, []byte(text), 0o600))
 	return host

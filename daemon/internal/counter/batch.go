@@ -130,7 +130,7 @@ func (b *batch) Decide(counters []registry.Counter) {
 			job.Refusal = at.closed
 			continue
 		}
-		job.Aborted = len(job.Watches.Versions) > 0 && job.Watches.Era != b.era
+		job.Aborted = len(job.Watches.Versions) > 0 && !job.Watches.everyEra && job.Watches.Era != b.era
 		for name, version := range job.Watches.Versions {
 			c := &counters[b.index[registry.CounterKey{Name: name}]]
 			at.expire(c)

@@ -13,6 +13,20 @@ type Watches struct {
 	// Era is that of the oldest version. Versions repeat from one era to the next.
 	Era      string
 	Versions map[string]int64
+	// everyEra is set if the only versions are those of RequireMissing.
+	everyEra bool
+}
+
+// RequireMissing aborts the job if the counter exists. It returns false, and does nothing, for one that is watched.
+func (w *Watches) RequireMissing(name string) bool {
+	if _, watched := w.Versions[name]; watched {
+		return false
+	}
+	if len(w.Versions) == 0 {
+		w.Versions, w.everyEra = map[string]int64{}, true
+	}
+	w.Versions[name] = missingVersion
+	return true
 }
 
 // NoteReads breaks the watch of a counter that was missing, if one of the operations has found it.

@@ -128,6 +128,7 @@ func (s *Server) applyUsers(table *users.Table) {
 			c.become(user, c.credentials)
 		case c.user != nil:
 			c.become(nil, nil)
+			c.noteLostWatch() // its client may be back before this connection is closed
 			c.endInput()
 		}
 	}

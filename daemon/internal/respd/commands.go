@@ -1,6 +1,7 @@
 package respd
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -123,10 +124,18 @@ func (c *conn) dispatch(request *request, in []byte) (used int) {
 	if c.server.users != nil && refusal == nil {
 		refusal = c.authorize(cmd, args)
 	}
-	inMulti, lateWatch := c.txn.phase != outsideMulti, cmd == watchCommand && c.tooLateToWatch()
-	gathers := refusal == nil && cmd.plan != nil && !inMulti && !lateWatch
+	inMulti := c.txn.phase != outsideMulti
+	var lateWatch, firstWatch bool
+	if cmd == watchCommand && !inMulti {
+		lateWatch, firstWatch = c.tooLateToWatch(), c.mustRecordWatching()
+		refusal, c.txn.unrecorded = cmp.Or(refusal, c.txn.unrecorded), nil
+	}
+	gathers := refusal == nil && cmd.plan != nil && !inMulti && !lateWatch && !firstWatch
 	switch {
 	case gathers && c.gather(cmd, args):
+	case c.script != nil && cmd == execCommand && c.txn.mayBeResumed:
+		c.refuseGathered()
+		return 0
 	case c.script != nil:
 		c.submit()
 		return 0
@@ -134,6 +143,9 @@ func (c *conn) dispatch(request *request, in []byte) (used int) {
 		c.reject(request, refusal)
 	case lateWatch:
 		c.state = closing // unanswered, so a client that reconnects silently sends it again
+	case firstWatch:
+		c.recordWatching()
+		return 0
 	case inMulti && !cmd.control:
 		c.enqueue(cmd, args)
 	case cmd.plan != nil:

@@ -277,6 +277,7 @@ func (c *conn) close() {
 		return
 	}
 	s := c.server
+	c.noteLostWatch()
 	c.endTLS()
 	s.poller.remove(c.fd)
 	_ = unix.Close(c.fd)

@@ -94,6 +94,7 @@ func (s *Server) admit(l *listener, fd int) {
 	l.open++
 	s.connected++
 	s.core.Metrics.Connections.Inc()
+	c.txn.mayBeResumed = l.Origin == users.Network || s.lostWatches.isRecent()
 	c.logOut()
 	if l.TLS != nil {
 		c.startHandshake()

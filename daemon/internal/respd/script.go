@@ -27,6 +27,7 @@ type script struct {
 	names       int // at least as many as the job has different ones
 	nameBytes   int
 	transaction bool
+	guarded     bool // see guardOverwrites
 	hasFloor    bool
 	decided     bool
 	nextStep    int
@@ -128,6 +129,9 @@ func (c *conn) conclude() {
 		c.closeScript()
 		return
 	case p.job.Aborted:
+		if p.guarded {
+			s.complain("failing a transaction", "a client at "+c.peer()+" may have lost a WATCH by reconnecting; a new connection must WATCH each counter that its first transaction overwrites")
+		}
 		s.out = c.version.AppendNullArray(s.out)
 		c.closeScript()
 		return

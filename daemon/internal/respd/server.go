@@ -37,7 +37,9 @@ type Config struct {
 	// Users, if nil, lets every client do everything.
 	Users  *users.File
 	Limits Limits
-	Log    hclog.Logger
+	// WatchFile is a path at which one server tells the next that clients may have lost a WATCH.
+	WatchFile string
+	Log       hclog.Logger
 }
 
 type interest uint8
@@ -79,6 +81,7 @@ type Server struct {
 	outLimit  int     // where the running connection's chunk of out ends
 	request   request // the one being run
 
+	lostWatches   lostWatches
 	tlsIn, tlsOut []byte
 	complainedAt  map[string]time.Time
 	stop          *stop // nil until the server begins to stop
@@ -96,6 +99,7 @@ func New(config Config) (_ *Server, err error) {
 		core: config.Core, log: config.Log, limits: config.Limits, usersFile: config.Users, users: config.Users.Table(),
 		in: make([]byte, 0, groupSize*roomBytes), out: make([]byte, 0, 3*chunkBytes), tlsIn: make([]byte, readBytes),
 		jammed: map[*conn]time.Time{}, complainedAt: map[string]time.Time{}, pong: make(chan struct{}, 1),
+		lostWatches: lostWatches{file: config.WatchFile},
 	}
 	if s.poller, err = newPoller(); err == nil {
 		err = unix.Pipe(s.wakePipe[:])
@@ -125,6 +129,8 @@ func (s *Server) addToPoller(fd int) error {
 func (s *Server) Serve(ctx context.Context) (err error) {
 	var endCalls context.CancelFunc
 	s.callContext, endCalls = context.WithCancel(context.WithoutCancel(ctx))
+	s.lostWatches.inherit()
+	defer s.lostWatches.handOver()
 	defer s.calls.Wait()
 	defer endCalls()
 	defer s.end()

@@ -31,13 +31,19 @@ type transaction struct {
 	watches counter.Watches
 	// watchFailed aborts the next EXEC: a client that overlooks a refused WATCH must not write unguarded.
 	watchFailed bool
-	queued      []step
-	bytes       int
+	// mayBeResumed is set until the first transaction ends, if that may have begun on an earlier connection.
+	mayBeResumed bool
+	// unrecorded is the refusal for the WATCH that is about to be read again.
+	unrecorded *api.Refusal
+	queued     []step
+	bytes      int
 }
 
 // inTransaction reports whether the client has sent a WATCH or MULTI that it has yet to finish.
-func (c *conn) inTransaction() bool {
-	if c.txn.phase != outsideMulti || len(c.txn.watches.Versions) > 0 || c.txn.watchFailed {
+func (c *conn) inTransaction() bool { return c.txn.phase != outsideMulti || c.isWatching() }
+
+func (c *conn) isWatching() bool {
+	if len(c.txn.watches.Versions) > 0 || c.txn.watchFailed {
 		return true
 	}
 	return c.script != nil && !c.script.decided && slices.ContainsFunc(c.script.steps, func(s step) bool { return s.cmd == watchCommand })
@@ -101,6 +107,7 @@ func (c *conn) enqueue(cmd *command, args [][]byte) {
 func exec(c *conn, _ [][]byte, _ int) {
 	txn := c.txn
 	if txn.phase == outsideMulti {
+		c.txn.mayBeResumed = false
 		c.refuse(api.Refuse(api.BadRequest, "EXEC without MULTI"))
 		return
 	}
@@ -126,15 +133,16 @@ func exec(c *conn, _ [][]byte, _ int) {
 
 func (p *script) planTransaction(txn transaction) {
 	p.transaction, p.job.AllOrNothing, p.job.Watches = true, true, txn.watches
-	for name := range txn.watches.Versions {
-		p.nameBytes += wordOverheadBytes + len(name)
-	}
 	for _, queued := range txn.queued {
 		if queued.cmd.plan != nil {
 			p.addStep(queued.cmd, queued.args)
 		} else {
 			p.steps, p.nameBytes = append(p.steps, queued), p.nameBytes+bytesOf(queued.args)
 		}
+	}
+	p.guarded = txn.mayBeResumed && p.guardOverwrites()
+	for name := range p.job.Watches.Versions {
+		p.nameBytes += wordOverheadBytes + len(name)
 	}
 }
 

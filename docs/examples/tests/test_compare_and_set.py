@@ -14,9 +14,9 @@ class CompareAndSetTest(DaemonTest):
         self.daemon.client.incrby("n", 2)
         return application.ask("go on")
 
-    def test_a_reconnecting_client_rewinds_the_counter(self) -> None:
-        self.assertEqual(self.overtake(self.launch(NODE), "update-unsafely", signal.SIGKILL), "12")
-        self.assertEqual(self.daemon.client.get("n"), b"12")
+    def test_a_reconnecting_client_gets_a_conflict(self) -> None:
+        self.assertEqual(self.overtake(self.launch(NODE), "update-unsafely", signal.SIGKILL), "conflict")
+        self.assertEqual(self.daemon.client.get("n"), b"13")
 
     def test_the_recipe_reads_again_after_a_stop_or_a_crash(self) -> None:
         application = self.launch(NODE)

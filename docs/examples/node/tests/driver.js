@@ -21,7 +21,7 @@ async function addOneWhenTold(value) {
 }
 
 /**
- * The usual recipe, which the tests show to be unsafe.
+ * The usual recipe, which loses its WATCH when it reconnects.
  * @param {string} name
  */
 async function updateOnAReconnectingClient(name) {

@@ -236,6 +236,9 @@ func TestSequencesAreDenseApartFromCountersAndNeverLowered(t *testing.T) {
 		SEQFLOOR a 5000 => +OK
 		NEXTSEQ a => :5001
 		SEQFLOOR a -1 => -ERR a sequence's floor cannot be negative
+		NEXTSEQ r 3 runs => [["1" :1 :3]]
+		NEXTSEQ r 3 fast => -ERR syntax error
+		NEXTSEQ r => :4
 		NEXTSEQ a 0 => -ERR the count must be...
 		SEQFLOOR z 9223372036854775805 => +OK
 		NEXTSEQ z 3 => -EXHAUSTED...

@@ -50,7 +50,7 @@ func init() {
 	for _, cmd := range []*command{
 		{name: "NEXTID", maxArgs: 1, scope: noNames, run: nextID, groups: true},
 		{name: "NEXTRUNS", minArgs: 1, maxArgs: 1, scope: noNames, run: nextRuns},
-		{name: "NEXTSEQ", minArgs: 1, maxArgs: 2, scope: firstArg, run: nextSeq, groups: true},
+		{name: "NEXTSEQ", minArgs: 1, maxArgs: 3, scope: firstArg, run: nextSeq, groups: true},
 		{name: "DECODE", minArgs: 1, maxArgs: 1, scope: noNames, run: decode},
 		{name: "INFO", maxArgs: many, access: needsLoginOnTCP, run: info, basic: true},
 		{name: "STATUS", access: needsGrantOnTCP, scope: noNames, run: status, basic: true},

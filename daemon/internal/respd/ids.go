@@ -73,6 +73,13 @@ func nextSeq(c *conn, args [][]byte, repeats int) {
 	if !ok {
 		return
 	}
+	if len(args) > 3 {
+		if upper(args[3]) != "RUNS" {
+			c.refuse(errSyntax)
+			return
+		}
+		wanted.shape = asRuns
+	}
 	if c.stream = wanted; len(args[1]) > counter.MaxNameBytes {
 		c.start(&c.numbers.Runs, counter.CheckName(args[1]), resp.AsInteger)
 	} else if c.server.core.Sequences.Place(&c.numbers, args[1], wanted.count) {

@@ -3,36 +3,16 @@ package client
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strconv"
 	"time"
 
-	"snowflaked/api"
 	"snowflaked/api/resp"
 )
-
-// ask sends a request that is harmless to repeat.
-func (c *Client) ask(ctx context.Context, words ...string) (resp.Reply, error) {
-	return retry(ctx, c, func() (resp.Reply, error) {
-		reply, _, err := c.pool.exchange(ctx, c.pool.otherRoom, words...)
-		return reply, err
-	})
-}
-
-// change sends a write. It is repeated only when it is certain not to have been applied.
-func (c *Client) change(ctx context.Context, words ...string) (resp.Reply, error) {
-	return retry(ctx, c, func() (resp.Reply, error) {
-		reply, sent, err := c.pool.exchange(ctx, c.pool.otherRoom, words...)
-		if sent {
-			err = fmt.Errorf("%w: %w", api.Refuse(api.Uncertain, "the write was sent but not answered, so it may have been applied"), err)
-		}
-		return reply, err
-	})
-}
 
 func decimal(n int64) string { return strconv.FormatInt(n, 10) }
 
 // Incr adds one to a counter and returns the new value. A new counter starts at 0.
+// For a number that only has to be unique, use NextUnique.
 //
 // As with every write to a counter, an error that matches api.Uncertain means that it
 // may have been applied. After any other error it was not.
@@ -50,7 +30,7 @@ func (c *Client) IncrBy(ctx context.Context, name string, n int64) (int64, error
 
 // Get returns a counter's value, and whether it exists.
 func (c *Client) Get(ctx context.Context, name string) (value int64, exists bool, err error) {
-	reply, err := c.ask(ctx, "GET", name)
+	reply, err := c.askAny(ctx, "GET", name)
 	if err != nil || reply.Null {
 		return 0, false, err
 	}
@@ -78,32 +58,6 @@ func (c *Client) ExpireAt(ctx context.Context, name string, expires time.Time) (
 func (c *Client) Delete(ctx context.Context, name string) (bool, error) {
 	reply, err := c.change(ctx, "DEL", name)
 	return reply.Int == 1, err
-}
-
-// NextSeq returns the next number of a sequence: unique in the cluster, and increasing on this host.
-func (c *Client) NextSeq(ctx context.Context, name string) (int64, error) {
-	reply, err := c.ask(ctx, "NEXTSEQ", name)
-	return reply.Int, err
-}
-
-// NextSeqN returns n numbers of a sequence, up to api.MaxBatch. They increase, but may have gaps.
-func (c *Client) NextSeqN(ctx context.Context, name string, n int) ([]int64, error) {
-	reply, err := c.ask(ctx, "NEXTSEQ", name, strconv.Itoa(n))
-	if err != nil {
-		return nil, err
-	}
-	numbers := make([]int64, len(reply.Items))
-	for i, item := range reply.Items {
-		numbers[i] = item.Int
-	}
-	return numbers, nil
-}
-
-// SeqFloor raises a sequence. Once it has returned nil, no host gives a number at or below value.
-// After an error some hosts still may, and the call is safe to repeat.
-func (c *Client) SeqFloor(ctx context.Context, name string, value int64) error {
-	_, err := c.ask(ctx, "SEQFLOOR", name, decimal(value))
-	return err
 }
 
 // Entry is a counter, or a sequence with the highest number that any host has reserved.

@@ -11,7 +11,7 @@ import (
 	"snowflaked/api/resp"
 )
 
-// draw is one request for IDs that several calls wait for, and its outcome.
+// draw is one request for numbers that several calls wait for, and its outcome.
 type draw struct {
 	count int
 	timed bool // whether one of the calls has a deadline
@@ -63,17 +63,36 @@ func (d *draw) wait(ctx context.Context, timed bool) error {
 	return d.err
 }
 
-// timedDrawLimit is when a request for IDs is tried again on a new connection, however far off
+// timedDrawLimit is when a request for numbers is tried again on a new connection, however far off
 // its caller's deadline is. Other calls queue behind it, and a TCP connection can die unnoticed.
 const timedDrawLimit = 30 * time.Second
 
-// drawRuns asks once for n IDs. It is told whether they are for a call with a deadline.
-func (p *pool) drawRuns(ctx context.Context, n int, timed bool) ([]api.Run, error) {
-	limit := p.timeout
+// source is where runs of IDs, or of one sequence's numbers, come from.
+type source struct {
+	daemons daemons
+	lane    laneID
+	words   func(count string) []string
+}
+
+func idSource(from daemons) source {
+	return source{from, idLane, func(count string) []string { return []string{"NEXTRUNS", count} }}
+}
+
+func sequenceSource(from daemons, name string) source {
+	return source{from, otherLane, func(count string) []string { return []string{"NEXTSEQ", name, count, "RUNS"} }}
+}
+
+func (s source) timeout() time.Duration { return s.daemons.own().timeout }
+
+func (s source) isClosed() bool { return s.daemons.own().isClosed() }
+
+// draw asks once for n numbers. It is told whether they are for a call with a deadline.
+func (s source) draw(ctx context.Context, n int, timed bool) ([]api.Run, error) {
+	limit := s.timeout()
 	if timed {
 		limit = max(limit, timedDrawLimit)
 	}
-	reply, _, err := p.exchangeWithin(ctx, limit, p.idRoom, []string{"NEXTRUNS", strconv.Itoa(n)})
+	reply, err := s.daemons.send(ctx, request{words: s.words(strconv.Itoa(n)), lane: s.lane, limit: limit})
 	if err != nil {
 		return nil, err
 	}

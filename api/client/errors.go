@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"time"
 
@@ -28,9 +29,12 @@ func silence(waited time.Duration) error {
 // explain adds the likely remedy to a failure to connect, log in, send or receive.
 func explain(err error, network string, limit time.Duration) error {
 	var refusal *api.Refusal
+	var failed *net.OpError
 	switch {
 	case errors.As(err, &refusal):
 		return err
+	case errors.As(err, &failed) && failed.Op == "dial" && network == "tcp" && failed.Timeout():
+		return fmt.Errorf("%w: %w: %w; is that host up?", ErrUnreachable, os.ErrDeadlineExceeded, err)
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded): // a dial reports either
 		return silence(limit)
 	case network == "tcp":
@@ -43,8 +47,16 @@ func explain(err error, network string, limit time.Duration) error {
 	return fmt.Errorf("%w: %w; start it with systemctl start snowflaked or snowflaked serve, or name its socket", ErrUnreachable, err)
 }
 
+// harmlessError is an uncertain write that the caller may repeat.
+type harmlessError struct{ error }
+
+func (e harmlessError) Unwrap() error { return e.error }
+
 // mayPass reports whether the same request may succeed later without harm, and how soon if that is known.
 func mayPass(err error) (lasts time.Duration, passing bool) {
+	if errors.As(err, new(harmlessError)) {
+		return 0, true
+	}
 	var refusal *api.Refusal
 	if !errors.As(err, &refusal) {
 		return 0, errors.Is(err, ErrUnreachable) && !isMisconfigured(err)

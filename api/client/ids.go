@@ -63,7 +63,7 @@ func (c *Client) drawBatch(ctx context.Context, count int) (runs []api.Run, err 
 		began := time.Now()
 		defer func() {
 			if err == nil {
-				c.batch.adjust(count, time.Since(began), c.pool.timeout)
+				c.batch.adjust(count, time.Since(began), c.shared.source.timeout())
 			}
 		}()
 	}
@@ -73,7 +73,7 @@ func (c *Client) drawBatch(ctx context.Context, count int) (runs []api.Run, err 
 	case count <= maxSharedCount:
 		return c.shared.nextRuns(ctx, count)
 	default:
-		return c.pool.drawRuns(ctx, count, hasDeadline(ctx))
+		return c.shared.source.draw(ctx, count, hasDeadline(ctx))
 	}
 }
 

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"crypto/tls"
 	"net"
+	"os"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"snowflaked/api"
 )
@@ -18,7 +20,12 @@ type Options struct {
 	Socket string
 	// Address is the host:port of a daemon that was started with --listen. It replaces Socket.
 	Address string
-	// TLS, if set, encrypts the connection to Address. An empty ServerName means Address's host.
+	// FallbackAddresses are the host:port of other daemons, which must be of the same cluster.
+	// They are tried in order while the first is away or refusing. IDs and sequence numbers
+	// from different daemons are unique, but not in order. If this is nil, and Socket and Address
+	// are empty, it is read from SNOWFLAKED_FALLBACK_ADDRESSES, with commas between.
+	FallbackAddresses []string
+	// TLS, if set, encrypts the connections to Address and the fallbacks. An empty ServerName means each one's host.
 	TLS *tls.Config
 	// User and Password log in on each new connection. An empty User means "default".
 	User, Password string
@@ -27,6 +34,9 @@ type Options struct {
 	// Such IDs are unique and increase within this Client, but may be below those that
 	// another process on the host got a moment earlier.
 	MaxAge time.Duration
+	// SequenceMaxAge is MaxAge for NextSeq and NextSeqN. A floor that another client
+	// sets binds this one only after that long, and what it does not use in time is a gap.
+	SequenceMaxAge time.Duration
 	// Patience is how long to keep retrying, and to wait for a daemon that does not answer,
 	// when the context has no deadline. Zero means five seconds, and a negative value
 	// turns retrying off altogether.
@@ -56,23 +66,43 @@ type endpoint struct {
 	tls              *tls.Config
 }
 
-func (o Options) endpoint() (endpoint, error) {
+// fallbacks ignores the variable for a daemon that the program names, which may be of another cluster.
+func (o Options) fallbacks() []string {
+	given := o.FallbackAddresses
+	if given == nil && o.Socket == "" && o.Address == "" {
+		given = []string{os.Getenv("SNOWFLAKED_FALLBACK_ADDRESSES")}
+	}
+	return strings.FieldsFunc(strings.Join(given, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}
+
+// endpoints returns the client's own daemon, and then the fallbacks.
+func (o Options) endpoints() (all []endpoint, err error) {
+	addresses := o.fallbacks()
 	switch {
-	case o.Address == "" && o.TLS != nil:
-		return endpoint{}, api.Refuse(api.BadRequest, "TLS is for TCP, so it needs an Address")
-	case o.Address == "":
-		return endpoint{network: "unix", address: o.Socket}, api.CheckSocketPath(o.Socket)
-	case o.Socket != "":
-		return endpoint{}, api.Refuse(api.BadRequest, "give a Socket or an Address, not both")
+	case o.Address != "" && o.Socket != "":
+		return nil, api.Refuse(api.BadRequest, "give a Socket or an Address, not both")
+	case o.Address != "":
+		addresses = append([]string{strings.TrimSpace(o.Address)}, addresses...)
+	case o.TLS != nil && len(addresses) == 0:
+		return nil, api.Refuse(api.BadRequest, "TLS is for TCP, so it needs an Address or FallbackAddresses")
+	default:
+		all, err = []endpoint{{network: "unix", address: o.Socket}}, api.CheckSocketPath(o.Socket)
 	}
-	to := endpoint{network: "tcp", address: strings.TrimSpace(o.Address), tls: o.TLS.Clone()}
-	host, port, _ := net.SplitHostPort(to.address)
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil || strings.ContainsAny(host, "/@") {
-		// The address is not quoted: written as a URL, it may hold a password.
-		return endpoint{}, api.Refuse(api.BadRequest, "the Address must be a host and a port, such as ids.example.com:6380")
+	for _, address := range addresses {
+		host, port, _ := net.SplitHostPort(address)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil || strings.ContainsAny(host, "/@") {
+			// The address is not quoted: written as a URL, it may hold a password.
+			which := "the Address"
+			if len(all) > 0 {
+				which = "fallback address " + strconv.Itoa(len(all))
+			}
+			return nil, api.Refuse(api.BadRequest, "%s must be a host and a port, such as ids.example.com:7379", which)
+		}
+		to := endpoint{network: "tcp", address: address, tls: o.TLS.Clone()}
+		if to.tls != nil {
+			to.tls.ServerName = cmp.Or(to.tls.ServerName, host)
+		}
+		all = append(all, to)
 	}
-	if to.tls != nil {
-		to.tls.ServerName = cmp.Or(to.tls.ServerName, host)
-	}
-	return to, nil
+	return all, err
 }

@@ -72,19 +72,20 @@ func TestAHungHandshakeIsAnError(t *testing.T) {
 
 func TestOptionsThatCannotWorkSayWhyAtOnce(t *testing.T) {
 	t.Setenv("SNOWFLAKED_SOCKET", "localhost:6380")
-	for options, want := range map[client.Options]string{
+	for options, want := range map[*client.Options]string{
 		{}:                                      "--listen",
 		{Socket: "127.0.0.1:6380"}:              "--listen",
 		{Socket: " [::1]:6380 "}:                "--listen",
 		{Socket: "redis://:secret@localhost/0"}: "--listen",
-		{Socket: "a.sock", Address: "localhost:1"}: "not both",
-		{Socket: "a.sock", TLS: &tls.Config{}}:     "needs an Address",
-		{Address: "localhost"}:                     "host and a port",
-		{Address: "localhost:70000"}:               "host and a port",
-		{Address: "/run/snowflaked/ids.sock"}:      "host and a port",
-		{Address: "redis://:secret@localhost:1"}:   "host and a port",
+		{Socket: "a.sock", Address: "localhost:1"}:                                                    "not both",
+		{Socket: "a.sock", TLS: &tls.Config{}}:                                                        "needs an Address",
+		{Socket: "a.sock", FallbackAddresses: []string{"localhost:1", "redis://:secret@localhost:1"}}: "fallback address 2 must be",
+		{Address: "localhost"}:                                                                        "host and a port",
+		{Address: "localhost:70000"}:                                                                  "host and a port",
+		{Address: "/run/snowflaked/ids.sock"}:                                                         "host and a port",
+		{Address: "redis://:secret@localhost:1"}:                                                      "host and a port",
 	} {
-		err := together(withDeadline(t), t, client.New(options), calls["Next"], 1)[0]
+		err := together(withDeadline(t), t, client.New(*options), calls["Next"], 1)[0]
 		if !errors.Is(err, api.BadRequest) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%+v: got %v", options, err)
 		}

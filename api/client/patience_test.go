@@ -70,7 +70,7 @@ func TestAHungDaemonIsAnErrorAndIsNotAskedAgain(t *testing.T) {
 	forEachCall(t, func(t *testing.T, call call, maxAge time.Duration) {
 		for _, password := range []string{"", "secret"} {
 			hung := serve(t, listen(t, "unix"), silent)
-			err := together(context.Background(), t, hung.client(t, client.Options{Patience: brief, MaxAge: maxAge, Password: password}), call, 1)[0]
+			err := together(context.Background(), t, hung.client(t, client.Options{Patience: brief, MaxAge: maxAge, SequenceMaxAge: maxAge, Password: password}), call, 1)[0]
 			if !errors.Is(err, client.ErrUnreachable) || !strings.Contains(err.Error(), "did not answer within 100ms") || len(hung.requests()) > 1 {
 				t.Errorf("got %v after %q", err, hung.requests())
 			}
@@ -84,7 +84,7 @@ func TestAHungDaemonIsAnErrorAndIsNotAskedAgain(t *testing.T) {
 func TestCallsWithADeadlineDoNotMakeOthersWaitForAHungDaemon(t *testing.T) {
 	forEachCall(t, func(t *testing.T, call call, maxAge time.Duration) {
 		hung := serve(t, listen(t, "unix"), silent)
-		c, ctx := hung.client(t, client.Options{Patience: brief, MaxAge: maxAge}), withDeadline(t)
+		c, ctx := hung.client(t, client.Options{Patience: brief, MaxAge: maxAge, SequenceMaxAge: maxAge}), withDeadline(t)
 		for range 64 { // enough to take every connection
 			go func() { _ = call(ctx, c) }()
 		}
@@ -105,7 +105,7 @@ func TestADeadlineOrATimeoutOutlastsPatience(t *testing.T) {
 			time.Sleep(brief)
 			return obliging(request)
 		})
-		options := client.Options{Patience: time.Millisecond, MaxAge: maxAge}
+		options := client.Options{Patience: time.Millisecond, MaxAge: maxAge, SequenceMaxAge: maxAge}
 		errs := together(withDeadline(t), t, slow.client(t, options), call, 3)
 		options.Timeout = ages
 		errs = append(errs, together(context.Background(), t, slow.client(t, options), call, 3)...)
@@ -117,13 +117,13 @@ func TestADeadlineOrATimeoutOutlastsPatience(t *testing.T) {
 
 func TestARefusedWriteStaysRefusedWhenPatienceEnds(t *testing.T) {
 	t.Parallel()
-	refusing := serve(t, listen(t, "unix"), func(string) string {
+	strict := serve(t, listen(t, "unix"), func(string) string {
 		time.Sleep(brief)
 		return "-UNAVAILABLE no leader\r\n"
 	})
-	_, err := refusing.client(t, client.Options{Patience: 3 * brief / 2, Timeout: ages}).Incr(context.Background(), "n")
+	_, err := strict.client(t, client.Options{Patience: 3 * brief / 2, Timeout: ages}).Incr(context.Background(), "n")
 	if !errors.Is(err, api.Unavailable) || errors.Is(err, api.Uncertain) {
-		t.Errorf("got %v after %q", err, refusing.requests())
+		t.Errorf("got %v after %q", err, strict.requests())
 	}
 }
 
@@ -151,10 +151,10 @@ func TestBatchesShrinkForASlowLayoutAndGrowForAFastOne(t *testing.T) {
 func TestRefusalsThatNeedAPersonAreNotRetried(t *testing.T) {
 	forEachCall(t, func(t *testing.T, call call, maxAge time.Duration) {
 		for _, code := range []api.Code{"FROZEN", "NOAUTH", "WRONGPASS", "NOPERM", "EXHAUSTED", "ERR"} {
-			refusing := serve(t, listen(t, "unix"), func(string) string { return "-" + string(code) + " no\r\n" })
-			err := together(withDeadline(t), t, refusing.client(t, client.Options{MaxAge: maxAge}), call, 1)[0]
-			if !errors.Is(err, code) || len(refusing.requests()) != 1 {
-				t.Errorf("got %v after %q", err, refusing.requests())
+			strict := serve(t, listen(t, "unix"), refusing(code))
+			err := together(withDeadline(t), t, strict.client(t, client.Options{MaxAge: maxAge, SequenceMaxAge: maxAge}), call, 1)[0]
+			if !errors.Is(err, code) || len(strict.requests()) != 1 {
+				t.Errorf("got %v after %q", err, strict.requests())
 			}
 		}
 	})

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -11,14 +12,28 @@ import (
 
 const maxConnections = 64
 
-// pool lends connections, one request at a time each.
+// laneID keeps IDs apart from the rest, so that counters waiting for etcd cannot hold them up.
+type laneID int
+
+const (
+	idLane laneID = iota
+	otherLane
+)
+
+type lane struct {
+	room  chan struct{} // holds a token for each request under way
+	pause pause
+}
+
+// pool lends connections to one daemon, one request at a time each.
 type pool struct {
-	invalid error // what is wrong with the options
-	auth    []string
-	timeout time.Duration
-	closed  chan struct{}
-	// IDs have their own room, so that counters waiting for etcd cannot hold them up.
-	idRoom, otherRoom chan struct{}
+	name      string // the address as it was given
+	invalid   error  // what is wrong with the options
+	auth      []string
+	timeout   time.Duration
+	dialLimit time.Duration // 0 for none beside the request's
+	closed    chan struct{}
+	lanes     [2]lane
 
 	mu   sync.Mutex
 	to   endpoint
@@ -26,12 +41,14 @@ type pool struct {
 	all  map[*connection]struct{} // nil once closed
 }
 
-func newPool(options Options) *pool {
+func newPool(options Options, to endpoint) *pool {
 	p := &pool{
-		auth: options.auth(), timeout: options.timeout(), closed: make(chan struct{}), all: map[*connection]struct{}{},
-		idRoom: make(chan struct{}, maxConnections), otherRoom: make(chan struct{}, maxConnections),
+		name: to.address, to: to, auth: options.auth(), timeout: options.timeout(),
+		closed: make(chan struct{}), all: map[*connection]struct{}{},
 	}
-	p.to, p.invalid = options.endpoint()
+	for i := range p.lanes {
+		p.lanes[i].room = make(chan struct{}, maxConnections)
+	}
 	return p
 }
 
@@ -90,7 +107,11 @@ func (p *pool) open(ctx context.Context, deadline time.Time) (conn *connection, 
 		case <-dialing.Done():
 		}
 	}()
-	if conn, err = dial(dialing, to, deadline); err != nil {
+	dialBy := deadline
+	if limited := time.Now().Add(p.dialLimit); p.dialLimit > 0 && (deadline.IsZero() || limited.Before(deadline)) {
+		dialBy = limited
+	}
+	if conn, err = dial(dialing, to, dialBy); err != nil {
 		return nil, err
 	}
 	if !p.add(conn, to.address) {
@@ -132,13 +153,13 @@ func (p *pool) put(conn *connection, usable bool) {
 	conn.close()
 }
 
-// exchange makes one attempt, which the context's deadline ends, or else the timeout.
-// sent reports whether the daemon may have seen a request that failed.
-func (p *pool) exchange(ctx context.Context, room chan struct{}, words ...string) (reply resp.Reply, sent bool, err error) {
-	if hasDeadline(ctx) {
-		return p.exchangeWithin(ctx, 0, room, words)
+// send makes one attempt. An exact write that the daemon may have seen fails as api.Uncertain.
+func (p *pool) send(ctx context.Context, r request) (resp.Reply, error) {
+	reply, sent, err := p.exchange(ctx, r.limit, p.lanes[r.lane].room, r.words)
+	if sent && r.exact {
+		err = fmt.Errorf("%w: %w", api.Refuse(api.Uncertain, "the write was sent but not answered, so it may have been applied"), err)
 	}
-	return p.exchangeWithin(ctx, p.timeout, room, words)
+	return reply, err
 }
 
 func hasDeadline(ctx context.Context) bool {
@@ -146,8 +167,9 @@ func hasDeadline(ctx context.Context) bool {
 	return has
 }
 
-// exchangeWithin gives up when the context ends, or after limit unless that is 0.
-func (p *pool) exchangeWithin(ctx context.Context, limit time.Duration, room chan struct{}, words []string) (reply resp.Reply, sent bool, err error) {
+// exchange gives up when the context ends, or after limit unless that is 0.
+// sent reports whether the daemon may have seen a request that failed.
+func (p *pool) exchange(ctx context.Context, limit time.Duration, room chan struct{}, words []string) (reply resp.Reply, sent bool, err error) {
 	var deadline time.Time
 	if limit > 0 {
 		deadline = time.Now().Add(limit)

@@ -124,6 +124,11 @@ func obliging(request string) string {
 		return "+OK\r\n"
 	case "NEXTRUNS":
 		return "*1\r\n*3\r\n$1\r\n7\r\n:1\r\n:" + count + "\r\n"
+	case "NEXTSEQ":
+		if words := strings.Fields(request); len(words) == 4 {
+			return obliging("NEXTRUNS " + words[2])
+		}
+		fallthrough
 	default:
 		return ":7\r\n"
 	}

@@ -13,7 +13,7 @@ const maxSharedCount = 256
 // sharedDraws lets concurrent calls share round trips. A call joins a request
 // that has not been sent yet, so its IDs are always drawn after it began.
 type sharedDraws struct {
-	pool *pool
+	source source
 
 	mu      sync.Mutex
 	busy    bool
@@ -52,14 +52,14 @@ func (s *sharedDraws) join(ctx context.Context, count int) (runs []api.Run, skip
 		// A lone caller makes the trip itself, which saves two goroutine switches.
 		s.busy = true
 		s.mu.Unlock()
-		runs, err = s.pool.drawRuns(ctx, count, timed)
+		runs, err = s.source.draw(ctx, count, timed)
 		if next := s.takeNext(); next != nil {
 			go s.serve(next)
 		}
 		return runs, 0, err
 	}
 	if n := len(s.waiting); n == 0 || s.waiting[n-1].count+count > api.MaxBatch || s.waiting[n-1].overdue.Load() {
-		s.waiting = append(s.waiting, newDraw(0, s.pool.timeout))
+		s.waiting = append(s.waiting, newDraw(0, s.source.timeout()))
 	}
 	joined := s.waiting[len(s.waiting)-1]
 	skip, joined.count = joined.count, joined.count+count
@@ -82,7 +82,7 @@ func (s *sharedDraws) takeNext() (next *draw) {
 
 func (s *sharedDraws) serve(next *draw) {
 	for ; next != nil; next = s.takeNext() {
-		next.runs, next.err = s.pool.drawRuns(context.Background(), next.count, next.timed)
+		next.runs, next.err = s.source.draw(context.Background(), next.count, next.timed)
 		next.finish()
 	}
 }

@@ -18,16 +18,21 @@ import (
 
 // socketFlag is the flags that say how a command reaches the daemon, and as whom.
 type socketFlag struct {
-	path, address  string
+	path           socketPath
+	address        string
+	fallbacks      *string // with commas between
 	user, password string
 	useTLS         bool
 	authorities    *x509.CertPool
 }
 
 func defineSocket(flags *pflag.FlagSet) *socketFlag {
-	s := &socketFlag{}
-	flags.Func("socket", "`path` of the daemon's socket (default: "+api.SystemSocket+", else this user's)", s.setPath)
+	s := &socketFlag{fallbacks: new(string)}
 	flags.StringVar(&s.address, "address", "", "`host:port` of a daemon that was started with --listen, in place of --socket")
+	flags.Var(&s.path, "socket", "`path` of the daemon's socket (default: "+api.SystemSocket+", else this user's)")
+	// Variables are read in this order, so of the two variables the address wins.
+	ignoreVariableAfter(flags, "address", "socket")
+	ignoreVariableAfter(flags, "socket", "address")
 	flags.BoolVar(&s.useTLS, "tls", false, "connect to --address with TLS")
 	flags.Func("tls-ca", "`file` with the authority that signed the daemon's certificate; implies --tls (default: the system's)", s.readAuthorities)
 	flags.StringVar(&s.user, "user", "", "`name` to log in to the daemon with")
@@ -35,11 +40,27 @@ func defineSocket(flags *pflag.FlagSet) *socketFlag {
 	return s
 }
 
-func (s *socketFlag) setPath(path string) error {
+// defineSocketWithFallbacks is for a command that any daemon of the cluster can serve.
+func defineSocketWithFallbacks(flags *pflag.FlagSet) *socketFlag {
+	fallbacks := flags.String("fallback-addresses", "", "`host:port` of other daemons of the same cluster, with commas between, for while this one is away or refusing")
+	// A daemon that is named on the command line may be of another cluster than the variable's.
+	ignoreVariableAfter(flags, "fallback-addresses", "socket", "address")
+	s := defineSocket(flags)
+	s.fallbacks = fallbacks
+	return s
+}
+
+type socketPath string
+
+func (p *socketPath) String() string { return string(*p) }
+
+func (p *socketPath) Type() string { return "string" }
+
+func (p *socketPath) Set(path string) error {
 	if api.CheckSocketPath(path) != nil {
 		return errors.New("it takes a file's path; for TCP, start the daemon with --listen and give this command --address")
 	}
-	s.path = path
+	*p = socketPath(path)
 	return nil
 }
 
@@ -68,7 +89,8 @@ func (s *socketFlag) readPassword(path string) error {
 }
 
 func (s *socketFlag) options(patience time.Duration) client.Options {
-	options := client.Options{Socket: s.path, Address: s.address, User: s.user, Password: s.password, Patience: patience, Timeout: answerLimit}
+	options := client.Options{Socket: string(s.path), Address: s.address, User: s.user, Password: s.password, Patience: patience, Timeout: answerLimit}
+	options.FallbackAddresses = []string{*s.fallbacks} // never nil, or the client would read the variable for every command
 	if s.useTLS || s.authorities != nil {
 		options.TLS = &tls.Config{RootCAs: s.authorities}
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -46,11 +47,19 @@ func unquoted(value string) string {
 	return value
 }
 
+const rivalFlags = "rivals"
+
+// ignoreVariableAfter makes readEnvironment pass over a flag's variable if one of the rival flags has a value by then.
+func ignoreVariableAfter(flags *pflag.FlagSet, name string, rivals ...string) {
+	flags.Lookup(name).Annotations = map[string][]string{rivalFlags: rivals}
+}
+
 // readEnvironment fills in the flags that the command line left out. An empty variable is an unset one.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
 	switches := map[string]string{"yes": "true", "on": "true", "true": "true", "no": "false", "off": "false", "false": "false"}
+	hasValue := func(name string) bool { return flags.Lookup(name).Value.String() != "" }
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed || err != nil {
+		if flag.Changed || err != nil || slices.ContainsFunc(flag.Annotations[rivalFlags], hasValue) {
 			return
 		}
 		var value string

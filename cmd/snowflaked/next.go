@@ -16,7 +16,7 @@ const outputBuffer = 64 << 10
 
 func defineNext(flags *pflag.FlagSet) action {
 	count := flags.IntP("count", "n", 1, "how many IDs")
-	socket, asJSON := defineSocket(flags), jsonFlag(flags)
+	socket, asJSON := defineSocketWithFallbacks(flags), jsonFlag(flags)
 	return func(ctx context.Context, _ []string) error {
 		if *count < 1 {
 			return usagef("-n must be at least 1")

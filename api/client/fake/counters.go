@@ -67,17 +67,16 @@ func (s *state) expireAt(name string, expiresMs int64) []byte {
 	return resp.AppendInt(nil, 1)
 }
 
-// nextSeq appends the numbers to a reply's header.
-func (s *state) nextSeq(header []byte, name string, count int64) ([]byte, error) {
+func (s *state) nextSeq(name string, count int64) (api.Run, error) {
 	last := s.sequences[name].value
 	switch {
 	case count < 1 || count > api.MaxBatch:
-		return nil, api.Refuse(api.BadRequest, "the count must be from 1 to %d", api.MaxBatch)
+		return api.Run{}, api.Refuse(api.BadRequest, "the count must be from 1 to %d", api.MaxBatch)
 	case last > math.MaxInt64-count:
-		return nil, api.Refuse(api.Exhausted, "the sequence has reached the largest 64-bit number")
+		return api.Run{}, api.Refuse(api.Exhausted, "the sequence has reached the largest 64-bit number")
 	}
 	s.sequences[name] = entry{value: last + count}
-	return resp.AppendRun(header, api.Run{First: api.ID(last + 1), Step: 1, Count: int(count)}, resp.AsInteger), nil
+	return api.Run{First: api.ID(last + 1), Step: 1, Count: int(count)}, nil
 }
 
 func (s *state) seqFloor(name string, floor int64) ([]byte, error) {

@@ -97,9 +97,15 @@ func (s *state) apply(command string, args []string) ([]byte, error) {
 	case "DEL/1":
 		return s.expireAt(name, 0), nil
 	case "NEXTSEQ/1":
-		return s.nextSeq(nil, name, 1)
+		run, err := s.nextSeq(name, 1)
+		return resp.AppendRun(nil, run, resp.AsInteger), err
 	case "NEXTSEQ/2":
-		return s.nextSeq(resp.AppendArray(nil, int(number)), name, number)
+		run, err := s.nextSeq(name, number)
+		return resp.AppendRun(resp.AppendArray(nil, run.Count), run, resp.AsInteger), err
+	case "NEXTSEQ/3":
+		count, _ := strconv.ParseInt(args[1], 10, 64) // 0 is refused
+		run, err := s.nextSeq(name, count)
+		return appendTriple(resp.AppendArray(nil, 1), run), err
 	case "SEQFLOOR/2":
 		return s.seqFloor(name, number)
 	case "COUNTERS/3":
@@ -141,12 +147,14 @@ func (s *state) nextRuns(count int) ([]byte, error) {
 			s.tick, s.used = s.tick+1, 0
 		}
 		taken := min(count, s.layout.PerTick()-s.used)
-		body = resp.AppendArray(body, 3)
-		body = resp.AppendBulkInt(body, int64(s.layout.Compose(s.tick, s.slot, s.used)))
-		body = resp.AppendInt(body, s.layout.Step())
-		body = resp.AppendInt(body, int64(taken))
+		body = appendTriple(body, api.Run{First: s.layout.Compose(s.tick, s.slot, s.used), Step: s.layout.Step(), Count: taken})
 		s.used += taken
 		count -= taken
 	}
 	return append(resp.AppendArray(nil, runs), body...), nil
+}
+
+func appendTriple(out []byte, run api.Run) []byte {
+	out = resp.AppendBulkInt(resp.AppendArray(out, 3), int64(run.First))
+	return resp.AppendInt(resp.AppendInt(out, run.Step), int64(run.Count))
 }

@@ -47,11 +47,12 @@ class OtherClientsTest {
     }
 
     @Test
-    void lettuceLogsInWithTheRecipe() {
+    void lettuceLogsIn() {
         RedisStandaloneConfiguration address = new RedisStandaloneConfiguration("127.0.0.1", port);
         address.setUsername("app");
         address.setPassword("secret");
-        LettuceConnectionFactory factory = CounterConnections.create(address);
+        LettuceConnectionFactory factory = new LettuceConnectionFactory(address);
+        factory.start();
         try {
             assertEquals(5, new RedisAtomicLong("lettuce", factory).updateAndGet(value -> value + 5));
         } finally {

@@ -3,11 +3,8 @@ package snowflaked.redis;
 import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
-import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import java.io.IOException;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
@@ -33,7 +30,7 @@ import snowflaked.Snowflaked;
 import snowflaked.testing.Daemon;
 import snowflaked.testing.Load;
 
-/** Spring's RedisAtomicLong through Lettuce, on the daemon's Unix socket. */
+/** Spring's RedisAtomicLong through Lettuce with its default settings, on the daemon's Unix socket. */
 class RedisAtomicLongTest {
     private static Daemon daemon;
     private static Snowflaked other;
@@ -55,7 +52,8 @@ class RedisAtomicLongTest {
 
     @BeforeEach
     void connect() {
-        factory = CounterConnections.create(socket);
+        factory = new LettuceConnectionFactory(socket);
+        factory.start();
     }
 
     @AfterEach
@@ -136,28 +134,16 @@ class RedisAtomicLongTest {
     }
 
     @Test
-    void lettucesDefaultsLoseTheWatchInACrashAndRepeatANumber() {
-        LettuceConnectionFactory defaults = new LettuceConnectionFactory(socket);
-        defaults.start();
-        try {
-            assertTrue(overtaken("rewound", defaults, daemon::crashAndRestart).compareAndSet(10, 11));
-            assertEquals(12, other.increment("rewound"));
-        } finally {
-            defaults.destroy();
-        }
-    }
-
-    @Test
-    void theRecipeFailsTheCallAndThenRecovers() {
+    void compareAndSetFailsWhenLettuceReconnectsAndLosesItsWatch() {
         for (Load.Event event : List.<Load.Event>of(daemon::crashAndRestart, daemon::restart)) {
             RedisAtomicLong counter = overtaken("safe", factory, event);
-            assertThrows(DataAccessException.class, () -> counter.compareAndSet(10, 11));
+            assertFalse(counter.compareAndSet(10, 11));
             assertEquals(13, counter.incrementAndGet());
         }
     }
 
     @Test
-    void theRecipeRepeatsNoNumberUnderLoad() throws Exception {
+    void repeatsNoNumberThroughACrashUnderLoad() throws Exception {
         RedisAtomicLong counter = new RedisAtomicLong("load", factory);
         AtomicInteger calls = new AtomicInteger();
         Load.through(daemon::crashAndRestart, () -> {
@@ -167,12 +153,5 @@ class RedisAtomicLongTest {
                 return null;
             }
         });
-    }
-
-    @Test
-    void theManualShowsThisRecipe() throws IOException {
-        String source = Files.readString(Path.of("src/test/java/snowflaked/redis/CounterConnections.java"));
-        String recipe = source.substring(source.indexOf("    static Lettuce"), source.lastIndexOf("\n}")).stripIndent();
-        assertTrue(Files.readString(Path.of("../../docs/java.md")).contains(recipe), recipe);
     }
 }

@@ -3,7 +3,6 @@ package snowflaked.spring;
 import static org.springframework.util.StringUtils.hasLength;
 import static org.springframework.util.StringUtils.hasText;
 
-import com.baomidou.mybatisplus.core.incrementer.IdentifierGenerator;
 import java.nio.file.Path;
 import java.security.NoSuchAlgorithmException;
 import java.util.Objects;
@@ -18,15 +17,16 @@ import org.springframework.boot.context.properties.EnableConfigurationProperties
 import org.springframework.boot.ssl.SslBundles;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
+import org.springframework.context.annotation.Import;
 import org.springframework.orm.jpa.AbstractEntityManagerFactoryBean;
 import snowflaked.Snowflaked;
 import snowflaked.SnowflakedBuilder;
 import snowflaked.hibernate.SnowflakeIdGenerator;
-import snowflaked.mybatis.SnowflakedIdentifierGenerator;
 
 /** Makes a {@link Snowflaked} bean, and hands it to Hibernate and MyBatis-Plus if the application has them. */
 @AutoConfiguration(beforeName = "com.baomidou.mybatisplus.autoconfigure.IdentifierGeneratorAutoConfiguration")
 @EnableConfigurationProperties(SnowflakedProperties.class)
+@Import(MybatisPlusConfiguration.class)
 public class SnowflakedAutoConfiguration {
     @Bean
     @ConditionalOnMissingBean
@@ -50,16 +50,6 @@ public class SnowflakedAutoConfiguration {
         Optional.ofNullable(properties.patience()).ifPresent(builder::patience);
         Optional.ofNullable(properties.maxAge()).ifPresent(builder::maxAge);
         return builder.build();
-    }
-
-    @Configuration(proxyBeanMethods = false)
-    @ConditionalOnClass(IdentifierGenerator.class)
-    static class ForMybatisPlus {
-        @Bean
-        @ConditionalOnMissingBean
-        IdentifierGenerator snowflakedIdentifierGenerator(Snowflaked client) {
-            return new SnowflakedIdentifierGenerator(client);
-        }
     }
 
     @Configuration(proxyBeanMethods = false)

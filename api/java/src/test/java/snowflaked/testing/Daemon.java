@@ -1,5 +1,7 @@
 package snowflaked.testing;
 
+import static org.junit.jupiter.api.Assertions.assertEquals;
+
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -14,6 +16,8 @@ import snowflaked.SnowflakedBuilder;
 public final class Daemon extends Server {
     /** Enough for a restart on a busy machine. */
     public static final Duration PATIENCE = Duration.ofSeconds(60);
+    /** Other generators make IDs of the same layout, so the slot shows where an ID came from. */
+    public static final int SLOT = 437;
 
     private static final String BINARY =
         Objects.requireNonNull(System.getenv("TEST_SNOWFLAKED"), "TEST_SNOWFLAKED must name the daemon; .ci/java sets it");
@@ -34,6 +38,22 @@ public final class Daemon extends Server {
         return daemon;
     }
 
+    public static Daemon startInSlot(Path directory, int slot) throws IOException, InterruptedException {
+        return startIn(directory, slotFlags(slot));
+    }
+
+    public static String[] slotFlags(int slot) {
+        return new String[] {"--datacenter", "" + slot / 32, "--worker", "" + slot % 32};
+    }
+
+    public static long slotOf(long id) {
+        return id >> 12 & 1023;
+    }
+
+    public static void assertFromSlot(long id) {
+        assertEquals(SLOT, slotOf(id), "the slot of " + id);
+    }
+
     /** Starts a daemon that also listens on a loopback port, with the given lines as its users file. */
     public static Daemon startWithUsers(Path directory, int port, String users, String... flags)
             throws IOException, InterruptedException {
@@ -49,6 +69,11 @@ public final class Daemon extends Server {
 
     public Path socket() {
         return socket;
+    }
+
+    public String[] springArguments(String... more) {
+        return Stream.concat(Stream.of("--snowflaked.socket=" + socket, "--snowflaked.patience=" + PATIENCE), Stream.of(more))
+            .toArray(String[]::new);
     }
 
     public SnowflakedBuilder client() {

@@ -1,10 +1,16 @@
 package daemon
 
 import (
+	"cmp"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -34,7 +40,8 @@ func openAccess(config SocketConfig, log hclog.Logger) (a access, err error) {
 		return a, errors.New("--listen-cert needs --listen; the Unix sockets do not use TLS")
 	}
 	if config.UsersFile != "" {
-		if a.users, err = users.Open(config.UsersFile, respd.CommandNames()); err != nil {
+		a.users = &users.File{Path: config.UsersFile, Commands: respd.CommandNames(), OperatorPassword: rand.Text()}
+		if err := a.loadUsers(log); err != nil {
 			return a, fmt.Errorf("--users-file: %w", err)
 		}
 	}
@@ -47,6 +54,43 @@ func openAccess(config SocketConfig, log hclog.Logger) (a access, err error) {
 	return a, nil
 }
 
+func (a access) loadUsers(log hclog.Logger) error {
+	if err := a.users.Load(); err != nil {
+		return err
+	}
+	if places := a.users.Table().PassedOver; len(places) > 0 {
+		const shown = 10
+		log.Warn("passing over rules in the users file for commands that snowflaked lacks, selectors, and %R~ or %W~ patterns",
+			"rules", len(places), "at", strings.Join(places[:min(len(places), shown)], "; "))
+	}
+	return nil
+}
+
+const operatorPasswordFile = "operator-password"
+
+// storeOperatorPassword lets the command line log in if it can read the state directory.
+// Whoever can do that can change the daemon's state anyway. The peer's uid would not do: a container may run as root.
+func (a access) storeOperatorPassword(stateDir string) error {
+	path := filepath.Join(stateDir, operatorPasswordFile)
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if a.users == nil {
+		return nil
+	}
+	return os.WriteFile(path, []byte(a.users.OperatorPassword), 0o600)
+}
+
+// OperatorLogin returns the login that allows everything on the socket of the daemon with that state directory.
+// It is empty unless the daemon has a users file and the caller may read the directory.
+func OperatorLogin(stateDir string) (user, password string) {
+	text, err := users.ReadSmallFile(filepath.Join(stateDir, operatorPasswordFile))
+	if err != nil || stateDir == "" || len(text) == 0 {
+		return "", ""
+	}
+	return users.OperatorName, string(text)
+}
+
 // Reload reads the users file and the certificate again. A file that is bad is logged, and its last reading stays in force.
 func (d *Daemon) Reload() {
 	if certificate := d.access.certificate; certificate != nil {
@@ -56,7 +100,7 @@ func (d *Daemon) Reload() {
 		d.log.Info("nothing to reload: no users file is in use")
 		return
 	}
-	if err := d.access.users.Reload(); err != nil {
+	if err := d.access.loadUsers(d.log); err != nil {
 		d.log.Error("cannot reload the users file; keeping the earlier users", "cause", err.Error())
 		return
 	}
@@ -77,7 +121,12 @@ type certificate struct {
 
 func (c *certificate) read() error {
 	c.readAt = time.Now()
-	pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
+	chain, chainErr := users.ReadSmallFile(c.certFile)
+	key, keyErr := users.ReadSmallFile(c.keyFile)
+	if err := cmp.Or(chainErr, keyErr); err != nil {
+		return err
+	}
+	pair, err := tls.X509KeyPair(chain, key)
 	if err == nil {
 		c.pair = &pair
 	}

@@ -40,6 +40,9 @@ func (d *Daemon) listen(config SocketConfig) (err error) {
 	front := respd.Config{Core: d.core, Users: d.access.users, Log: d.log}
 	if d.dir != nil {
 		front.WatchFile = filepath.Join(d.dir.Path(), "watching")
+		if err := d.access.storeOperatorPassword(d.dir.Path()); err != nil {
+			d.log.Warn("cannot store the operator's password; commands on this host need --user", "cause", err.Error())
+		}
 	}
 	front.Limits, d.httpLimit = shareDescriptors(int(min(files.Cur, 1<<20)), config)
 	front.Listeners = []respd.Listener{{FD: int(d.sockets.ids.Fd()), Origin: users.Local, Inherited: slices.Contains(config.Inherited, d.sockets.ids)}}

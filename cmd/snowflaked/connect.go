@@ -14,6 +14,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/api/client"
+	"snowflaked/daemon"
 )
 
 // socketFlag is the flags that say how a command reaches the daemon, and as whom.
@@ -97,17 +98,27 @@ func (s *socketFlag) options(patience time.Duration) client.Options {
 	return options
 }
 
+// operatorOptions logs in as the operator, if no login was given and this user may read the daemon's state directory.
+func (s *socketFlag) operatorOptions(patience time.Duration) client.Options {
+	options := s.options(patience)
+	if s.address == "" && s.user == "" && s.password == "" {
+		status, _ := s.status(context.Background()) // the command itself will meet the failure, and report it
+		options.User, options.Password = daemon.OperatorLogin(status.StateDir)
+	}
+	return options
+}
+
 func (s *socketFlag) client(patience time.Duration) *client.Client {
-	return client.New(s.options(patience))
+	return client.New(s.operatorOptions(patience))
 }
 
 func (s *socketFlag) status(ctx context.Context) (api.Status, error) {
 	const limit = 3 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	daemon := s.client(once)
-	defer daemon.Close()
-	status, err := daemon.Status(ctx)
+	local := client.New(s.options(once))
+	defer local.Close()
+	status, err := local.Status(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("%w: it did not answer within %s; look at its log, and restart it", client.ErrUnreachable, limit)
 	}

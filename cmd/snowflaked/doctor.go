@@ -29,7 +29,7 @@ func defineDoctor(flags *pflag.FlagSet) action {
 		} else if host.Etcd != nil {
 			defer host.Etcd.Close()
 		}
-		host.Daemon, host.StateDirGiven = socket.options(once), flags.Changed("state-dir")
+		host.Daemon, host.StateDirGiven = socket.operatorOptions(once), flags.Changed("state-dir")
 		findings := doctor.Examine(ctx, host)
 		if *asJSON {
 			err = json.NewEncoder(os.Stdout).Encode(findings)

@@ -36,7 +36,7 @@ func TestOnlyAnOperatorMayHoldSlots(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(u.home, "pw"), []byte("pw"), 0o600))
 	u.serve("--standalone --datacenter 0 --users-file " + filepath.Join(u.home, "users"))
 	for _, command := range []string{"hold --datacenter 1", "unhold --datacenter 1"} {
-		u.run(command).complains(1, "NOPERM")
+		u.run(command+" --user default --password-file ~/pw").complains(1, "NOPERM")
 		u.run(command+" --user orders --password-file ~/pw").complains(1, "NOPERM")
 		u.run(command+" --user ops --password-file ~/pw").prints(0, "32 slot(s)")
 	}

@@ -12,6 +12,8 @@ import (
 	"text/tabwriter"
 
 	"github.com/spf13/pflag"
+
+	"snowflaked/api"
 )
 
 // action runs a command once its flags have been read.
@@ -72,6 +74,9 @@ func main() {
 	}
 	if _, reported := errors.AsType[reportedError](err); !reported {
 		fmt.Fprintln(os.Stderr, "snowflaked:", err)
+		if errors.Is(err, api.NoPerm) || errors.Is(err, api.NoAuth) {
+			fmt.Fprintln(os.Stderr, "Give --user and --password-file. On the daemon's host, an operator's command also works with sudo.")
+		}
 	}
 	if _, misused := errors.AsType[usageError](err); misused {
 		os.Exit(2)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"snowflaked/api"
+	"snowflaked/api/client"
 	"snowflaked/api/resp"
 )
 
@@ -21,7 +22,7 @@ func defineNext(flags *pflag.FlagSet) action {
 		if *count < 1 {
 			return usagef("-n must be at least 1")
 		}
-		daemon := socket.client(briefly)
+		daemon := client.New(socket.options(briefly))
 		defer daemon.Close()
 		// The next batch is drawn while this one is printed, so that no tick goes unused.
 		batches, drawErr := make(chan []api.Run, 1), error(nil)

@@ -73,7 +73,7 @@ func TestTheCommandLineLogsIn(t *testing.T) {
 	address := u.serve("--standalone --users-file " + path + " --listen 127.0.0.1:0 --listen-cert " + certFile + " --listen-key " + keyFile).log.TCPAddress(t)
 
 	u.run("status").prints(0)
-	u.run("counter incr orders:1").complains(1, "NOPERM")
+	u.run("counter incr orders:1 --user default --password-file ~/guess").complains(1, "NOPERM")
 	u.run("counter incr orders:1 --user orders --password-file ~/guess").complains(1, "WRONGPASS")
 	u.run("counter incr orders:1 --user orders --password-file ~/password").prints(0, "1\n")
 	remote := u.with("SNOWFLAKED_ADDRESS="+address, "SNOWFLAKED_TLS_CA="+certFile)
@@ -83,6 +83,37 @@ func TestTheCommandLineLogsIn(t *testing.T) {
 		t.Errorf("the list is %q", listed.stdout)
 	}
 	u.run("next --socket= --tls --address "+address).complains(1, "certificate")
+}
+
+func TestWhoeverCanReadTheStateDirectoryIsTheOperator(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	path := u.writeFile("users.acl", "user default on nopass +nextid +nextruns")
+	daemon := u.serve("--standalone --datacenter 0 --users-file " + path + " --listen 127.0.0.1:0")
+	for _, command := range []string{
+		"counter set orders 5", "counter list", "sequence floor tickets 9", "slots", "whois " + u.awaitID().String(),
+		"freeze", "thaw --skip 0", "hold --datacenter 1", "unhold --datacenter 1",
+	} {
+		u.run(command).prints(0)
+	}
+	u.typing(u.run("export").prints(0).stdout).run("import").prints(0)
+	if report := u.run("doctor").prints(0).stdout; strings.Contains(report, "NOPERM") {
+		t.Error(report)
+	}
+
+	secret := filepath.Join(u.status().StateDir, "operator-password")
+	if info, err := os.Stat(secret); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the password's file is %v, %v", info, err)
+	}
+	u.run("slots --socket= --user #operator --password-file "+secret+" --address "+daemon.log.TCPAddress(t)).complains(1, "WRONGPASS")
+	expectReply(t, daemontest.Dial(t, u.socket), "AUTH #operator guess", "-WRONGPASS")
+	must(t, os.Rename(secret, secret+".away"))
+	u.run("freeze").complains(1, "NOPERM", "sudo")
+
+	must(t, os.Rename(secret+".away", secret))
+	daemon.end(syscall.SIGKILL)
+	u.serve("--standalone --datacenter 0")
+	u.run("counter get orders").prints(0, "5") // a daemon without users would refuse the old login
 }
 
 func TestOpenConnectionsObeyAReloadedUsersFile(t *testing.T) {

@@ -81,8 +81,8 @@ func (h handlers) increment(w http.ResponseWriter, r *http.Request, user *users.
 	if err != nil {
 		return api.Refuse(api.BadRequest, "by must be a 64-bit integer, not %.40q", text)
 	}
-	command := "INCRBY"
-	if by == 1 && user.MayRun("INCR") || r.URL.RawQuery == "" {
+	command := user.GrantToAdd(by == 1)
+	if r.URL.RawQuery == "" {
 		command = "INCR"
 	}
 	name, err := permittedName(r, user, command)

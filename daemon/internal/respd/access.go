@@ -51,7 +51,11 @@ func (c *conn) authorize(cmd *command, args [][]byte) *api.Refusal {
 	if c.isExempt(cmd) {
 		return nil
 	}
-	if refusal := c.user.CheckCommand(cmd.name); refusal != nil {
+	grant := cmd.name
+	if grant == "INCRBY" {
+		grant = c.user.GrantToAdd(string(args[2]) == "1")
+	}
+	if refusal := c.user.CheckCommand(grant); refusal != nil {
 		return refusal
 	}
 	var names [][]byte

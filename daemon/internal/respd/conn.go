@@ -2,6 +2,7 @@ package respd
 
 import (
 	"bytes"
+	"net/netip"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,6 +37,9 @@ type conn struct {
 	interest interest
 	tls      *tlsSession // nil unless a handshake has succeeded
 	listener *listener
+	address  netip.AddrPort // not valid on the Unix socket
+
+	connectedAt, lastTurn time.Duration // by the server's now
 
 	input, unsent []byte
 	inputBytes    int  // the size of the array that input is the end of
@@ -61,7 +65,8 @@ type conn struct {
 }
 
 func newConn(s *Server, l *listener, fd int, id int64) *conn {
-	c := &conn{server: s, listener: l, fd: fd, id: id, version: 2, interest: wantRead}
+	c := &conn{server: s, listener: l, fd: fd, id: id, version: 2, interest: wantRead, connectedAt: s.now()}
+	c.lastTurn = c.connectedAt
 	c.wake = func() { s.wake(c) }
 	c.ids.Done, c.numbers.Done = c.wake, c.wake
 	return c
@@ -116,7 +121,7 @@ func (c *conn) run(fresh []byte) {
 	if c.state != scheduled { // closed since
 		return
 	}
-	c.state = runnable
+	c.state, c.lastTurn = runnable, c.server.now()
 	if finish := c.finish; finish != nil {
 		c.finish = nil
 		finish(c)

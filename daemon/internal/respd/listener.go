@@ -54,10 +54,10 @@ func (s *Server) accept(l *listener) {
 			s.pause(l)
 			return
 		}
-		fd, _, err := unix.Accept(l.FD)
+		fd, peer, err := unix.Accept(l.FD)
 		switch {
 		case err == nil:
-			s.admit(l, fd)
+			s.admit(l, fd, peer)
 		case errors.Is(err, unix.EAGAIN):
 			return
 		case !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ECONNABORTED):
@@ -74,7 +74,7 @@ func (s *Server) pause(l *listener) {
 	_ = s.poller.change(l.FD, wantNothing)
 }
 
-func (s *Server) admit(l *listener, fd int) {
+func (s *Server) admit(l *listener, fd int, peer unix.Sockaddr) {
 	if len(l.anonymous) >= s.limits.Anonymous {
 		l.anonymous[0].dismiss(errTooManyAnonymous)
 	}
@@ -88,6 +88,7 @@ func (s *Server) admit(l *listener, fd int) {
 	}
 	s.lastID++
 	c := newConn(s, l, fd, s.lastID)
+	c.address = addressOf(peer)
 	s.conns = append(s.conns, make([]*conn, max(fd+1-len(s.conns), 0))...)
 	s.conns[fd] = c
 	s.open++
@@ -127,17 +128,21 @@ func tuneTCP(fd int) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, probes)
 }
 
+func addressOf(peer unix.Sockaddr) netip.AddrPort {
+	switch peer := peer.(type) {
+	case *unix.SockaddrInet4:
+		return netip.AddrPortFrom(netip.AddrFrom4(peer.Addr), uint16(peer.Port))
+	case *unix.SockaddrInet6:
+		return netip.AddrPortFrom(netip.AddrFrom16(peer.Addr).Unmap(), uint16(peer.Port))
+	default:
+		return netip.AddrPort{}
+	}
+}
+
 // peer says where the client is, for the log.
 func (c *conn) peer() string {
-	address, _ := unix.Getpeername(c.fd)
-	switch address := address.(type) {
-	case *unix.SockaddrInet4:
-		return netip.AddrFrom4(address.Addr).String()
-	case *unix.SockaddrInet6:
-		return netip.AddrFrom16(address.Addr).Unmap().String()
-	case *unix.SockaddrUnix:
-		return "the Unix socket"
-	default:
-		return "an unknown address"
+	if c.address.IsValid() {
+		return c.address.Addr().String()
 	}
+	return "the Unix socket"
 }

@@ -36,6 +36,8 @@ func lookUp(args [][]byte) (*command, *api.Refusal) {
 		}
 	}
 	switch cmd := commands[string(name)]; {
+	case string(name) == "CLIENT" && len(args) > 1 && strings.EqualFold(string(args[1]), "LIST"):
+		return commands["CLIENT|LIST"], nil
 	case cmd == nil && slices.Contains(scriptCommands, string(name)):
 		// Redisson repeats a script without end if the refusal begins with "unknown command".
 		return nil, api.Refuse(api.BadRequest, "snowflaked runs no scripts, so %.40q is refused; use MULTI and EXEC, with WATCH to compare and set", args[0])

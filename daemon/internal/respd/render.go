@@ -1,6 +1,10 @@
 package respd
 
-import "snowflaked/daemon/internal/counter"
+import (
+	"strconv"
+
+	"snowflaked/daemon/internal/counter"
+)
 
 // Counter commands, from their operations' results to replies.
 
@@ -58,6 +62,14 @@ func renderType(out output, ops []counter.Op) {
 		kind = "string"
 	}
 	out.simple(kind)
+}
+
+func renderLength(out output, ops []counter.Op) {
+	length := 0
+	if result := ops[0].Result; result.Existed {
+		length = len(strconv.FormatInt(result.Value, 10))
+	}
+	out.integer(int64(length))
 }
 
 func renderTTL(unit timeUnit) func(output, []counter.Op) {

@@ -3,6 +3,9 @@ package respd
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,17 +15,39 @@ import (
 	"snowflaked/daemon/internal/users"
 )
 
-// info always gives the lines that clients wait for on connecting. On TCP the rest needs a grant.
-func info(c *conn, _ [][]byte, _ int) {
+// info always gives the lines that clients wait for on connecting. The status needs a grant on TCP.
+// The count of counters needs one everywhere, and must be asked for, since it takes etcd.
+func info(c *conn, args [][]byte, _ int) {
 	lines := []string{"# Server", "redis_version:" + redisVersion, "redis_mode:standalone", "loading:0", "role:master"}
-	if c.listener.Origin == users.Local || c.user.MayRun("INFO") {
+	granted := c.user.MayRun("INFO")
+	if granted || c.listener.Origin == users.Local {
+		lines = append(lines, "", "# Clients", "connected_clients:"+strconv.Itoa(c.server.connected))
 		lines = append(lines, statusLines(c.server.core.Status())...)
 	}
-	var text strings.Builder
-	for _, line := range lines {
-		text.WriteString(api.Printable(line) + "\r\n")
+	asksFor := func(sections ...string) bool {
+		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return slices.Contains(sections, upper(arg)) })
 	}
-	c.output().bulk(text.String())
+	if !granted || c.server.core.Fault != nil || !asksFor("KEYSPACE", "ALL", "EVERYTHING") {
+		c.server.out = appendLines(c.server.out, lines)
+		return
+	}
+	needsCount := asksFor("KEYSPACE")
+	c.countKeys(func(count keyCount, err error) ([]byte, error) {
+		if err == nil {
+			lines = append(lines, "", "# Keyspace", fmt.Sprintf("db0:keys=%d,expires=%d,avg_ttl=0", count.keys, count.expiring))
+		} else if needsCount { // otherwise a monitor is better served with the status alone
+			return nil, err
+		}
+		return appendLines(nil, lines), nil
+	})
+}
+
+func appendLines(out []byte, lines []string) []byte {
+	var text []byte
+	for _, line := range lines {
+		text = append(append(text, api.Printable(line)...), "\r\n"...)
+	}
+	return resp.AppendBulk(out, text)
 }
 
 func statusLines(status api.Status) []string {

@@ -81,6 +81,8 @@ type Server struct {
 	outLimit  int     // where the running connection's chunk of out ends
 	request   request // the one being run
 
+	started       time.Time
+	keyspace      keyspace
 	lostWatches   lostWatches
 	tlsIn, tlsOut []byte
 	complainedAt  map[string]time.Time
@@ -99,7 +101,7 @@ func New(config Config) (_ *Server, err error) {
 		core: config.Core, log: config.Log, limits: config.Limits, usersFile: config.Users, users: config.Users.Table(),
 		in: make([]byte, 0, groupSize*roomBytes), out: make([]byte, 0, 3*chunkBytes), tlsIn: make([]byte, readBytes),
 		jammed: map[*conn]time.Time{}, complainedAt: map[string]time.Time{}, pong: make(chan struct{}, 1),
-		lostWatches: lostWatches{file: config.WatchFile},
+		lostWatches: lostWatches{file: config.WatchFile}, started: time.Now(),
 	}
 	if s.poller, err = newPoller(); err == nil {
 		err = unix.Pipe(s.wakePipe[:])
@@ -116,6 +118,9 @@ func New(config Config) (_ *Server, err error) {
 	}
 	return s, nil
 }
+
+// now is the server's age, which is cheaper to read and to keep than the time.
+func (s *Server) now() time.Duration { return time.Since(s.started) }
 
 func (s *Server) addToPoller(fd int) error {
 	unix.CloseOnExec(fd)

@@ -49,8 +49,8 @@ func start(t *testing.T, withTLS bool, adjust func(*respd.Limits)) *rig {
 	r, dir := &rig{t: t}, daemontest.ShortTempDir(t)
 	path := filepath.Join(dir, "users.acl")
 	must(t, os.WriteFile(path, []byte("user ops on >secret ~* +@all\nuser narrow on >secret ~a* +@all"), 0o600))
-	file, err := users.Open(path, respd.CommandNames())
-	must(t, err)
+	file := &users.File{Path: path, Commands: respd.CommandNames()}
+	must(t, file.Load())
 	local, network := respd.Listener{Origin: users.Local}, respd.Listener{Origin: users.Network}
 	local.FD, r.socket = listen(t, "unix", filepath.Join(dir, "ids.sock"))
 	network.FD, r.address = listen(t, "tcp", "127.0.0.1:0")

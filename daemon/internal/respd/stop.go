@@ -26,8 +26,8 @@ func (s *Server) beginStop() {
 		s.poller.remove(l.FD)
 		// Nobody would answer a client left in the queue, so refuse new ones and take those in.
 		if !l.Inherited && unix.Shutdown(l.FD, unix.SHUT_RD) == nil {
-			for fd, _, err := unix.Accept(l.FD); err == nil; fd, _, err = unix.Accept(l.FD) {
-				s.admit(l, fd)
+			for fd, peer, err := unix.Accept(l.FD); err == nil; fd, peer, err = unix.Accept(l.FD) {
+				s.admit(l, fd, peer)
 			}
 		}
 	}

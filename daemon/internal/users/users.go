@@ -14,6 +14,9 @@ import (
 // DefaultName is the user of a client that names none.
 const DefaultName = "default"
 
+// OperatorName is the user of whoever can read the state directory. No file can define it.
+const OperatorName = "#operator"
+
 // The refusals start with Redis's words, because client libraries match on them.
 var (
 	ErrNoLogin       = api.Refuse(api.NoAuth, "Authentication required.")
@@ -44,9 +47,13 @@ func NewCredentials(name string, password []byte) *Credentials {
 
 // Table is the users of one reading of the file. It never changes.
 // A nil Table stands for a daemon without a users file, where everybody may do everything.
-type Table struct{ byName map[string]*User }
+type Table struct {
+	// PassedOver gives the places of the rules that have no effect here.
+	PassedOver []string
+	byName     map[string]*User
+}
 
-var unrestricted = &User{name: DefaultName, allCommands: true, patterns: []string{"*"}}
+var unrestricted = &User{name: DefaultName, patterns: []pattern{newPattern("*")}}
 
 // Identify returns the user that the credentials prove, or nil.
 // A client without credentials is the default user, if that one needs no password.
@@ -63,7 +70,7 @@ func (t *Table) Identify(credentials *Credentials, origin Origin) *User {
 		return nil
 	}
 	proven := user.noPassword && origin == Local || credentials != nil && user.hasPassword(credentials.password)
-	if !proven || !user.enabled {
+	if !proven || !user.enabled || user.localOnly && origin != Local {
 		return nil
 	}
 	return user
@@ -71,13 +78,36 @@ func (t *Table) Identify(credentials *Credentials, origin Origin) *User {
 
 // User is one line of the file. A nil User is a client that has not logged in, and may do nothing.
 type User struct {
-	name        string
-	enabled     bool
-	noPassword  bool
-	passwords   []digest
-	patterns    []string
-	allCommands bool
-	commands    map[string]bool // by name in capitals; overrides allCommands
+	name       string
+	enabled    bool
+	noPassword bool
+	localOnly  bool
+	passwords  []digest
+	patterns   []pattern
+	commands   map[string]bool // by name in capitals; nil grants them all
+}
+
+// Name is "" for a client that has not logged in.
+func (u *User) Name() string {
+	if u == nil {
+		return ""
+	}
+	return u.name
+}
+
+// pattern is a Redis glob, parted where its plain text ends. Most names differ there, which is quick to see.
+type pattern struct{ prefix, rest string }
+
+func newPattern(glob string) pattern {
+	if end := strings.IndexAny(glob, `*?[\`); end >= 0 {
+		return pattern{glob[:end], glob[end:]}
+	}
+	return pattern{prefix: glob}
+}
+
+func (p pattern) covers(name string) bool {
+	rest, found := strings.CutPrefix(name, p.prefix)
+	return found && (p.rest == "*" || counter.Match(p.rest, rest))
 }
 
 // hasPassword takes the same time whichever password matches, and however much of it.
@@ -91,18 +121,20 @@ func (u *User) hasPassword(given digest) bool {
 
 // MayRun reports whether the user was granted a command, whose name is in capitals.
 func (u *User) MayRun(command string) bool {
-	if u == nil {
-		return false
+	return u != nil && (u.commands == nil || u.commands[command])
+}
+
+// GrantToAdd names the grant that decides on an INCRBY. Either allows adding 1, because redis-py sends INCR so.
+func (u *User) GrantToAdd(one bool) string {
+	if one && u.MayRun("INCR") {
+		return "INCR"
 	}
-	if granted, named := u.commands[command]; named {
-		return granted
-	}
-	return u.allCommands
+	return "INCRBY"
 }
 
 // MayUse reports whether one of the user's patterns covers the name of a counter or sequence.
 func (u *User) MayUse(name string) bool {
-	return u != nil && slices.ContainsFunc(u.patterns, func(pattern string) bool { return counter.Match(pattern, name) })
+	return u != nil && slices.ContainsFunc(u.patterns, func(p pattern) bool { return p.covers(name) })
 }
 
 // CheckCommand is MayRun with the reason.
@@ -132,7 +164,7 @@ func (u *User) CheckEveryName() *api.Refusal {
 	switch {
 	case u == nil:
 		return ErrNoLogin
-	case slices.Contains(u.patterns, "*"):
+	case slices.Contains(u.patterns, newPattern("*")):
 		return nil
 	}
 	return api.Refuse(api.NoPerm, "User %s has no permissions to access every key, as this command does; that takes ~* in the users file", u.name)

@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-var knownCommands = []string{"DEL", "GET", "INCR", "NEXTID"}
+var knownCommands = []string{"DEL", "GET", "INCR", "NEXTID", "THAW"}
 
 var sample = fmt.Sprintf(`user default on nopass +nextid
 user orders on #%x >second ~orders:* ~shared +incr +get
@@ -66,12 +66,17 @@ func TestWhoMayLogIn(t *testing.T) {
 
 func TestLaterRulesOverrideEarlierOnes(t *testing.T) {
 	for rules, want := range map[string]string{
-		"":                 "",
-		"+incr +get":       "GET INCR",
-		"+incr -incr":      "",
-		"+@all -del":       "GET INCR NEXTID",
-		"-del +@all":       "DEL GET INCR NEXTID",
-		"+@all -del +del":  "DEL GET INCR NEXTID",
+		"":                                  "",
+		"+incr +get":                        "GET INCR",
+		"+incr -incr":                       "",
+		"+@all -del":                        "GET INCR NEXTID THAW",
+		"-del +@all":                        "DEL GET INCR NEXTID THAW",
+		"+@all -del +del":                   "DEL GET INCR NEXTID THAW",
+		"+@read +@write +@slow +@dangerous": "DEL GET INCR NEXTID",
+		"+@admin":                           "THAW",
+		"+@all -@write":                     "GET",
+		"+@all -@dangerous":                 "DEL GET INCR NEXTID",
+		"+hget +typo +get|a (+del ~a) -flushall -@hash -json.set": "",
 		"+NextID -get off": "NEXTID",
 	} {
 		var granted []string
@@ -83,6 +88,13 @@ func TestLaterRulesOverrideEarlierOnes(t *testing.T) {
 		if got := strings.Join(granted, " "); got != want {
 			t.Errorf("%q grants %q, want %q", rules, got, want)
 		}
+	}
+}
+
+func TestRulesWithoutEffectAreListed(t *testing.T) {
+	got := mustParse(t, "user a on &* resetchannels +@connection\nuser b +get -keys %R~a +@hash").PassedOver
+	if want := []string{"line 2, word 4", "line 2, word 5", "line 2, word 6"}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -116,23 +128,23 @@ func TestAFileAsPeopleSaveItReadsTheSame(t *testing.T) {
 
 func TestAnErrorNamesTheLineAndShowsNoPassword(t *testing.T) {
 	for line, want := range map[string]string{
-		"user a on hunter2":         "line 3, word 4: the supported rules",
-		"user a on > hunter2":       "line 3, word 4: the password must follow",
-		"user a on >my +hunter2":    "line 3, word 5: snowflaked has no such command",
-		"user a on #hunter2":        "line 3, word 4: # must be followed",
-		"user a on <hunter2":        "line 3, word 4: the supported rules",
-		"user a >hunter2 # comment": "line 3, word 4: # must be followed",
-		"user a >hunter2 +@read":    "line 3, word 4: the supported rules",
-		"user a >hunter2 -@all":     "line 3, word 4: the supported rules",
-		"user a >hunter2 allkeys":   "line 3, word 4: the supported rules",
-		"user a >hunter2 %R~a":      "line 3, word 4: the supported rules",
-		"user a >hunter2 +get|a":    "line 3, word 4: the supported rules",
-		"user a >hunter2 -dell":     "line 3, word 4: snowflaked has no such command",
-		"user a >hunter2 ~ a":       "line 3, word 4: the pattern must follow",
-		"user >hunter2 on":          `line 3 must start with "user"`,
-		">hunter2 +incr":            `line 3 must start with "user"`,
-		"user":                      `line 3 must start with "user"`,
-		"user default >hunter2":     "line 3 repeats the user of line 1",
+		"user a on hunter2":          "line 3, word 4: it is not a rule",
+		"user a on > hunter2":        "line 3, word 4: the password must follow",
+		"user a on >my -hunter2":     "line 3, word 5: neither snowflaked nor Redis",
+		"user a on #hunter2":         "line 3, word 4: # must be followed",
+		"user a on <hunter2":         "line 3, word 4: the user has no such password",
+		"user a >hunter2 # comment":  "line 3, word 4: # must be followed",
+		"user a >hunter2 -@wirte":    "line 3, word 4: neither snowflaked nor Redis",
+		"user a >hunter2 -get|a":     "line 3, word 4: neither snowflaked nor Redis",
+		"user a >hunter2 -dell":      "line 3, word 4: neither snowflaked nor Redis",
+		"user a >hunter2 (+get -del": "line 3 has a ( without a )",
+		"user a >hunter2\t+@all":     "line 3 has a tab or a special space",
+		"user a >hunter2\u00a0on":    "line 3 has a tab or a special space",
+		"user a >hunter2 ~ a":        "line 3, word 4: the pattern must follow",
+		"user >hunter2 on":           `line 3 must start with "user"`,
+		">hunter2 +incr":             `line 3 must start with "user"`,
+		"user":                       `line 3 must start with "user"`,
+		"user default >hunter2":      "line 3 repeats the user of line 1",
 	} {
 		_, err := Parse("user default on nopass\n\n"+line, knownCommands)
 		if err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
@@ -149,17 +161,17 @@ func TestABadReloadKeepsTheEarlierUsers(t *testing.T) {
 		}
 	}
 	write(sample)
-	file, err := Open(path, knownCommands)
-	if err != nil {
+	file := &File{Path: path, Commands: knownCommands}
+	if err := file.Load(); err != nil {
 		t.Fatal(err)
 	}
 	before := file.Table()
-	for _, text := range []string{"", "# nobody\n", sample + "user x what"} {
-		if write(text); file.Reload() == nil || file.Table() != before {
-			t.Errorf("%q was taken", text)
+	for _, text := range []string{"", "# nobody\n", sample + "user x what", sample + strings.Repeat("\n", maxFileBytes)} {
+		if write(text); file.Load() == nil || file.Table() != before {
+			t.Errorf("%.300q was taken", text)
 		}
 	}
-	if write("user new on nopass"); file.Reload() != nil || file.Table().Identify(nil, Local) != nil {
+	if write("user new on nopass"); file.Load() != nil || file.Table().Identify(nil, Local) != nil {
 		t.Error("a good file was not taken")
 	}
 }
@@ -168,7 +180,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(sample)
 	f.Add("\ufeffuser a ON >x nopass ~[a-\r\n# note\nuser b -DEL #00")
 	// The only words of an error that depend on the input are numbers.
-	fixed := regexp.MustCompile(`^(it defines no user|line \d+ must start|line \d+ repeats|line \d+, word \d+: )`)
+	fixed := regexp.MustCompile(`^(it defines no user|line \d+ must start|line \d+ repeats|line \d+ has a |line \d+, word \d+: )`)
 	f.Fuzz(func(t *testing.T, text string) {
 		table, err := Parse(text, knownCommands)
 		if err != nil {

@@ -18,7 +18,7 @@ import (
 	"snowflaked/clockguard"
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/keeper"
-	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // Settings says which slots a daemon may take and for how long.
@@ -42,7 +42,7 @@ const (
 type Config struct {
 	Settings
 	// Etcd, if nil, makes the daemon standalone.
-	Etcd       *registry.Backend
+	Etcd       *etcdconn.Backend
 	EtcdPrefix string
 	// QuotaBytes is the embedded etcd's quota.
 	QuotaBytes int64

@@ -7,6 +7,7 @@ import (
 
 	"snowflaked/registry"
 	"snowflaked/registry/embedded"
+	"snowflaked/registry/etcdconn"
 )
 
 func (c Config) embeddedEtcd() *embedded.Server {
@@ -21,7 +22,7 @@ func (c Config) withStandaloneEtcd(ctx context.Context, use func(context.Context
 		defer old.Close()
 		for {
 			// Each call waits a while for the data to load.
-			if _, err := old.ReadCluster(ctx); !errors.Is(err, registry.ErrLoading) || ctx.Err() != nil {
+			if _, err := old.ReadCluster(ctx); !errors.Is(err, etcdconn.ErrLoading) || ctx.Err() != nil {
 				return use(ctx, old)
 			}
 		}

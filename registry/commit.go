@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"snowflaked/registry/etcdconn"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -98,10 +100,10 @@ func (u *update) commit(ctx context.Context, after []Counter) (_ []Counter, done
 
 	response, err := u.registry.txn(ctx, w.guards, w.changes, otherwise)
 	switch {
-	case errors.Is(err, ErrLeaseLost):
+	case errors.Is(err, etcdconn.ErrLeaseLost):
 		u.lease = 0
 		return nil, false, nil
-	case err != nil && notApplied(err):
+	case err != nil && etcdconn.NotApplied(err):
 		return nil, false, err
 	case err != nil && withReceipt:
 		return u.resolve(ctx, w, after, err)
@@ -127,7 +129,10 @@ func (u *update) resolve(ctx context.Context, w write, after []Counter, doubt er
 		return nil, false, u.doubtOrLoss(ctx, doubt)
 	}
 	if appliedAt == 0 {
-		return nil, false, pauseIfPassing(ctx, doubt)
+		if !etcdconn.IsTransient(doubt) {
+			return nil, false, doubt
+		}
+		return nil, false, nil
 	}
 	// What the write read was lost with its answer, and is still in etcd's history.
 	var gets []clientv3.Op
@@ -136,7 +141,7 @@ func (u *update) resolve(ctx context.Context, w write, after []Counter, doubt er
 	}
 	var found keySets
 	if len(gets) > 0 {
-		if found, err = persist(ctx, func() (keySets, error) { return u.registry.read(ctx, gets...) }); err != nil {
+		if found, err = etcdconn.RetryTransient(ctx, func() (keySets, error) { return u.registry.read(ctx, gets...) }); err != nil {
 			return nil, false, u.doubtOrLoss(ctx, doubt)
 		}
 	}
@@ -153,7 +158,7 @@ func (u *update) doubtOrLoss(ctx context.Context, doubt error) error {
 // checkHistory returns nil if the etcd that has just answered is the one that the update began on.
 func (u *update) checkHistory(ctx context.Context) error {
 	era := u.cluster.Era
-	if _, err := persist(ctx, func() (struct{}, error) { return struct{}{}, u.checkCluster(ctx) }); err != nil {
+	if _, err := etcdconn.RetryTransient(ctx, func() (struct{}, error) { return struct{}{}, u.checkCluster(ctx) }); err != nil {
 		return UncertainError{err}
 	}
 	if u.cluster.Era != era {

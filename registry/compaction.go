@@ -5,13 +5,11 @@ import (
 	"errors"
 	"strconv"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"snowflaked/registry/etcdconn"
+
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
-
-// exportingFolder, under the prefix, has a leased key while an export reads one revision.
-const exportingFolder = "exporting/"
 
 // compactedKey holds the revision, in decimal, to which a daemon last compacted etcd.
 func (r *Registry) compactedKey() string { return r.prefix + "compacted" }
@@ -55,7 +53,7 @@ type Compactions struct {
 
 // Compactions reads it.
 func (r *Registry) Compactions(ctx context.Context) (Compactions, error) {
-	found, err := r.read(ctx, clientv3.OpGet(r.compactedKey()), clientv3.OpGet(r.prefix+exportingFolder, clientv3.WithPrefix(), clientv3.WithKeysOnly()))
+	found, err := r.read(ctx, clientv3.OpGet(r.compactedKey()), clientv3.OpGet(r.prefix+etcdconn.ExportingFolder, clientv3.WithPrefix(), clientv3.WithKeysOnly()))
 	if err != nil {
 		return Compactions{}, err
 	}
@@ -72,10 +70,7 @@ func (r *Registry) Compact(ctx context.Context, seen Version, revision int64) (V
 	if err != nil || !response.Succeeded {
 		return Version{}, err
 	}
-	_, err = call(ctx, r.connection, repeatable, func(ctx context.Context, server Server) (*pb.CompactionResponse, error) {
-		return server.Compact(ctx, &pb.CompactionRequest{Revision: revision})
-	})
-	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+	if err = r.DropHistory(ctx, revision); errors.Is(err, rpctypes.ErrPermissionDenied) {
 		err = ErrCompactionRefused
 	}
 	return Version{Revision: response.Header.Revision, Value: value}, err
@@ -90,7 +85,7 @@ func (r *Registry) OldestRevision(ctx context.Context, guess, newest int64) (int
 		if len(guesses) > 0 {
 			revision, guesses = min(max(guesses[0], low), high-1), guesses[1:]
 		}
-		switch held, err := r.holdsRevision(ctx, revision); {
+		switch held, err := r.HoldsRevision(ctx, revision); {
 		case err != nil:
 			return 0, err
 		case held:
@@ -100,14 +95,4 @@ func (r *Registry) OldestRevision(ctx context.Context, guess, newest int64) (int
 		}
 	}
 	return low, nil
-}
-
-func (r *Registry) holdsRevision(ctx context.Context, revision int64) (bool, error) {
-	return call(ctx, r.connection, repeatable, func(ctx context.Context, server Server) (bool, error) {
-		_, err := server.Txn(ctx, countAt(r.clusterKey(), revision))
-		if errors.Is(rpctypes.Error(err), rpctypes.ErrCompacted) {
-			return false, nil
-		}
-		return err == nil, err
-	})
 }

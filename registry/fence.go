@@ -6,6 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/retry"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -48,7 +51,7 @@ func (u *update) mustWait(ctx context.Context) bool {
 	if ahead == 0 || waited > fenceLasts {
 		return false
 	}
-	pause(ctx, waited/8+time.Millisecond/2)
+	retry.Sleep(ctx, waited/8+time.Millisecond/2)
 	return true
 }
 
@@ -85,7 +88,7 @@ func (u *update) fence(ctx context.Context, after []Counter, allAnew bool) error
 		}
 	}
 	reads := u.appendReads(nil)
-	response, err := persist(ctx, func() (*clientv3.TxnResponse, error) {
+	response, err := etcdconn.RetryTransient(ctx, func() (*clientv3.TxnResponse, error) {
 		return u.registry.txn(ctx, guards, append(puts, reads...), reads)
 	})
 	if err == nil {

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strconv"
 
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -28,7 +31,7 @@ func (r *Registry) floorsFolder() string { return r.prefix + "floors/" }
 func (r *Registry) lastFloorKey() string { return r.prefix + "floor" }
 
 // PutBlockHolder registers a process, or records how far it has applied the floors.
-func (r *Registry) PutBlockHolder(ctx context.Context, holder BlockHolder, lease Lease) error {
+func (r *Registry) PutBlockHolder(ctx context.Context, holder BlockHolder, lease record.Lease) error {
 	put := clientv3.OpPut(r.blocksFolder()+holder.Process, encode(holder), clientv3.WithLease(clientv3.LeaseID(lease)))
 	_, err := r.txn(ctx, nil, []clientv3.Op{put}, nil)
 	return err
@@ -61,12 +64,12 @@ func (r *Registry) BlockHolders(ctx context.Context, era string) ([]BlockHolder,
 }
 
 // LastFloor returns the revision of the latest floor, and whether the process is registered under that lease.
-func (r *Registry) LastFloor(ctx context.Context, process string, lease Lease) (revision int64, registered bool, err error) {
+func (r *Registry) LastFloor(ctx context.Context, process string, lease record.Lease) (revision int64, registered bool, err error) {
 	found, err := r.read(ctx, clientv3.OpGet(r.lastFloorKey()), clientv3.OpGet(r.blocksFolder()+process))
 	if err != nil {
 		return 0, false, err
 	}
-	return versionOf(found[0]).Revision, len(found[1]) > 0 && Lease(found[1][0].Lease) == lease, nil
+	return versionOf(found[0]).Revision, len(found[1]) > 0 && record.Lease(found[1][0].Lease) == lease, nil
 }
 
 // Floors returns the floors that were raised after a revision, by name.
@@ -95,7 +98,7 @@ func (r *Registry) PublishFloors(ctx context.Context, floors map[string]int64) (
 			higher := []clientv3.Cmp{clientv3.Compare(clientv3.Value(key), ">", floor)}
 			ops = append(ops, clientv3.OpTxn(higher, nil, []clientv3.Op{clientv3.OpPut(key, floor)}))
 		}
-		response, err := persist(ctx, func() (*clientv3.TxnResponse, error) { return r.txn(ctx, nil, ops, nil) })
+		response, err := etcdconn.RetryTransient(ctx, func() (*clientv3.TxnResponse, error) { return r.txn(ctx, nil, ops, nil) })
 		if err != nil {
 			return 0, err
 		}

@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/api"
+	"snowflaked/registry/record"
 )
 
 // HostReport is what a daemon tells the fleet about itself.
@@ -49,7 +50,7 @@ func (r *Registry) ReportWithSlots(ctx context.Context, report HostReport, slots
 }
 
 // ReportSlotless stores the report of a host without a slot. It fails with ErrLeaseLost if the lease is gone.
-func (r *Registry) ReportSlotless(ctx context.Context, report HostReport, lease Lease) error {
+func (r *Registry) ReportSlotless(ctx context.Context, report HostReport, lease record.Lease) error {
 	put := clientv3.OpPut(r.hostsFolder()+"slotless/"+report.Process, report.encode(), clientv3.WithLease(clientv3.LeaseID(lease)))
 	_, err := r.txn(ctx, nil, []clientv3.Op{put}, nil)
 	return err

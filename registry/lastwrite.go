@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"snowflaked/registry/etcdconn"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -42,7 +44,7 @@ func (w lastWrite) evidence(found keySets) string {
 
 // verifyWrite reports a loss if etcd no longer has a write of that era.
 func (r *Registry) verifyWrite(ctx context.Context, era string, write lastWrite) error {
-	found, err := persist(ctx, func() (keySets, error) { return r.read(ctx, write.gets()...) })
+	found, err := etcdconn.RetryTransient(ctx, func() (keySets, error) { return r.read(ctx, write.gets()...) })
 	if err != nil {
 		return err
 	}

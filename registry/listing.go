@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -91,6 +90,3 @@ func (r *Registry) KeepHistory(ctx context.Context, lasting time.Duration) error
 	}
 	return err
 }
-
-// IsCompacted reports whether a read failed because etcd no longer has its revision.
-func IsCompacted(err error) bool { return isAny(err, rpctypes.ErrCompacted, rpctypes.ErrFutureRev) }

@@ -10,6 +10,9 @@ import (
 	"strconv"
 	"time"
 
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
+
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -29,7 +32,7 @@ type Writer struct {
 	stubKey  string
 
 	key       string
-	lease     Lease
+	lease     record.Lease
 	grantedAt time.Time
 	era       string
 	revision  int64 // of the receipt as last seen; 0 before the first write
@@ -103,7 +106,7 @@ var errReceiptLost = errors.New("etcd did not answer a write, and its receipt is
 // If it returns 0 and no error, that write can no longer be applied.
 func (w *Writer) settle(ctx context.Context) (appliedAt int64, err error) {
 	doubted := strconv.FormatInt(w.serial, 10)
-	response, err := persist(ctx, func() (*clientv3.TxnResponse, error) {
+	response, err := etcdconn.RetryTransient(ctx, func() (*clientv3.TxnResponse, error) {
 		return w.registry.txn(ctx, []clientv3.Cmp{w.guard()}, []clientv3.Op{w.next()}, []clientv3.Op{clientv3.OpGet(w.key)})
 	})
 	if err != nil {

@@ -12,8 +12,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"snowflaked/registry/etcdconn"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
 )
 
 // DefaultPrefix is where the keys live unless the operator says otherwise.
@@ -21,33 +25,29 @@ const DefaultPrefix = "/snowflaked"
 
 // Registry is one prefix of one etcd. It is safe for concurrent use.
 type Registry struct {
-	Etcd
+	etcdconn.Etcd
 	// Observe, if set before the first use, is told of every call to etcd.
 	Observe func(took time.Duration, err error)
 
-	backend    Backend
-	connection *connection // nil on a simulated etcd
-	kv         clientv3.KV
-	prefix     string
-	witness    witness
-	upgradeAt  atomic.Pointer[time.Time] // when the format may next be tried
+	backend   etcdconn.Backend
+	kv        clientv3.KV
+	prefix    string
+	witness   witness
+	upgradeAt atomic.Pointer[time.Time] // when the format may next be tried
 }
 
 // New returns a registry. It connects on first use, so that a daemon starts while etcd is down.
-func New(backend Backend, prefix string) *Registry {
-	c := newConnection(backend, withSlash(prefix))
-	r := On(c, backend, prefix)
-	r.connection = c
-	c.observe = func(took time.Duration, err error) {
+func New(backend etcdconn.Backend, prefix string) (r *Registry) {
+	r = On(etcdconn.Open(backend, withSlash(prefix), func(took time.Duration, err error) {
 		if r.Observe != nil {
 			r.Observe(took, err)
 		}
-	}
+	}), backend, prefix)
 	return r
 }
 
 // On returns a registry on any Etcd, such as a simulated one. Of backend it uses the name and the kind.
-func On(etcd Etcd, backend Backend, prefix string) *Registry {
+func On(etcd etcdconn.Etcd, backend etcdconn.Backend, prefix string) *Registry {
 	return &Registry{
 		Etcd: etcd, backend: backend, kv: clientv3.NewKVFromKVClient(transactions{etcd: etcd}, nil),
 		prefix: withSlash(prefix), witness: witness{eraChanged: make(chan struct{}, 1)},
@@ -161,4 +161,14 @@ func decode[Record storedRecord](key string, seen Version) (record Record, err e
 
 func unreadable(key string) error {
 	return fmt.Errorf("%w in etcd at %q; restore its value or delete the key", ErrUnreadable, key)
+}
+
+// transactions lets etcd's own client library build the requests.
+type transactions struct {
+	pb.KVClient // nil: the registry sends only transactions
+	etcd        etcdconn.Etcd
+}
+
+func (t transactions) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.CallOption) (*pb.TxnResponse, error) {
+	return t.etcd.Txn(ctx, request)
 }

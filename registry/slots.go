@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/api"
+	"snowflaked/registry/record"
 )
 
 // Mark says which time of a slot is taken. It outlives every lease.
@@ -42,7 +43,7 @@ type SlotView struct {
 	MarkVersion   Version
 	Holder        Holder
 	HolderVersion Version
-	Lease         Lease
+	Lease         record.Lease
 	// Unreadable is set for a mark that cannot be parsed. Nobody knows what it covers.
 	Unreadable bool
 }
@@ -74,7 +75,7 @@ type SlotWrite struct {
 	Mark    Mark
 	// Holder, if set, is put under Lease in the same transaction.
 	Holder *Holder
-	Lease  Lease
+	Lease  record.Lease
 }
 
 func (r *Registry) slotKeys(layout api.Layout, slot api.Slot) (holder, mark string) {
@@ -86,7 +87,7 @@ func (r *Registry) slotKeys(layout api.Layout, slot api.Slot) (holder, mark stri
 func viewOf(slot api.Slot, holder, mark []*mvccpb.KeyValue) SlotView {
 	view := SlotView{Slot: slot, HolderVersion: versionOf(holder), MarkVersion: versionOf(mark)}
 	if len(holder) > 0 {
-		view.Lease = Lease(holder[0].Lease)
+		view.Lease = record.Lease(holder[0].Lease)
 		view.Holder, _ = decode[Holder]("", view.HolderVersion) // a key put by hand still fences the slot
 	}
 	var err error

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"snowflaked/registry/etcdconn"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -92,7 +94,7 @@ func (w *Writer) Update(ctx context.Context, guesses Known, decider Decider) (Kn
 // wasOnlyContended reports whether an update that ran out of time changed nothing, and was being answered until then.
 func (u *update) wasOnlyContended(err error) bool {
 	_, uncertain := errors.AsType[UncertainError](err)
-	return !uncertain && !errors.Is(err, ErrHistoryLost) && time.Since(u.answeredAt) < CallTimeout/2
+	return !uncertain && !errors.Is(err, ErrHistoryLost) && time.Since(u.answeredAt) < etcdconn.CallTimeout/2
 }
 
 // attempt decides on what has been seen, and takes the one step that the decision needs next.

@@ -17,6 +17,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/daemon"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // Flags that several commands share.
@@ -97,7 +98,7 @@ func (r rangeFlags) parse() (datacenters, workers registry.Ranges, err error) {
 }
 
 type etcdFlags struct {
-	registry.External
+	etcdconn.External
 	urls, prefix, quota string
 }
 
@@ -116,7 +117,7 @@ func defineEtcd(flags *pflag.FlagSet) *etcdFlags {
 }
 
 // backend returns nil if --etcd was not given.
-func (e *etcdFlags) backend(log hclog.Logger) (*registry.Backend, error) {
+func (e *etcdFlags) backend(log hclog.Logger) (*etcdconn.Backend, error) {
 	quota, err := humanize.ParseBytes(e.quota)
 	switch {
 	case err != nil || quota < 1<<20 || quota > math.MaxInt64:

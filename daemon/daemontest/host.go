@@ -19,6 +19,7 @@ import (
 	"snowflaked/daemon"
 	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdtest"
 )
 
@@ -46,7 +47,7 @@ func New(t testing.TB, etcdURLs ...string) *Host {
 	h := &Host{t: t, Clock: &Clock{base: clockguard.SystemClock()}, Disk: &Disk{}, Log: &Log{}}
 	h.Config = daemon.Config{
 		Settings:   daemon.Settings{Slots: 1, LeaseTTL: 2 * time.Second},
-		EtcdPrefix: registry.DefaultPrefix, QuotaBytes: registry.DefaultQuotaBytes, MaxClockWait: daemon.DefaultMaxClockWait,
+		EtcdPrefix: registry.DefaultPrefix, QuotaBytes: etcdconn.DefaultQuotaBytes, MaxClockWait: daemon.DefaultMaxClockWait,
 		StateDir: filepath.Join(dir, "state"), MemoryDir: dir, Sockets: daemon.SocketConfig{IDs: filepath.Join(dir, "ids.sock")},
 		Version: "test", Log: hclog.New(&hclog.LoggerOptions{Output: h.Log}), Clock: h.Clock, WrapDisk: h.Disk.wrap,
 	}

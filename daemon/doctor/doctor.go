@@ -11,6 +11,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/api/client"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // Level is how serious a finding is.
@@ -64,7 +65,7 @@ func (e *examination) noteMessage(check string, level Level, message string) {
 
 // Examine runs every check that it can. It changes nothing.
 func Examine(ctx context.Context, host Host) []Finding {
-	ctx, cancel := context.WithTimeout(ctx, 5*registry.CallTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 5*etcdconn.CallTimeout)
 	defer cancel()
 	daemon := client.New(host.Daemon)
 	defer daemon.Close()

@@ -13,11 +13,11 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/api/client"
-	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 func (e *examination) checkDaemon(ctx context.Context, daemon *client.Client) {
-	ctx, cancel := context.WithTimeout(ctx, registry.CallTimeout)
+	ctx, cancel := context.WithTimeout(ctx, etcdconn.CallTimeout)
 	defer cancel()
 	status, err := daemon.Status(ctx)
 	if err != nil {

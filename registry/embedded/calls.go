@@ -5,12 +5,12 @@ import (
 	"errors"
 	"sync"
 
+	"snowflaked/registry/etcdconn"
+
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/lease"
-
-	"snowflaked/registry"
 )
 
 // calls is the only way into the server from outside this package. It lets calls in
@@ -54,14 +54,14 @@ func enter[Response any](ctx context.Context, c *calls, request func() (*Respons
 		case <-c.ready:
 		case <-c.stopped:
 		case <-ctx.Done():
-			return nil, registry.ErrLoading
+			return nil, etcdconn.ErrLoading
 		}
 	}
 	c.inside.RLock()
 	defer c.inside.RUnlock()
 	select {
 	case <-c.stopped:
-		return nil, registry.ErrStopped
+		return nil, etcdconn.ErrStopped
 	default:
 		return request()
 	}

@@ -18,7 +18,7 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 
-	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/internal/zaplog"
 )
 
@@ -71,8 +71,8 @@ func (s *Server) settings() config.ServerConfig {
 }
 
 // Backend connects to the server once it is ready.
-func (s *Server) Backend() registry.Backend {
-	return registry.Backend{
+func (s *Server) Backend() etcdconn.Backend {
+	return etcdconn.Backend{
 		Name: "the embedded etcd", Embedded: true, QuotaBytes: s.quotaBytes, CheckDisk: s.checkDisk, Local: s.calls,
 		KeepHistoryFor: func(folder string) { s.exporting.Store(&folder) },
 	}

@@ -17,6 +17,7 @@ import (
 
 	"snowflaked/registry"
 	"snowflaked/registry/embedded"
+	"snowflaked/registry/etcdconn"
 )
 
 const quota = 16 << 20
@@ -67,7 +68,7 @@ func TestCallBeforeTheDataIsLoadedSaysSo(t *testing.T) {
 	_, store := prepare(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	if err := put(ctx, store, "a", 0); !errors.Is(err, registry.ErrLoading) || strings.Contains(err.Error(), "disk") {
+	if err := put(ctx, store, "a", 0); !errors.Is(err, etcdconn.ErrLoading) || strings.Contains(err.Error(), "disk") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -112,7 +113,7 @@ func TestCallsDuringAStopAreAnsweredOrRefused(t *testing.T) {
 				if err == nil {
 					err = put(t.Context(), store, fmt.Sprint(n), 0)
 				}
-				if errors.Is(err, registry.ErrStopped) {
+				if errors.Is(err, etcdconn.ErrStopped) {
 					return
 				}
 				if err != nil && !strings.Contains(err.Error(), "deadline exceeded") { // a busy disk

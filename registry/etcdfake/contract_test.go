@@ -13,17 +13,18 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
-	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdfake"
 	"snowflaked/registry/etcdtest"
+	"snowflaked/registry/record"
 )
 
 // side is one etcd. Both draw the same operations from the same seed, and name leases by their order.
 type side struct {
-	etcd     registry.Etcd
+	etcd     etcdconn.Etcd
 	compact  func(revision int64)
 	random   *rand.Rand
-	leases   []registry.Lease
+	leases   []record.Lease
 	revision int64
 }
 
@@ -45,7 +46,7 @@ func (s *side) recentRevision() int64 { return max(s.revision+1-s.random.Int64N(
 
 func (s *side) sometimesRecent() int64 { return pick(s, 0, 0, 0, s.recentRevision()) }
 
-func (s *side) recentLease() registry.Lease {
+func (s *side) recentLease() record.Lease {
 	return s.leases[max(len(s.leases)-1-s.random.IntN(2), 0)]
 }
 
@@ -115,7 +116,7 @@ func (s *side) describeKeys(kvs ...*mvccpb.KeyValue) (text string) {
 		if kv != nil {
 			text += fmt.Sprintf("(%s=%s created %d changed %d version %d)", kv.Key, kv.Value, kv.CreateRevision, kv.ModRevision, kv.Version)
 			if len(kv.Value) > 0 { // etcd leaves the lease out of a keys-only answer when it can
-				text += fmt.Sprint("lease ", slices.Index(s.leases, registry.Lease(kv.Lease)))
+				text += fmt.Sprint("lease ", slices.Index(s.leases, record.Lease(kv.Lease)))
 			}
 		}
 	}
@@ -139,14 +140,14 @@ func (s *side) describe(response *pb.TxnResponse) string {
 	return text
 }
 
-var refusals = []error{registry.ErrLeaseLost, rpctypes.ErrDuplicateKey, rpctypes.ErrTooManyOps, rpctypes.ErrFutureRev, rpctypes.ErrCompacted}
+var refusals = []error{etcdconn.ErrLeaseLost, rpctypes.ErrDuplicateKey, rpctypes.ErrTooManyOps, rpctypes.ErrFutureRev, rpctypes.ErrCompacted}
 
 // step does one random thing, and returns what it was and how it ended.
 func (s *side) step(t *testing.T) (what, outcome string) {
 	var err error
 	switch kind := s.random.IntN(40); {
 	case kind < 2 || len(s.leases) == 0:
-		var lease registry.Lease
+		var lease record.Lease
 		lease, err = s.etcd.Grant(t.Context(), time.Hour)
 		what, s.leases = "grant", append(s.leases, lease)
 	case kind == 2:

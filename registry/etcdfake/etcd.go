@@ -7,9 +7,10 @@ import (
 	"slices"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 
-	"snowflaked/registry"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
 const (
@@ -18,11 +19,12 @@ const (
 	firstLogIndex = 4
 )
 
-// Etcd implements registry.Etcd for one goroutine at a time.
+// Etcd implements etcdconn.Etcd for one goroutine at a time.
 type Etcd struct {
+	Roomy
 	now func() time.Duration
 	data
-	lastLease registry.Lease // outlasts the data, as real lease ids are random
+	lastLease record.Lease // outlasts the data, as real lease ids are random
 	restarts  uint64
 }
 
@@ -34,7 +36,7 @@ type data struct {
 }
 
 type lease struct {
-	id             registry.Lease
+	id             record.Lease
 	ttl, renewedAt time.Duration
 }
 
@@ -98,8 +100,8 @@ func (e *Etcd) header() *pb.ResponseHeader {
 	return &pb.ResponseHeader{ClusterId: clusterID, Revision: e.revision, RaftTerm: 2}
 }
 
-// Grant implements registry.Etcd.
-func (e *Etcd) Grant(_ context.Context, ttl time.Duration) (registry.Lease, error) {
+// Grant implements etcdconn.Etcd.
+func (e *Etcd) Grant(_ context.Context, ttl time.Duration) (record.Lease, error) {
 	e.lastLease++
 	e.logIndex++
 	roundedUp := (ttl + time.Second - 1).Truncate(time.Second)
@@ -107,38 +109,38 @@ func (e *Etcd) Grant(_ context.Context, ttl time.Duration) (registry.Lease, erro
 	return e.lastLease, nil
 }
 
-// Renew implements registry.Etcd.
-func (e *Etcd) Renew(_ context.Context, id registry.Lease) error {
+// Renew implements etcdconn.Etcd.
+func (e *Etcd) Renew(_ context.Context, id record.Lease) error {
 	e.expireLeases()
 	n := e.findLease(id)
 	if n < 0 {
-		return registry.ErrLeaseLost
+		return etcdconn.ErrLeaseLost
 	}
 	e.leases[n].renewedAt = e.now()
 	return nil
 }
 
-// Revoke implements registry.Etcd.
-func (e *Etcd) Revoke(_ context.Context, id registry.Lease) error {
+// Revoke implements etcdconn.Etcd.
+func (e *Etcd) Revoke(_ context.Context, id record.Lease) error {
 	e.expireLeases()
 	n := e.findLease(id)
 	if n < 0 {
-		return registry.ErrLeaseLost
+		return etcdconn.ErrLeaseLost
 	}
 	e.endLease(n)
 	return nil
 }
 
-// LogIndex implements registry.Etcd.
+// LogIndex implements etcdconn.Etcd.
 func (e *Etcd) LogIndex(context.Context) (uint64, error) { return e.logIndex, nil }
 
-// Reconnects implements registry.Etcd.
+// Reconnects implements etcdconn.Etcd.
 func (e *Etcd) Reconnects() uint64 { return e.restarts }
 
-// Close implements registry.Etcd.
+// Close implements etcdconn.Etcd.
 func (e *Etcd) Close() {}
 
-func (e *Etcd) findLease(id registry.Lease) int {
+func (e *Etcd) findLease(id record.Lease) int {
 	return slices.IndexFunc(e.leases, func(l lease) bool { return l.id == id })
 }
 

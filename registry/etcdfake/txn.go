@@ -7,18 +7,19 @@ import (
 	"errors"
 	"slices"
 
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
+
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-
-	"snowflaked/registry"
 )
 
 const maxTxnOps = 128
 
 var errUnsupported = errors.New("the fake etcd neither sorts a range nor keeps a key's value or lease in a put")
 
-// Txn implements registry.Etcd. The keys in its response must not be changed.
+// Txn implements etcdconn.Etcd. The keys in its response must not be changed.
 func (e *Etcd) Txn(_ context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
 	e.expireLeases()
 	if err := checkSize(request, maxTxnOps); err != nil {
@@ -162,8 +163,8 @@ func (e *Etcd) check(chosen path) error {
 		switch {
 		case put.GetIgnoreValue() || put.GetIgnoreLease() || get.GetSortOrder() != pb.RangeRequest_NONE || get.GetSortTarget() != pb.RangeRequest_KEY:
 			return errUnsupported
-		case put.GetLease() != 0 && e.findLease(registry.Lease(put.Lease)) < 0:
-			return registry.ErrLeaseLost
+		case put.GetLease() != 0 && e.findLease(record.Lease(put.Lease)) < 0:
+			return etcdconn.ErrLeaseLost
 		case get.GetRevision() > e.revision:
 			return rpctypes.ErrFutureRev
 		case get.GetRevision() > 0 && get.Revision < e.compacted:

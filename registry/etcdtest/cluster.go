@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 const readyLimit = time.Minute
@@ -158,9 +159,9 @@ func must(t testing.TB, err error) {
 }
 
 // Backend returns the way to an etcd at the given URLs.
-func Backend(t testing.TB, urls ...string) *registry.Backend {
+func Backend(t testing.TB, urls ...string) *etcdconn.Backend {
 	t.Helper()
-	backend, err := registry.External{Endpoints: urls, QuotaBytes: registry.DefaultQuotaBytes, Compact: true}.Backend(hclog.New(&hclog.LoggerOptions{Level: hclog.Off}))
+	backend, err := etcdconn.External{Endpoints: urls, QuotaBytes: etcdconn.DefaultQuotaBytes, Compact: true}.Backend(hclog.New(&hclog.LoggerOptions{Level: hclog.Off}))
 	if err != nil {
 		t.Fatal(err)
 	}

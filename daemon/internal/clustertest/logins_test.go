@@ -19,6 +19,7 @@ import (
 	"snowflaked/daemon"
 	"snowflaked/daemon/daemontest"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // logins counts the daemon's logins, and makes each take as long as it would on a busy etcd.
@@ -100,7 +101,7 @@ func TestTokenFromBeforeARestoreIsReplacedAfterACallThatIgnoredIt(t *testing.T) 
 	daemontest.Eventually(t, "a first read", read)
 	etcd.Restore(etcd.Save(), 0)
 	daemontest.Eventually(t, "an answer to a renewal", func() error {
-		return mentions(fmt.Sprint(store.Renew(t.Context(), 1)), registry.ErrLeaseLost.Error())
+		return mentions(fmt.Sprint(store.Renew(t.Context(), 1)), etcdconn.ErrLeaseLost.Error())
 	})
 	unanswered := 0
 	daemontest.Eventually(t, "a read after it", func() error {

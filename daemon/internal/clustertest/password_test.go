@@ -18,7 +18,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/daemontest"
-	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 const secret = "correct horse battery"
@@ -53,7 +53,7 @@ func hostWithPassword(t testing.TB, url, password string) (host *daemontest.Host
 	file := filepath.Join(t.TempDir(), "password")
 	replace = func(password string) { check(t, os.WriteFile(file, []byte(password+"\n"), 0o600)) }
 	replace(password)
-	host = hostWith(t, registry.External{Endpoints: strings.Split(url, ","), User: "ids", PasswordFile: file, QuotaBytes: registry.DefaultQuotaBytes, Compact: true})
+	host = hostWith(t, etcdconn.External{Endpoints: strings.Split(url, ","), User: "ids", PasswordFile: file, QuotaBytes: etcdconn.DefaultQuotaBytes, Compact: true})
 	t.Cleanup(func() {
 		if strings.Contains(host.Log.String(), password) {
 			t.Error("the password is in the log")

@@ -8,7 +8,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/daemontest"
-	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 const (
@@ -95,7 +95,7 @@ func (c *churn) waitOutTheDead(host *bareHost) {
 			end = view.Mark.Until
 		}
 		if view.Live() { // etcd's own clock cannot be advanced
-			if err := c.registry.Revoke(c.t.Context(), view.Lease); !errors.Is(err, registry.ErrLeaseLost) {
+			if err := c.registry.Revoke(c.t.Context(), view.Lease); !errors.Is(err, etcdconn.ErrLeaseLost) {
 				check(c.t, err)
 			}
 		}

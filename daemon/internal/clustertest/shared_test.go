@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"snowflaked/daemon/daemontest"
-	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // share makes hosts race for a counter, and leaves it shared and at 0.
@@ -132,7 +132,7 @@ func TestWriteWhoseAnswerIsLostIsSettledAndAppliedOnce(t *testing.T) {
 		numbers = append(numbers, ask(t, doubting, "INCR", "orders").Int)
 		cut("counters/orders\t+1")
 		doubting.Send("INCR orders\r\n")
-		time.Sleep(registry.CallTimeout + 200*time.Millisecond)
+		time.Sleep(etcdconn.CallTimeout + 200*time.Millisecond)
 		link.Heal()
 		numbers = append(numbers, ask(t, other, "INCR", "orders").Int)
 		reply := doubting.Reply()

@@ -19,7 +19,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/daemontest"
-	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdtest"
 )
 
@@ -62,7 +62,7 @@ func startTLS(t *testing.T, authority *identity) *etcdtest.Cluster {
 }
 
 // hostWith prepares a host that logs everything, etcd's client included.
-func hostWith(t testing.TB, settings registry.External) *daemontest.Host {
+func hostWith(t testing.TB, settings etcdconn.External) *daemontest.Host {
 	t.Helper()
 	host := daemontest.New(t)
 	host.Config.Reserve = time.Minute
@@ -78,7 +78,7 @@ func TestClientCertificateIsReloadedOnRotation(t *testing.T) {
 	authority, clientDir := issue(t, t.TempDir(), nil), t.TempDir()
 	etcd := startTLS(t, authority)
 	client := issue(t, clientDir, authority)
-	host := hostWith(t, registry.External{Endpoints: etcd.URLs(), CAFile: authority.certFile, CertFile: client.certFile, KeyFile: client.keyFile})
+	host := hostWith(t, etcdconn.External{Endpoints: etcd.URLs(), CAFile: authority.certFile, CertFile: client.certFile, KeyFile: client.keyFile})
 	awaitExtension(t, host.Start())
 	finish := demandIDs(t, host)
 
@@ -96,7 +96,7 @@ func TestEtcdWithAnUntrustedCertificateIsRefusedWithTheCause(t *testing.T) {
 	t.Parallel()
 	authority := issue(t, t.TempDir(), nil)
 	client, stranger := issue(t, t.TempDir(), authority), issue(t, t.TempDir(), nil)
-	host := hostWith(t, registry.External{Endpoints: startTLS(t, authority).URLs(), CAFile: stranger.certFile, CertFile: client.certFile, KeyFile: client.keyFile})
+	host := hostWith(t, etcdconn.External{Endpoints: startTLS(t, authority).URLs(), CAFile: stranger.certFile, CertFile: client.certFile, KeyFile: client.keyFile})
 	awaitRefusal(t, launch(t, host), api.NoSlot, "certificate signed by unknown authority", "TLS settings")
 }
 
@@ -104,7 +104,7 @@ func TestHalfRotatedCertificateDoesNotBreakAReconnection(t *testing.T) {
 	t.Parallel()
 	authority := issue(t, t.TempDir(), nil)
 	etcd, client := startTLS(t, authority), issue(t, t.TempDir(), authority)
-	host := hostWith(t, registry.External{Endpoints: etcd.URLs(), CAFile: authority.certFile, CertFile: client.certFile, KeyFile: client.keyFile})
+	host := hostWith(t, etcdconn.External{Endpoints: etcd.URLs(), CAFile: authority.certFile, CertFile: client.certFile, KeyFile: client.keyFile})
 	host.Start()
 	check(t, os.Rename(issue(t, t.TempDir(), authority).certFile, client.certFile))
 	etcd.Stop()

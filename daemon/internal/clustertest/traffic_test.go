@@ -8,6 +8,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // traffic counts a fleet's calls to etcd, and limits how many are in flight.
@@ -36,7 +37,7 @@ type countedStore struct {
 	*traffic
 }
 
-func (s countedStore) Renew(ctx context.Context, lease registry.Lease) error {
+func (s countedStore) Renew(ctx context.Context, lease record.Lease) error {
 	defer s.admit(&s.renewals)()
 	return s.Registry.Renew(ctx, lease)
 }
@@ -56,7 +57,7 @@ func (s countedStore) WriteSlot(ctx context.Context, write registry.SlotWrite) (
 	return s.Registry.WriteSlot(ctx, write)
 }
 
-func (s countedStore) Grant(ctx context.Context, ttl time.Duration) (registry.Lease, error) {
+func (s countedStore) Grant(ctx context.Context, ttl time.Duration) (record.Lease, error) {
 	defer s.admit(&s.grants)()
 	return s.Registry.Grant(ctx, max(ttl, s.minLease))
 }

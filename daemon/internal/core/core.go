@@ -24,6 +24,7 @@ import (
 	"snowflaked/daemon/internal/quota"
 	"snowflaked/daemon/internal/sequence"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 const (
@@ -146,7 +147,7 @@ func (c *Core) Run(ctx context.Context) error {
 	stop()
 	c.end()
 	if err == nil {
-		const releasePatience = 2 * registry.CallTimeout
+		const releasePatience = 2 * etcdconn.CallTimeout
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releasePatience)
 		defer cancel()
 		if err := c.keeper.Release(ctx); err != nil {

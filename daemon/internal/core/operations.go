@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"snowflaked/api"
-	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // ParseCount reads how many IDs or numbers a request asks for.
@@ -40,7 +40,7 @@ func (c *Core) Listing(ctx context.Context, read func() error) error {
 		return read()
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(registry.CallTimeout):
+	case <-time.After(etcdconn.CallTimeout):
 		return api.Refuse(api.Unavailable, "too many listings are waiting for etcd; try again")
 	}
 }

@@ -24,6 +24,7 @@ import (
 	"snowflaked/daemon/internal/operator"
 	"snowflaked/daemon/internal/sequence"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // host is a machine, which outlives its processes.
@@ -104,7 +105,7 @@ func (h *host) crash() {
 func (h *host) launch() {
 	p := &process{host: h}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	p.store = registry.On(link{p}, registry.Backend{Name: "the simulated etcd"}, prefix)
+	p.store = registry.On(link{process: p}, etcdconn.Backend{Name: "the simulated etcd"}, prefix)
 	state, err := statedir.Load(&h.disk, h)
 	h.check(err)
 	var random *rand.Rand
@@ -121,7 +122,7 @@ func (h *host) launch() {
 	})
 	h.check(err)
 	self := p.keeper.Self
-	p.clock = fleetclock.New(h, withMemberClock{p.store})
+	p.clock = fleetclock.New(h, p.store)
 	p.counters = counter.New(counter.Config{Registry: p.store, Quota: roomy{}, Ready: p.ready, Closed: func() *api.Refusal { return nil }, Now: p.moment})
 	p.sequences = sequence.NewSet(sequence.Config{
 		Registry: p.store, Submit: p.fetchBlocks, Ready: p.ready, Host: self.Host, Process: self.Process,
@@ -177,14 +178,6 @@ func (p *process) moment() counter.Moment {
 func (p *process) Write(line []byte) (int, error) {
 	p.locked(func() { p.logf("%s: %.200s", p.name, bytes.TrimSpace(line)) })
 	return len(line), nil
-}
-
-// withMemberClock shows one member, whose clock is right.
-type withMemberClock struct{ *registry.Registry }
-
-func (withMemberClock) MemberClocks(context.Context) ([]registry.MemberClock, error) {
-	now := time.Now()
-	return []registry.MemberClock{{URL: "member", Date: now.Truncate(time.Second), Sent: now, Received: now}}, nil
 }
 
 // roomy is an etcd that never fills.

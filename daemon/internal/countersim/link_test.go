@@ -5,10 +5,12 @@ import (
 	"strings"
 	"time"
 
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/etcdfake"
+	"snowflaked/registry/record"
+
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-
-	"snowflaked/registry"
 )
 
 // fate is what the network does to one call.
@@ -18,8 +20,11 @@ type fate struct {
 	requestDelay, answerDelay time.Duration
 }
 
-// link is one process's registry.Etcd. Like the real connection, it waits for etcd, and sends a call once.
-type link struct{ *process }
+// link is one process's etcdconn.Etcd. Like the real connection, it waits for etcd, and sends a call once.
+type link struct {
+	*process
+	etcdfake.Roomy
+}
 
 func (l link) reachable() bool {
 	now := l.now()
@@ -55,8 +60,8 @@ func (l link) draw(request *pb.TxnRequest) (f fate) {
 }
 
 // call has etcd run apply, under the lock, if the request arrives. request is nil unless it is a transaction.
-func call[Result *pb.TxnResponse | registry.Lease | uint64](ctx context.Context, l link, request *pb.TxnRequest, apply func() (Result, error)) (none Result, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, registry.CallTimeout)
+func call[Result *pb.TxnResponse | record.Lease | uint64](ctx context.Context, l link, request *pb.TxnRequest, apply func() (Result, error)) (none Result, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, etcdconn.CallTimeout)
 	defer cancel()
 	connection, connected := l.connect()
 	for ; !connected || ctx.Err() != nil; connection, connected = l.connect() {
@@ -113,17 +118,17 @@ func (l link) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse,
 	})
 }
 
-func (l link) Grant(ctx context.Context, ttl time.Duration) (registry.Lease, error) {
-	return call(ctx, l, nil, func() (registry.Lease, error) { return l.etcd.Grant(ctx, ttl) })
+func (l link) Grant(ctx context.Context, ttl time.Duration) (record.Lease, error) {
+	return call(ctx, l, nil, func() (record.Lease, error) { return l.etcd.Grant(ctx, ttl) })
 }
 
-func (l link) Renew(ctx context.Context, lease registry.Lease) error {
-	_, err := call(ctx, l, nil, func() (registry.Lease, error) { return lease, l.etcd.Renew(ctx, lease) })
+func (l link) Renew(ctx context.Context, lease record.Lease) error {
+	_, err := call(ctx, l, nil, func() (record.Lease, error) { return lease, l.etcd.Renew(ctx, lease) })
 	return err
 }
 
-func (l link) Revoke(ctx context.Context, lease registry.Lease) error {
-	_, err := call(ctx, l, nil, func() (registry.Lease, error) { return lease, l.etcd.Revoke(ctx, lease) })
+func (l link) Revoke(ctx context.Context, lease record.Lease) error {
+	_, err := call(ctx, l, nil, func() (record.Lease, error) { return lease, l.etcd.Revoke(ctx, lease) })
 	return err
 }
 

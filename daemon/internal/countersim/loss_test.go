@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"snowflaked/registry"
 	"snowflaked/registry/etcdfake"
+	"snowflaked/registry/record"
 )
 
 const never = time.Duration(1 << 62)
@@ -90,7 +90,7 @@ func (w *world) revokeLeases(beginning string) {
 	w.locked(func() {
 		w.logf("the leases of %q are revoked", beginning)
 		for _, kv := range w.keys(beginning) {
-			_ = w.etcd.Revoke(context.Background(), registry.Lease(kv.Lease)) // most keys have none
+			_ = w.etcd.Revoke(context.Background(), record.Lease(kv.Lease)) // most keys have none
 		}
 		for _, p := range w.processes {
 			p.forgotten = true

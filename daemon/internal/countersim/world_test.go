@@ -17,6 +17,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdfake"
 )
 
@@ -55,7 +56,7 @@ func simulate(t *testing.T, seed uint64, hosts int, scenario func(*world)) {
 		w := &world{t: t, start: time.Now(), rand: rand.New(rand.NewPCG(seed, 0)), latency: 2 * time.Millisecond, troubledOne: 8}
 		w.etcd = etcdfake.New(w.now)
 		defer w.end()
-		w.check(registry.On(w.etcd, registry.Backend{}, prefix).CreateCluster(t.Context(), clusterID, api.DefaultLayout(), time.Second))
+		w.check(registry.On(w.etcd, etcdconn.Backend{}, prefix).CreateCluster(t.Context(), clusterID, api.DefaultLayout(), time.Second))
 		w.othersWrite(1000)
 		time.Sleep(2 * time.Second)
 		for range hosts {

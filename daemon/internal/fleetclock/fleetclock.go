@@ -14,11 +14,12 @@ import (
 
 	"snowflaked/clockguard"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // Store is the part of etcd that a Clock uses; *registry.Registry documents it.
 type Store interface {
-	MemberClocks(ctx context.Context) ([]registry.MemberClock, error)
+	MemberClocks(ctx context.Context) ([]etcdconn.MemberClock, error)
 	ReadClockBoard(ctx context.Context) (registry.ClockBoard, error)
 	AskTime(ctx context.Context) (question int64, err error)
 	AnswerTime(ctx context.Context, seen registry.ClockSeat, answer registry.ClockAnswer) (applied bool, err error)

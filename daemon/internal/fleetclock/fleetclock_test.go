@@ -15,6 +15,7 @@ import (
 	"snowflaked/daemon/daemontest"
 	"snowflaked/daemon/internal/fleetclock"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdtest"
 )
 
@@ -34,7 +35,7 @@ func newSite(t *testing.T, members int) *site {
 	return &site{Registry: etcd.Registry(), t: t}
 }
 
-func (s *site) MemberClocks(ctx context.Context) ([]registry.MemberClock, error) {
+func (s *site) MemberClocks(ctx context.Context) ([]etcdconn.MemberClock, error) {
 	if s.hidden {
 		return nil, nil
 	}

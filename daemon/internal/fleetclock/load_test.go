@@ -15,6 +15,7 @@ import (
 	"snowflaked/daemon/internal/fleetclock"
 	"snowflaked/daemon/internal/fleetreport"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdtest"
 )
 
@@ -24,7 +25,7 @@ type countingStore struct {
 	calls *atomic.Int64
 }
 
-func (s countingStore) MemberClocks(ctx context.Context) ([]registry.MemberClock, error) {
+func (s countingStore) MemberClocks(ctx context.Context) ([]etcdconn.MemberClock, error) {
 	clocks, err := s.Registry.MemberClocks(ctx)
 	s.calls.Add(int64(len(clocks)))
 	return clocks, err

@@ -11,6 +11,8 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 )
 
 const (
@@ -54,7 +56,7 @@ type reporter struct {
 	lastAt      time.Time
 	rewordPause time.Duration
 
-	lease     registry.Lease // only while the host has no slot
+	lease     record.Lease // only while the host has no slot
 	renewedAt time.Time
 
 	packed []api.Slot
@@ -153,7 +155,7 @@ func (r *reporter) store(ctx context.Context, next published) (err error) {
 		}
 		r.renewedAt = time.Now()
 	}
-	if err = r.Registry.ReportSlotless(ctx, report, r.lease); errors.Is(err, registry.ErrLeaseLost) {
+	if err = r.Registry.ReportSlotless(ctx, report, r.lease); errors.Is(err, etcdconn.ErrLeaseLost) {
 		r.lease = 0
 	}
 	return err
@@ -164,7 +166,7 @@ func (r *reporter) renewLease(ctx context.Context) error {
 		return nil
 	}
 	switch err := r.Registry.Renew(ctx, r.lease); {
-	case errors.Is(err, registry.ErrLeaseLost):
+	case errors.Is(err, etcdconn.ErrLeaseLost):
 		r.lease, r.last = 0, nil
 	case err != nil:
 		return err
@@ -177,7 +179,7 @@ func (r *reporter) endLease(ctx context.Context) error {
 	if r.lease == 0 {
 		return nil
 	}
-	if err := r.Registry.Revoke(ctx, r.lease); err != nil && !errors.Is(err, registry.ErrLeaseLost) {
+	if err := r.Registry.Revoke(ctx, r.lease); err != nil && !errors.Is(err, etcdconn.ErrLeaseLost) {
 		return err
 	}
 	r.lease = 0

@@ -10,6 +10,7 @@ import (
 	"snowflaked/daemon/internal/claim"
 	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 // acquireMissing acquires slots until the host has as many as it wants.
 // A retired claim holds a place until its mark is written, which the next round does.
 func (k *Keeper) acquireMissing(ctx context.Context, cluster registry.ClusterView) error {
-	var lease registry.Lease // left over from a lost race
+	var lease record.Lease // left over from a lost race
 	for bids := k.Slots + spareBids; len(k.held) < k.Slots; bids-- {
 		if k.shortage = k.obstacle(cluster); k.shortage != nil {
 			return nil
@@ -87,7 +88,7 @@ type freeSlot struct {
 }
 
 // tryAcquire bids for a slot. It uses up spare, or leaves its own lease there if it loses.
-func (k *Keeper) tryAcquire(ctx context.Context, free freeSlot, spare *registry.Lease) (won bool, err error) {
+func (k *Keeper) tryAcquire(ctx context.Context, free freeSlot, spare *record.Lease) (won bool, err error) {
 	held := &heldSlot{
 		Claim: claim.NewBid(free.cluster, free.view, k.newToken(), k.now.WallMs()), view: free.view, lease: *spare,
 		lead: claim.FirstLead(k.plan.reserve, k.taken, k.plan.pool.Size()),

@@ -11,6 +11,8 @@ import (
 	"snowflaked/daemon/internal/claim"
 	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 )
 
 // maxReadingAge keeps the clock reading in a mark fresh enough for peers to compare with.
@@ -20,7 +22,7 @@ const maxReadingAge = clockguard.FarAhead / 2
 type heldSlot struct {
 	claim.Claim
 	view      registry.SlotView // the read that the claim was last reviewed against
-	lease     registry.Lease
+	lease     record.Lease
 	renewedAt time.Duration
 	lead      time.Duration
 	written   clockguard.Observation // the reading in the mark
@@ -40,7 +42,7 @@ func (k *Keeper) renewLeases(ctx context.Context) error {
 			continue
 		}
 		switch err := k.Store.Renew(ctx, held.lease); {
-		case errors.Is(err, registry.ErrLeaseLost):
+		case errors.Is(err, etcdconn.ErrLeaseLost):
 			held.lease = 0
 		case err != nil:
 			return err
@@ -187,7 +189,7 @@ func (k *Keeper) writeMark(ctx context.Context, held *heldSlot, cluster registry
 		write.Holder, write.Lease = &holder, held.lease
 	}
 	applied, err = k.Store.WriteSlot(ctx, write)
-	if errors.Is(err, registry.ErrLeaseLost) {
+	if errors.Is(err, etcdconn.ErrLeaseLost) {
 		held.lease, err = 0, nil
 	}
 	if applied {

@@ -22,6 +22,7 @@ import (
 	"snowflaked/daemon/internal/health"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // Store is the part of etcd that the keeper uses; *registry.Registry documents it.
@@ -33,9 +34,9 @@ type Store interface {
 	ReadSlots(ctx context.Context, layout api.Layout, slots []api.Slot) (registry.Snapshot, error)
 	ListSlots(ctx context.Context) (registry.Snapshot, error)
 	WriteSlot(ctx context.Context, write registry.SlotWrite) (bool, error)
-	Grant(ctx context.Context, ttl time.Duration) (registry.Lease, error)
-	Renew(ctx context.Context, lease registry.Lease) error
-	Revoke(ctx context.Context, lease registry.Lease) error
+	Grant(ctx context.Context, ttl time.Duration) (record.Lease, error)
+	Renew(ctx context.Context, lease record.Lease) error
+	Revoke(ctx context.Context, lease record.Lease) error
 }
 
 // Config is what a Keeper needs.

@@ -10,6 +10,7 @@ import (
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/claim"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // releaseAttempts allows for earlier writes of ours that land in between.
@@ -83,7 +84,7 @@ func (k *Keeper) release(ctx context.Context, held *heldSlot, cluster registry.C
 	if lease == 0 {
 		return nil
 	}
-	if err := k.Store.Revoke(ctx, lease); !errors.Is(err, registry.ErrLeaseLost) {
+	if err := k.Store.Revoke(ctx, lease); !errors.Is(err, etcdconn.ErrLeaseLost) {
 		return err
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/daemon/exportfile"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // keepHistoryFor is how long a reader of an export may pause before etcd may be compacted.
@@ -91,7 +92,7 @@ func (o *Operator) exportSlots(ctx context.Context) ([]exportfile.Record, export
 func (o *Operator) exportNumbers(ctx context.Context, at exportCursor) (records []exportfile.Record, next exportCursor, err error) {
 	next = at
 	page, cursor, err := o.Registry.ListCounters(ctx, registry.CounterKey{Space: at.Space}, at.At, at.Revision)
-	if registry.IsCompacted(err) {
+	if etcdconn.IsCompacted(err) {
 		return nil, next, errExportOvertaken
 	} else if err != nil {
 		return nil, next, err

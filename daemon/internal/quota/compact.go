@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 const (
@@ -31,7 +32,7 @@ type sample struct {
 }
 
 // note takes in new figures, and returns a revision that etcd had reached keptTime ago, or 0.
-func (s *schedule) note(usage registry.Usage, now time.Time) (settled int64) {
+func (s *schedule) note(usage etcdconn.Usage, now time.Time) (settled int64) {
 	s.lowestBytes = min(s.lowestBytes, usage.UsedBytes)
 	if len(s.samples) == 0 || now.Sub(s.samples[len(s.samples)-1].at) >= time.Second {
 		s.samples = append(s.samples, sample{now, usage.Revision})
@@ -46,7 +47,7 @@ func (s *schedule) note(usage registry.Usage, now time.Time) (settled int64) {
 }
 
 // compactIfDue starts a compaction in the background. The caller holds the lock.
-func (q *Guard) compactIfDue(usage registry.Usage) {
+func (q *Guard) compactIfDue(usage etcdconn.Usage) {
 	now, schedule, status := time.Now(), &q.schedule, &usage.EtcdStatus
 	settled := schedule.note(usage, now)
 	grown := usage.UsedBytes-schedule.lowestBytes >= usage.QuotaBytes/100*growthPercent
@@ -94,7 +95,7 @@ type compactor struct {
 }
 
 // compact drops some history, unless another daemon just has. It returns the reason if it may not.
-func (c *compactor) compact(ctx context.Context, usage registry.Usage, settled int64) (barred string, err error) {
+func (c *compactor) compact(ctx context.Context, usage etcdconn.Usage, settled int64) (barred string, err error) {
 	known, err := c.registry.Compactions(ctx)
 	if err != nil {
 		return "", err
@@ -126,7 +127,7 @@ func (c *compactor) compact(ctx context.Context, usage registry.Usage, settled i
 
 // compactionTarget returns the oldest revision to keep: half of the history goes.
 // While there is room, an export, the last seconds and somebody else's compactor come first.
-func compactionTarget(usage registry.Usage, known registry.Compactions, oldest, settled int64) int64 {
+func compactionTarget(usage etcdconn.Usage, known registry.Compactions, oldest, settled int64) int64 {
 	half := oldest + (usage.Revision-oldest+1)/2
 	othersCompact := oldest > max(known.Last, 1)
 	switch {

@@ -6,6 +6,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 func TestCompactionKeepsWhatFits(t *testing.T) {
@@ -26,7 +27,7 @@ func TestCompactionKeepsWhatFits(t *testing.T) {
 		"nor another compactor":              {60, theirs, 0, 1500},
 		"when full, only the last ones stay": {70, ours, 1900, 1900},
 	} {
-		usage := registry.Usage{EtcdStatus: api.EtcdStatus{QuotaBytes: 100, UsedBytes: test.percent}, Revision: newest}
+		usage := etcdconn.Usage{EtcdStatus: api.EtcdStatus{QuotaBytes: 100, UsedBytes: test.percent}, Revision: newest}
 		if got := compactionTarget(usage, test.known, oldest, test.settled); got != test.want {
 			t.Errorf("%s: got %d, want %d", name, got, test.want)
 		}
@@ -39,7 +40,7 @@ func TestSettledRevisionIsTheNewestThatIsOldEnough(t *testing.T) {
 	start := time.Now()
 	for second := range int64(30) {
 		want := max(second-int64(keptTime/time.Second), 0)
-		if got := seen.note(registry.Usage{Revision: second}, start.Add(time.Duration(second)*time.Second)); got != want {
+		if got := seen.note(etcdconn.Usage{Revision: second}, start.Add(time.Duration(second)*time.Second)); got != want {
 			t.Errorf("after %d s: got %d, want %d", second, got, want)
 		}
 	}

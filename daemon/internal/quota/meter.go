@@ -7,6 +7,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // Measure asks etcd once, and changes nothing.
@@ -26,7 +27,7 @@ type meter struct {
 	oldest, keys int64 // the first revision held, and the number of keys when that was found
 }
 
-func (m *meter) measure(ctx context.Context, largestWrite int64) (registry.Usage, error) {
+func (m *meter) measure(ctx context.Context, largestWrite int64) (etcdconn.Usage, error) {
 	usage, err := m.read(ctx, largestWrite)
 	if over(&usage.EtcdStatus, RefusePercent) {
 		m.registry.Remeasure(ctx)
@@ -34,7 +35,7 @@ func (m *meter) measure(ctx context.Context, largestWrite int64) (registry.Usage
 	return usage, err
 }
 
-func (m *meter) read(ctx context.Context, largestWrite int64) (registry.Usage, error) {
+func (m *meter) read(ctx context.Context, largestWrite int64) (etcdconn.Usage, error) {
 	usage, err := m.registry.Usage(ctx)
 	if err == nil && usage.Estimated {
 		usage.UsedBytes, err = m.estimate(ctx, usage.Revision, largestWrite)

@@ -9,6 +9,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 // Shares of etcd's quota, in percent. The rest is kept for the slots' marks.
@@ -179,9 +180,9 @@ func (q *Guard) Check(ctx context.Context) (full *api.Refusal, overHardLimit boo
 	old := time.Since(q.askedAt) > time.Second
 	switch {
 	case q.hasSpent(unmeasuredPercent):
-		q.awaitUnlocked(ctx, q.startMeasuring(), 2*registry.CallTimeout)
+		q.awaitUnlocked(ctx, q.startMeasuring(), 2*etcdconn.CallTimeout)
 	case q.usage == nil || old && over(q.usage, WarnPercent) || q.hasSpent(1):
-		q.awaitUnlocked(ctx, q.startMeasuring(), registry.CallTimeout/4)
+		q.awaitUnlocked(ctx, q.startMeasuring(), etcdconn.CallTimeout/4)
 	case old: // with room to spare, an occasional command need not wait two more round trips
 		q.startMeasuring()
 	}
@@ -205,7 +206,7 @@ func (q *Guard) awaitCompactions(ctx context.Context) {
 	for ctx.Err() == nil && over(q.usage, RefusePercent) {
 		// Another host may have made room since, and only new figures start a compaction here.
 		if !q.usage.Embedded && q.usage.NoCompaction == "" {
-			q.awaitUnlocked(ctx, q.startMeasuring(), registry.CallTimeout/4)
+			q.awaitUnlocked(ctx, q.startMeasuring(), etcdconn.CallTimeout/4)
 		}
 		if q.makingRoom == nil || !over(q.usage, RefusePercent) {
 			return

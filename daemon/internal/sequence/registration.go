@@ -7,6 +7,8 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 )
 
 // A host hands out numbers only while it is registered in etcd as a holder of blocks. Whoever raises
@@ -44,7 +46,7 @@ func (s *Set) awaitRegistration(seq *sequence) {
 type registration struct {
 	*Set
 	holder    registry.BlockHolder
-	lease     registry.Lease
+	lease     record.Lease
 	ttl       time.Duration
 	renewedAt time.Time
 	floorAt   time.Time
@@ -135,7 +137,7 @@ func (r *registration) keepLease(ctx context.Context) (err error) {
 	if r.lease != 0 {
 		err = r.config.Registry.Renew(ctx, r.lease)
 	}
-	if r.lease == 0 || errors.Is(err, registry.ErrLeaseLost) {
+	if r.lease == 0 || errors.Is(err, etcdconn.ErrLeaseLost) {
 		r.ttl = max(r.config.Reserve(), minLease)
 		r.lease, err = r.config.Registry.Grant(ctx, r.ttl)
 	}
@@ -147,7 +149,7 @@ func (r *registration) keepLease(ctx context.Context) (err error) {
 
 func (r *registration) put(ctx context.Context, holder registry.BlockHolder) error {
 	err := r.config.Registry.PutBlockHolder(ctx, holder, r.lease)
-	if errors.Is(err, registry.ErrLeaseLost) {
+	if errors.Is(err, etcdconn.ErrLeaseLost) {
 		r.lease = 0
 		if err = r.keepLease(ctx); err == nil {
 			err = r.config.Registry.PutBlockHolder(ctx, holder, r.lease)

@@ -7,6 +7,7 @@ import (
 	"snowflaked/clockguard/statedir"
 	"snowflaked/clockguard/statedir/statedirtest"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdfake"
 )
 
@@ -16,8 +17,8 @@ type backup struct {
 	revision int64
 }
 
-func (w *world) backend() registry.Backend {
-	return registry.Backend{Name: "the simulated etcd", Embedded: w.standalone}
+func (w *world) backend() etcdconn.Backend {
+	return etcdconn.Backend{Name: "the simulated etcd", Embedded: w.standalone}
 }
 
 // startEtcd gives etcd a log of some length, as one that is in use has.

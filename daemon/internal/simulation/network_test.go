@@ -9,12 +9,18 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/etcdfake"
+	"snowflaked/registry/record"
 )
 
 var errNoAnswer = errors.New("etcd did not answer")
 
-// link is the registry.Etcd of one process: the way to etcd, with all that can happen on it.
-type link struct{ *process }
+// link is the etcdconn.Etcd of one process: the way to etcd, with all that can happen on it.
+type link struct {
+	*process
+	etcdfake.Roomy
+}
 
 // exchange suspends the keeper for one call. A request once sent arrives whatever becomes
 // of its sender, unless etcd is inside the sender.
@@ -31,7 +37,7 @@ func exchange[Reply any](ctx context.Context, l link, name string, request func(
 		l.suffer(kind, name)
 		arrives, answered = kind != lostRequest, false
 		if kind == lateRequest {
-			there = registry.CallTimeout + w.upTo(longestDelay)
+			there = etcdconn.CallTimeout + w.upTo(longestDelay)
 		}
 	}
 	var reply Reply
@@ -48,7 +54,7 @@ func exchange[Reply any](ctx context.Context, l link, name string, request func(
 	if answered {
 		l.suspend(there + w.upTo(20*time.Millisecond))
 	} else {
-		l.suspend(pick(w, registry.CallTimeout, w.upTo(registry.CallTimeout))) // a broken connection fails early
+		l.suspend(pick(w, etcdconn.CallTimeout, w.upTo(etcdconn.CallTimeout))) // a broken connection fails early
 	}
 	if returned = true; !answered || ctx.Err() != nil || l.dead {
 		return none, errNoAnswer
@@ -66,15 +72,15 @@ func (l link) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse,
 	return exchange(ctx, l, "transaction", func() (*pb.TxnResponse, error) { return l.world.etcd.Txn(ctx, request) })
 }
 
-func (l link) Grant(ctx context.Context, ttl time.Duration) (registry.Lease, error) {
-	return exchange(ctx, l, "grant", func() (registry.Lease, error) { return l.world.etcd.Grant(ctx, ttl) })
+func (l link) Grant(ctx context.Context, ttl time.Duration) (record.Lease, error) {
+	return exchange(ctx, l, "grant", func() (record.Lease, error) { return l.world.etcd.Grant(ctx, ttl) })
 }
 
-func (l link) Renew(ctx context.Context, lease registry.Lease) error {
+func (l link) Renew(ctx context.Context, lease record.Lease) error {
 	return l.command(ctx, "renew", func() error { return l.world.etcd.Renew(ctx, lease) })
 }
 
-func (l link) Revoke(ctx context.Context, lease registry.Lease) error {
+func (l link) Revoke(ctx context.Context, lease record.Lease) error {
 	return l.command(ctx, "revoke", func() error { return l.world.etcd.Revoke(ctx, lease) })
 }
 

@@ -67,7 +67,7 @@ func (h *host) start() {
 	}
 	p.issuer = issuer.New(issuer.Config{Watch: watch, State: p.state, MaxClockWait: w.maxClockWait, Rand: w.newRand(), Stepped: p.noteStep})
 	p.keeper, err = keeper.New(keeper.Config{
-		Settings: settings, Store: watchedStore{registry.On(link{p}, w.backend(), registry.DefaultPrefix), p},
+		Settings: settings, Store: watchedStore{registry.On(link{process: p}, w.backend(), registry.DefaultPrefix), p},
 		Standalone: w.standalone, State: p.state, Flush: p.flush, Watch: watch, Issuer: p.issuer,
 		Rand: w.newRand(), Log: p.logger(), Self: registry.Holder{Host: h.name},
 	})

@@ -1,4 +1,4 @@
-package registry
+package etcdconn
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 
 // LogIndex implements Etcd. A lagging member's index is low, so the index counts only if it
 // comes from the same member, over the same connection, as a linearizable read just before it.
-func (c *connection) LogIndex(ctx context.Context) (uint64, error) {
+func (c *Conn) LogIndex(ctx context.Context) (uint64, error) {
 	return call(ctx, c, repeatable, func(ctx context.Context, server Server) (uint64, error) {
 		const tries = 5 // a proxy that spreads calls over the members may never give such a pair
 		for range tries {
@@ -39,7 +39,7 @@ func connectionsTo(server Server) uint64 {
 }
 
 // indexOf returns the server's commit index, or 0 if it will not tell.
-func (c *connection) indexOf(ctx context.Context, server Server) (index, memberID uint64, err error) {
+func (c *Conn) indexOf(ctx context.Context, server Server) (index, memberID uint64, err error) {
 	status, err := server.Status(ctx, &pb.StatusRequest{})
 	member, remote := server.(*member)
 	if !remote || !errors.Is(err, rpctypes.ErrPermissionDenied) {

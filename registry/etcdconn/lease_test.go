@@ -1,11 +1,11 @@
-package registry_test
+package etcdconn_test
 
 import (
 	"errors"
 	"testing"
 	"time"
 
-	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 )
 
 func TestLostLeaseIsToldApartFromAFailedCall(t *testing.T) {
@@ -15,11 +15,11 @@ func TestLostLeaseIsToldApartFromAFailedCall(t *testing.T) {
 	check(t, err)
 	check(t, store.Renew(t.Context(), lease))
 	check(t, store.Revoke(t.Context(), lease))
-	if err := store.Renew(t.Context(), lease); !errors.Is(err, registry.ErrLeaseLost) {
+	if err := store.Renew(t.Context(), lease); !errors.Is(err, etcdconn.ErrLeaseLost) {
 		t.Errorf("renewing a revoked lease gives %v", err)
 	}
 	etcd.Stop()
-	if err := store.Renew(t.Context(), lease); err == nil || errors.Is(err, registry.ErrLeaseLost) {
+	if err := store.Renew(t.Context(), lease); err == nil || errors.Is(err, etcdconn.ErrLeaseLost) {
 		t.Errorf("renewing without etcd gives %v", err)
 	}
 }

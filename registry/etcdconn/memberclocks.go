@@ -1,4 +1,4 @@
-package registry
+package etcdconn
 
 import (
 	"context"
@@ -18,10 +18,9 @@ type MemberClock struct {
 	Sent, Received time.Time
 }
 
-// MemberClocks reads the clock of each member that answers within CallTimeout. It needs no login and no quorum.
-// The list is empty for an embedded etcd, and behind a proxy that hides the Date header.
-func (r *Registry) MemberClocks(ctx context.Context) ([]MemberClock, error) {
-	dialer := r.backend.remote
+// MemberClocks implements Maintenance.
+func (c *Conn) MemberClocks(ctx context.Context) ([]MemberClock, error) {
+	dialer := c.backend.remote
 	if dialer == nil {
 		return nil, nil
 	}

@@ -1,4 +1,4 @@
-package registry
+package etcdconn
 
 import (
 	"cmp"
@@ -7,11 +7,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/api"
 )
@@ -22,24 +20,24 @@ type Usage struct {
 	Revision int64
 }
 
-// Usage asks a member for its version, its alarms and how full it is.
-func (r *Registry) Usage(ctx context.Context) (Usage, error) {
-	usage, err := call(ctx, r.connection, repeatable, r.connection.usageOf)
-	usage.Embedded, usage.Members = r.backend.Embedded, r.Members()
+// Usage implements Maintenance.
+func (c *Conn) Usage(ctx context.Context) (Usage, error) {
+	usage, err := call(ctx, c, repeatable, c.usageOf)
+	usage.Embedded, usage.Members = c.backend.Embedded, c.Members()
 	if err != nil {
 		return usage, err
 	}
 	if usage.Embedded { // the server's own quota is only a backstop
-		usage.QuotaBytes = r.backend.QuotaBytes
+		usage.QuotaBytes = c.backend.QuotaBytes
 	} else if usage.QuotaBytes <= 0 {
-		usage.QuotaBytes, usage.QuotaAssumed = r.backend.QuotaBytes, true
+		usage.QuotaBytes, usage.QuotaAssumed = c.backend.QuotaBytes, true
 	}
-	whole, err := r.holdsRevision(ctx, 1)
+	whole, err := c.HoldsRevision(ctx, 1)
 	usage.Compacted = err == nil && !whole
 	return usage, err
 }
 
-func (c *connection) usageOf(ctx context.Context, server Server) (usage Usage, err error) {
+func (c *Conn) usageOf(ctx context.Context, server Server) (usage Usage, err error) {
 	status, err := server.Status(ctx, &pb.StatusRequest{})
 	member, remote := server.(*member)
 	if remote && errors.Is(err, rpctypes.ErrPermissionDenied) {
@@ -59,7 +57,7 @@ func (c *connection) usageOf(ctx context.Context, server Server) (usage Usage, e
 }
 
 // usageFromGauges is for etcd 3.6.0 to 3.6.11, which keep Status for root.
-func (c *connection) usageFromGauges(ctx context.Context, member *member) (usage Usage, err error) {
+func (c *Conn) usageFromGauges(ctx context.Context, member *member) (usage Usage, err error) {
 	read, err := member.Txn(ctx, c.probe())
 	if err != nil {
 		return usage, err
@@ -75,40 +73,13 @@ func (c *connection) usageFromGauges(ctx context.Context, member *member) (usage
 	return usage, context.Cause(ctx)
 }
 
-// CheckDisk returns an error if etcd's disk is known to be nearly full.
-func (r *Registry) CheckDisk() error {
-	if r.backend.CheckDisk == nil {
+// Members implements Maintenance.
+func (c *Conn) Members() (all []api.EtcdMember) {
+	if c.members == nil {
 		return nil
 	}
-	return r.backend.CheckDisk()
-}
-
-// Remeasure makes a later Usage show the room that a compaction has freed. etcd counts freed pages
-// only after further commits, and a short lease causes two that add nothing to its history.
-func (r *Registry) Remeasure(ctx context.Context) {
-	_, _ = r.Grant(ctx, time.Second) // failing that, the marks' writes do the same within minutes
-}
-
-// CountKeys returns how many keys there are under the prefix. It costs etcd time for each.
-func (r *Registry) CountKeys(ctx context.Context) (int64, error) {
-	return r.count(ctx, r.prefix, clientv3.WithPrefix())
-}
-
-func (r *Registry) count(ctx context.Context, key string, span clientv3.OpOption) (int64, error) {
-	response, err := r.txn(ctx, nil, []clientv3.Op{clientv3.OpGet(key, span, clientv3.WithCountOnly())}, nil)
-	if err != nil {
-		return 0, err
-	}
-	return response.Responses[0].GetResponseRange().Count, nil
-}
-
-// Members returns what is known of each member of an external etcd. A working daemon learns it anew each minute.
-func (r *Registry) Members() (all []api.EtcdMember) {
-	if r.connection == nil || r.connection.members == nil {
-		return nil
-	}
-	current := r.connection.members.current.Load()
-	for _, member := range r.connection.members.all {
+	current := c.members.current.Load()
+	for _, member := range c.members.all {
 		known := api.EtcdMember{URL: member.url, InUse: member == current}
 		if err := member.trouble(); err != nil {
 			known.Error = err.Error()
@@ -118,9 +89,9 @@ func (r *Registry) Members() (all []api.EtcdMember) {
 	return all
 }
 
-// ProbeMembers asks every member now, and waits for them all.
-func (r *Registry) ProbeMembers(ctx context.Context) []api.EtcdMember {
-	if members := r.connection.members; members != nil {
+// ProbeMembers implements Maintenance.
+func (c *Conn) ProbeMembers(ctx context.Context) []api.EtcdMember {
+	if members := c.members; members != nil {
 		ctx, cancel := context.WithTimeoutCause(ctx, CallTimeout, errNoAnswer)
 		defer cancel()
 		var probes sync.WaitGroup
@@ -129,5 +100,24 @@ func (r *Registry) ProbeMembers(ctx context.Context) []api.EtcdMember {
 		}
 		probes.Wait()
 	}
-	return r.Members()
+	return c.Members()
+}
+
+// HoldsRevision implements Maintenance.
+func (c *Conn) HoldsRevision(ctx context.Context, revision int64) (bool, error) {
+	return call(ctx, c, repeatable, func(ctx context.Context, server Server) (bool, error) {
+		_, err := server.Txn(ctx, countAt(c.prefix+"cluster", revision))
+		if errors.Is(rpctypes.Error(err), rpctypes.ErrCompacted) {
+			return false, nil
+		}
+		return err == nil, err
+	})
+}
+
+// DropHistory implements Maintenance.
+func (c *Conn) DropHistory(ctx context.Context, revision int64) error {
+	_, err := call(ctx, c, repeatable, func(ctx context.Context, server Server) (*pb.CompactionResponse, error) {
+		return server.Compact(ctx, &pb.CompactionRequest{Revision: revision})
+	})
+	return err
 }

@@ -1,4 +1,4 @@
-package registry
+package etcdconn
 
 import (
 	"context"
@@ -6,23 +6,22 @@ import (
 	"io"
 	"time"
 
+	"snowflaked/registry/record"
+
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc/metadata"
 )
 
-// Lease is an etcd lease; 0 is none.
-type Lease int64
-
 // Grant takes a new lease. A repeated request can leave an unused one behind, which expires.
-func (c *connection) Grant(ctx context.Context, ttl time.Duration) (Lease, error) {
+func (c *Conn) Grant(ctx context.Context, ttl time.Duration) (record.Lease, error) {
 	granted, err := call(ctx, c, repeatable, func(ctx context.Context, server Server) (*pb.LeaseGrantResponse, error) {
 		return server.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: int64((ttl + time.Second - 1) / time.Second)})
 	})
-	return Lease(granted.GetID()), err
+	return record.Lease(granted.GetID()), err
 }
 
 // Revoke ends a lease and removes its keys.
-func (c *connection) Revoke(ctx context.Context, lease Lease) error {
+func (c *Conn) Revoke(ctx context.Context, lease record.Lease) error {
 	_, err := call(ctx, c, repeatable, func(ctx context.Context, server Server) (*pb.LeaseRevokeResponse, error) {
 		return server.LeaseRevoke(ctx, &pb.LeaseRevokeRequest{ID: int64(lease)})
 	})
@@ -30,7 +29,7 @@ func (c *connection) Revoke(ctx context.Context, lease Lease) error {
 }
 
 // Renew restarts a lease's time to live. It fails with ErrLeaseLost if the lease is gone.
-func (c *connection) Renew(ctx context.Context, lease Lease) error {
+func (c *Conn) Renew(ctx context.Context, lease record.Lease) error {
 	renewed, err := call(ctx, c, repeatable, func(ctx context.Context, server Server) (*pb.LeaseKeepAliveResponse, error) {
 		return server.LeaseRenew(ctx, &pb.LeaseKeepAliveRequest{ID: int64(lease)})
 	})

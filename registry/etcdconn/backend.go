@@ -1,4 +1,4 @@
-package registry
+package etcdconn
 
 import (
 	"context"
@@ -34,3 +34,6 @@ type Server interface {
 	LeaseRevoke(context.Context, *pb.LeaseRevokeRequest) (*pb.LeaseRevokeResponse, error)
 	Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error)
 }
+
+// ExportingFolder, under the prefix, has a leased key while an export reads one revision.
+const ExportingFolder = "exporting/"

@@ -1,4 +1,4 @@
-package registry_test
+package etcdconn_test
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package registry
+package etcdconn
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"snowflaked/registry/retry"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 )
@@ -54,7 +56,7 @@ func (s *members) startSurvey() *survey {
 	defer s.mu.Unlock()
 	if s.survey == nil {
 		s.survey = &survey{began: time.Now(), done: make(chan struct{})}
-		s.surveyDue.set(s.survey.began.Add(standbyInterval/2 + jitter(standbyInterval/2)))
+		s.surveyDue.set(s.survey.began.Add(standbyInterval/2 + retry.Jitter(standbyInterval/2)))
 		go s.runSurvey(s.survey)
 	}
 	return s.survey
@@ -95,7 +97,7 @@ func (s *members) runSurvey(survey *survey) {
 					return
 				case <-ctx.Done():
 					return
-				case <-time.After(jitter(2 * retryPause)):
+				case <-time.After(retry.Jitter(2 * retryPause)):
 				}
 			}
 		})

@@ -1,4 +1,4 @@
-package registry
+package etcdconn
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"snowflaked/registry/retry"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -128,7 +130,7 @@ func (l *login) run(at *member, password string, attempt *loginAttempt) {
 		l.accept(metadata.Join(requireLeader, metadata.Pairs(rpctypes.TokenFieldNameGRPC, response.Token)))
 	case errors.Is(err, rpctypes.ErrAuthNotEnabled):
 		l.accept(requireLeader)
-	case notApplied(err) && isMemberFault(err): // nothing was hashed
+	case NotApplied(err) && isMemberFault(err): // nothing was hashed
 		attempt.err = err
 	default:
 		attempt.err = err
@@ -144,7 +146,7 @@ func (l *login) accept(headers metadata.MD) {
 
 func (l *login) backOff(cause error) {
 	l.pause = min(max(2*l.pause, firstLoginPause), lastLoginPause)
-	l.notBefore, l.failure = time.Now().Add(jitter(l.pause)), cause
+	l.notBefore, l.failure = time.Now().Add(retry.Jitter(l.pause)), cause
 	if isMemberFault(cause) {
 		l.failure = fmt.Errorf("%w: %w", errLoginPending, cause)
 	}

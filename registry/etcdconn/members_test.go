@@ -1,4 +1,4 @@
-package registry_test
+package etcdconn_test
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 
 	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdtest"
 )
 
@@ -111,7 +112,7 @@ func TestOneSickMemberFailsNoReadAndAtMostOneWrite(t *testing.T) {
 			for range 10 {
 				check(t, put(t, writer, "later"))
 			}
-			if times := timesWritten(t, writer, "first"); times > 1 || first == nil && times != 1 || registry.NotApplied(first) {
+			if times := timesWritten(t, writer, "first"); times > 1 || first == nil && times != 1 || etcdconn.NotApplied(first) {
 				t.Errorf("the first write gave %v and was applied %d times", first, times)
 			}
 		})
@@ -129,7 +130,7 @@ func TestWriteWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
 	inUse.CutReplies()
 	err := put(t, store, "a")
 	expectError(t, err, "stopped answering while another answers")
-	if times := timesWritten(t, store, "a"); times != 1 || registry.NotApplied(err) {
+	if times := timesWritten(t, store, "a"); times != 1 || etcdconn.NotApplied(err) {
 		t.Errorf("the write gave %v and was applied %d times", err, times)
 	}
 }
@@ -155,7 +156,7 @@ func TestLearnerIsPassedOverAndNamed(t *testing.T) {
 		check(t, put(t, open(t, etcd.URLs()...), "a"))
 	}
 	err := put(t, open(t, learner.URL()), "a")
-	if expectError(t, err, "it is a learner"); !registry.NotApplied(err) {
+	if expectError(t, err, "it is a learner"); !etcdconn.NotApplied(err) {
 		t.Errorf("%v leaves the write in doubt", err)
 	}
 }
@@ -166,7 +167,7 @@ func TestStoppedEtcdIsNotWaitedForAndLeavesNoDoubt(t *testing.T) {
 	store := etcd.Registry()
 	etcd.Stop()
 	err := put(t, store, "a")
-	if !registry.NotApplied(err) || errors.Is(err, context.DeadlineExceeded) || strings.Count(err.Error(), "connection refused") != 3 {
+	if !etcdconn.NotApplied(err) || errors.Is(err, context.DeadlineExceeded) || strings.Count(err.Error(), "connection refused") != 3 {
 		t.Errorf("got %v", err)
 	}
 }

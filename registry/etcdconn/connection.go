@@ -1,11 +1,13 @@
-package registry
+// Package etcdconn reaches etcd: it chooses the member to ask, logs in, and explains errors.
+package etcdconn
 
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"time"
+
+	"snowflaked/registry/retry"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -19,8 +21,8 @@ const (
 	retryPause      = 50 * time.Millisecond
 )
 
-// connection is the Etcd of a real server.
-type connection struct {
+// Conn is the Etcd of a real server.
+type Conn struct {
 	backend Backend
 	prefix  string
 	observe func(took time.Duration, err error)
@@ -28,10 +30,12 @@ type connection struct {
 	gauges  gaugeCache
 }
 
-func newConnection(backend Backend, prefix string) *connection {
-	c := &connection{backend: backend, prefix: prefix}
+// Open connects on first use, so that a daemon starts while etcd is down. The prefix ends in a slash.
+// observe is told of every call.
+func Open(backend Backend, prefix string, observe func(took time.Duration, err error)) *Conn {
+	c := &Conn{backend: backend, prefix: prefix, observe: observe}
 	if backend.KeepHistoryFor != nil {
-		backend.KeepHistoryFor(prefix + exportingFolder)
+		backend.KeepHistoryFor(prefix + ExportingFolder)
 	}
 	if backend.remote != nil {
 		c.members = newMembers(backend.remote, c.probe())
@@ -40,7 +44,7 @@ func newConnection(backend Backend, prefix string) *connection {
 }
 
 // probe is the cheapest read that only a member with a quorum answers.
-func (c *connection) probe() *pb.TxnRequest { return countAt(c.prefix+"cluster", 0) }
+func (c *Conn) probe() *pb.TxnRequest { return countAt(c.prefix+"cluster", 0) }
 
 func countAt(key string, revision int64) *pb.TxnRequest {
 	count := &pb.RangeRequest{Key: []byte(key), Revision: revision, CountOnly: true}
@@ -48,14 +52,14 @@ func countAt(key string, revision int64) *pb.TxnRequest {
 }
 
 // Close ends the connections.
-func (c *connection) Close() {
+func (c *Conn) Close() {
 	if c.members != nil {
 		c.members.close()
 	}
 }
 
 // Reconnects implements Etcd.
-func (c *connection) Reconnects() uint64 {
+func (c *Conn) Reconnects() uint64 {
 	if c.members == nil {
 		return 0
 	}
@@ -63,7 +67,7 @@ func (c *connection) Reconnects() uint64 {
 }
 
 // Txn implements Etcd.
-func (c *connection) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
+func (c *Conn) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
 	kind := repeatable
 	if changesKeys(request) {
 		kind = atMostOnce
@@ -90,7 +94,7 @@ const (
 )
 
 // call runs a request to its end, on as many members as that takes.
-func call[Response any](ctx context.Context, c *connection, kind requestKind, request func(context.Context, Server) (Response, error)) (response Response, err error) {
+func call[Response any](ctx context.Context, c *Conn, kind requestKind, request func(context.Context, Server) (Response, error)) (response Response, err error) {
 	start := time.Now()
 	if c.members == nil {
 		ctx, cancel := context.WithTimeout(ctx, CallTimeout)
@@ -122,14 +126,14 @@ func (s *members) send(ctx context.Context, start time.Time, kind requestKind, r
 		if !errors.Is(err, rpctypes.ErrLeaderChanged) && !errors.Is(err, errLoginPending) {
 			s.distrust(member, err)
 		}
-		if kind == atMostOnce && !notApplied(err) {
+		if kind == atMostOnce && !NotApplied(err) {
 			return err
 		}
 		var pause time.Duration
 		if attempts > 1 {
-			pause = jitter(retryPause * time.Duration(attempts))
+			pause = retry.Jitter(retryPause * time.Duration(attempts))
 		}
-		if time.Until(s.deadline(start)) < pause+retryPause || !sleep(ctx, pause) {
+		if time.Until(s.deadline(start)) < pause+retryPause || !retry.Sleep(ctx, pause) {
 			return err
 		}
 	}
@@ -143,17 +147,4 @@ func (s *members) attempt(ctx context.Context, member *member, start time.Time, 
 	watcher := time.AfterFunc(member.usualWait(), func() { giveUp(s.watch(ctx, sent)) })
 	defer watcher.Stop()
 	return request(ctx, member)
-}
-
-// jitter returns from half of d to d, so that a fleet does not retry in step.
-func jitter(d time.Duration) time.Duration { return d/2 + rand.N(d/2+1) }
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

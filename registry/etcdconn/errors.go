@@ -1,4 +1,4 @@
-package registry
+package etcdconn
 
 import (
 	"context"
@@ -39,9 +39,9 @@ func (e memberErrors) Error() string {
 	return strings.ReplaceAll(errors.Join(e...).Error(), "\n", ", ")
 }
 
-// notApplied reports whether a failed write is certain to have changed nothing, now or later.
+// NotApplied reports whether a failed write is certain to have changed nothing, now or later.
 // A full database is not such a case: etcd can apply a transaction and then report that it is full.
-func notApplied(err error) bool {
+func NotApplied(err error) bool {
 	_, unsent := errors.AsType[unsentError](err)
 	return unsent || isDenial(err) || isAny(err, rpctypes.ErrNoLeader, rpctypes.ErrTooManyRequests, rpctypes.ErrTooManyOps, rpctypes.ErrDuplicateKey,
 		rpctypes.ErrRequestTooLarge, rpctypes.ErrNotCapable, errLearner, errDropped, ErrLoading, ErrStopped)
@@ -75,7 +75,7 @@ func isAny(err error, targets ...error) bool {
 }
 
 // explain adds the next step to an error from etcd.
-func (c *connection) explain(err error) error {
+func (c *Conn) explain(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -123,3 +123,6 @@ func (c *connection) explain(err error) error {
 	}
 	return fmt.Errorf("%s failed (%w); check that it is healthy, --etcd and the TLS settings", name, err)
 }
+
+// IsCompacted reports whether a read failed because etcd no longer has its revision.
+func IsCompacted(err error) bool { return isAny(err, rpctypes.ErrCompacted, rpctypes.ErrFutureRev) }

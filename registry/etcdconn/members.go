@@ -1,4 +1,4 @@
-package registry
+package etcdconn
 
 import (
 	"cmp"
@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"snowflaked/registry/retry"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -149,7 +151,7 @@ func (s *members) watch(ctx context.Context, sent sentRequest) error {
 			s.current.CompareAndSwap(member, survey.winner)
 			return errSilent
 		}
-		if !sleep(ctx, retryPause/2) {
+		if !retry.Sleep(ctx, retryPause/2) {
 			return nil
 		}
 	}

@@ -23,6 +23,8 @@ type holdFlags struct {
 	where  *operatorFlags
 	ranges rangeFlags
 	above  api.ID
+	// onlyOne refuses ranges of more than one slot.
+	onlyOne bool
 }
 
 func defineHoldFlags(flags *pflag.FlagSet) *holdFlags {
@@ -48,7 +50,10 @@ func (h *holdFlags) fit(layout api.Layout) error {
 	if _, err := layout.Decode(h.above); err != nil {
 		return usagef("--above: %w", err)
 	}
-	_, err = registry.NewPool(layout, datacenters, workers)
+	pool, err := registry.NewPool(layout, datacenters, workers)
+	if err == nil && h.onlyOne && pool.Size() > 1 {
+		return usagef("%s is %d slots; name one, with --datacenter and --worker", pool, pool.Size())
+	}
 	return asUsage(err)
 }
 

@@ -39,6 +39,7 @@ func commands() []command {
 		{name: "sequence", arguments: "list [PATTERN] | get NAME | next NAME [COUNT] | floor NAME VALUE", summary: "List, read, draw from or raise sequences", example: "sequence next tickets", define: defineSequence},
 		{name: "hold", summary: "Keep daemons out of slots that another generator uses", example: `hold --etcd http://etcd1:2379 --datacenter 0 --worker 0-7 --note "old Java fleet"`, define: defineHold},
 		{name: "unhold", summary: "Give held slots back, once their generators have stopped", example: "unhold --etcd http://etcd1:2379 --datacenter 0 --worker 3", define: defineUnhold},
+		{name: "sql", summary: "Hold a slot for one PostgreSQL database, and print SQL that makes IDs there", example: "sql --datacenter 31 --worker 31 --note orders > ids.sql", define: defineSQL},
 		{name: "freeze", summary: "Stop counters and new blocks of sequences, before a planned move", example: `freeze --note "moving to the new etcd"`, define: defineFreeze},
 		{name: "thaw", summary: "Skip ahead of what etcd may have lost, and end a freeze", example: "thaw --skip 100000", define: defineThaw},
 		{name: "export", summary: "Write counters, sequences, holds and marks to standard output", example: "export > backup.jsonl", define: defineExport},

@@ -46,7 +46,7 @@ func (c *calls) shut() {
 	c.stop()
 }
 
-func enter[Response any](ctx context.Context, c *calls, request func() (*Response, error)) (*Response, error) {
+func enter[Response any](ctx context.Context, c *calls, request func() (Response, error)) (none Response, _ error) {
 	select {
 	case <-c.ready:
 	default:
@@ -54,14 +54,14 @@ func enter[Response any](ctx context.Context, c *calls, request func() (*Respons
 		case <-c.ready:
 		case <-c.stopped:
 		case <-ctx.Done():
-			return nil, etcdconn.ErrLoading
+			return none, etcdconn.ErrLoading
 		}
 	}
 	c.inside.RLock()
 	defer c.inside.RUnlock()
 	select {
 	case <-c.stopped:
-		return nil, etcdconn.ErrStopped
+		return none, etcdconn.ErrStopped
 	default:
 		return request()
 	}

@@ -33,6 +33,8 @@ type Server interface {
 	LeaseRenew(context.Context, *pb.LeaseKeepAliveRequest) (*pb.LeaseKeepAliveResponse, error)
 	LeaseRevoke(context.Context, *pb.LeaseRevokeRequest) (*pb.LeaseRevokeResponse, error)
 	Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error)
+	// Watch opens a watch within ctx. It stays open until life ends.
+	Watch(ctx, life context.Context, from int64, ranges []KeyRange) (NextEvents, error)
 }
 
 // ExportingFolder, under the prefix, has a leased key while an export reads one revision.

@@ -8,6 +8,7 @@ import (
 	"snowflaked/registry/record"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 )
 
 // Etcd is every call that the daemon makes. A simulation supplies its own.
@@ -15,6 +16,10 @@ type Etcd interface {
 	// Txn runs a linearizable transaction. One that writes is applied at most once.
 	// After an error it may have been applied, or may still be, unless NotApplied says otherwise.
 	Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error)
+	// Watch delivers the events in the ranges, of which there is at least one, from a revision on, until deliver is done.
+	// A delivery holds whole revisions of a range, in order. One range may be ahead of another.
+	// It fails if the revision is compacted, if its connection breaks, and if its member goes out of use. It never resumes.
+	Watch(ctx context.Context, from int64, ranges []KeyRange, deliver func(events []*mvccpb.Event) (done bool)) error
 	// Grant takes a new lease.
 	Grant(ctx context.Context, ttl time.Duration) (record.Lease, error)
 	// Renew restarts a lease's time to live. It fails with ErrLeaseLost if the lease is gone.
@@ -27,6 +32,11 @@ type Etcd interface {
 	// Reconnects changes whenever a network connection to a member begins or ends, and before
 	// any answer arrives over a new one. While it stays the same, no member has restarted.
 	Reconnects() uint64
+	// Expect tells which etcd the host knows, by the cluster id in a response's header. 0 is none.
+	Expect(etcdID uint64)
+	// Vouch fails unless most of the URLs answer as this etcd, and none as an expected one that differs.
+	// It waits up to CallTimeout for a silent URL. It never fails where there is one URL, or none.
+	Vouch(ctx context.Context, etcdID uint64) error
 	Maintenance
 	// Close ends the connections.
 	Close()

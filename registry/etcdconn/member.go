@@ -31,11 +31,26 @@ type member struct {
 	probeTime  atomic.Int64          // how long its last answer to a probe took
 	failure    atomic.Pointer[error] // nil if it has answered since
 	renewals   atomic.Pointer[renewalStream]
+	turn       atomic.Pointer[turn]
+}
+
+// turn ends when a member goes out of use, and its watches with it.
+type turn struct {
+	context.Context
+	end context.CancelCauseFunc
+}
+
+func (m *member) endTurn(cause error) {
+	ctx, end := context.WithCancelCause(context.Background())
+	if last := m.turn.Swap(&turn{ctx, end}); last != nil {
+		last.end(cause)
+	}
 }
 
 func newMember(life context.Context, url string, dialer *dialer, login *login, reconnects *atomic.Uint64) *member {
 	m := &member{url: url, dialer: dialer, login: login, life: life}
 	m.changes.total = reconnects
+	m.endTurn(nil)
 	m.conn, m.dialErr = dialer.dial(url, &m.changes)
 	return m
 }

@@ -29,6 +29,7 @@ type members struct {
 	all        []*member
 	probe      *pb.TxnRequest
 	reconnects atomic.Uint64
+	expected   atomic.Uint64
 	life       context.Context
 	end        context.CancelFunc
 
@@ -99,6 +100,7 @@ func (s *members) choose(ctx context.Context, start time.Time) (*member, error) 
 func (s *members) distrust(member *member, cause error) {
 	member.failure.Store(&cause)
 	s.current.CompareAndSwap(member, nil)
+	member.endTurn(cause)
 }
 
 // trouble says why no member is in use.
@@ -149,6 +151,7 @@ func (s *members) watch(ctx context.Context, sent sentRequest) error {
 			survey = nil
 		case now.Sub(survey.ended) > survey.grace(sent):
 			s.current.CompareAndSwap(member, survey.winner)
+			member.endTurn(errSilent)
 			return errSilent
 		}
 		if !retry.Sleep(ctx, retryPause/2) {

@@ -190,8 +190,16 @@ func TestFakeMatchesRealEtcd(t *testing.T) {
 			t.Fatalf("operation %d: %s\nfake: %s\nreal: %s", n, what, got, want)
 		}
 		outcomes.WriteString(got)
+		if n%100 == 99 {
+			from := fakeSide.revision - int64(n/100%4*3)
+			got, want := fakeSide.watched(t, from), realSide.watched(t, from)
+			if !slices.Equal(got, want) {
+				t.Fatalf("events from %d\nfake: %q\nreal: %q", from, got, want)
+			}
+			outcomes.WriteString(strings.Join(got, ""))
+		}
 	}
-	wanted := []string{"succeeded false", "[succeeded true; put", "more true", "deleted 2", "version 3"}
+	wanted := []string{"succeeded false", "[succeeded true; put", "more true", "deleted 2", "version 3", "PUT", "DELETE", "watch compacted"}
 	for _, refusal := range refusals {
 		wanted = append(wanted, refusal.Error())
 	}
@@ -200,6 +208,28 @@ func TestFakeMatchesRealEtcd(t *testing.T) {
 			t.Errorf("no operation ended in %q, so too little was compared", outcome)
 		}
 	}
+}
+
+// watched returns the events in one range from a revision up to a write of its own, in an order that both sides share.
+func (s *side) watched(t *testing.T, from int64) (events []string) {
+	put := &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte("b/end")}}}
+	end, err := s.etcd.Txn(t.Context(), &pb.TxnRequest{Success: []*pb.RequestOp{put}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = s.etcd.Watch(t.Context(), from, []etcdconn.KeyRange{{Key: "b", End: "d"}}, func(batch []*mvccpb.Event) bool {
+		for _, event := range batch {
+			events = append(events, fmt.Sprintf("%05d %s %s", event.Kv.ModRevision, event.Type, s.describeKeys(event.Kv)))
+		}
+		return batch[len(batch)-1].Kv.ModRevision == end.Header.Revision
+	})
+	if etcdconn.IsCompacted(err) {
+		return []string{"watch compacted"}
+	} else if err != nil || !slices.IsSortedFunc(events, func(a, b string) int { return strings.Compare(a[:5], b[:5]) }) {
+		t.Fatalf("got %q, %v", events, err)
+	}
+	slices.Sort(events)
+	return events
 }
 
 func TestLeasesExpireAndSnapshotsComeBack(t *testing.T) {

@@ -8,8 +8,14 @@ import (
 	"snowflaked/registry/etcdconn"
 )
 
-// Roomy is the etcdconn.Maintenance of an etcd that never fills, and whose one member has a right clock.
+// Roomy answers for an etcd that never fills, and whose one member has a right clock.
 type Roomy struct{}
+
+// Expect implements etcdconn.Etcd.
+func (Roomy) Expect(uint64) {}
+
+// Vouch implements etcdconn.Etcd.
+func (Roomy) Vouch(context.Context, uint64) error { return nil }
 
 // Usage implements etcdconn.Maintenance.
 func (Roomy) Usage(context.Context) (etcdconn.Usage, error) {

@@ -10,6 +10,7 @@ import (
 	"snowflaked/registry/record"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 )
 
@@ -116,6 +117,10 @@ func (l link) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse,
 		}
 		return response, err
 	})
+}
+
+func (link) Watch(context.Context, int64, []etcdconn.KeyRange, func([]*mvccpb.Event) bool) error {
+	return etcdfake.ErrWouldWait
 }
 
 func (l link) Grant(ctx context.Context, ttl time.Duration) (record.Lease, error) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"snowflaked/api"
 	"snowflaked/registry"
@@ -70,6 +71,10 @@ func (l link) command(ctx context.Context, name string, request func() error) er
 
 func (l link) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
 	return exchange(ctx, l, "transaction", func() (*pb.TxnResponse, error) { return l.world.etcd.Txn(ctx, request) })
+}
+
+func (link) Watch(context.Context, int64, []etcdconn.KeyRange, func([]*mvccpb.Event) bool) error {
+	return etcdfake.ErrWouldWait
 }
 
 func (l link) Grant(ctx context.Context, ttl time.Duration) (record.Lease, error) {

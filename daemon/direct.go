@@ -7,8 +7,8 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/counter"
+	"snowflaked/daemon/internal/fleet/quota"
 	"snowflaked/daemon/internal/operator"
-	"snowflaked/daemon/internal/quota"
 	"snowflaked/daemon/internal/sequence"
 	"snowflaked/registry"
 )

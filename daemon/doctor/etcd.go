@@ -9,7 +9,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/api/client"
-	"snowflaked/daemon/internal/quota"
+	"snowflaked/daemon/internal/fleet/quota"
 )
 
 func (e *examination) checkEtcd(ctx context.Context, daemon *client.Client) (fleet api.Fleet) {

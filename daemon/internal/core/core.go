@@ -16,12 +16,12 @@ import (
 	"snowflaked/clockguard"
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/counter"
-	"snowflaked/daemon/internal/fleetclock"
+	"snowflaked/daemon/internal/fleet"
+	"snowflaked/daemon/internal/fleet/quota"
 	"snowflaked/daemon/internal/health"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
 	"snowflaked/daemon/internal/operator"
-	"snowflaked/daemon/internal/quota"
 	"snowflaked/daemon/internal/sequence"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
@@ -61,7 +61,7 @@ type Core struct {
 	Issuer    *issuer.Issuer
 	Counters  *counter.Engine
 	Sequences *sequence.Set
-	Clock     *fleetclock.Clock
+	Clock     *fleet.Clock
 	Operator  *operator.Operator
 
 	config    Config

@@ -10,8 +10,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
-	"snowflaked/daemon/internal/fleetclock"
-	"snowflaked/daemon/internal/fleetreport"
+	"snowflaked/daemon/internal/fleet"
 	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
 )
@@ -22,11 +21,11 @@ func (c Config) self() registry.Holder {
 	return registry.Holder{Host: cmp.Or(strings.TrimSpace(c.HostName), system), PID: os.Getpid(), Version: c.Version}
 }
 
-func newFleetClock(config Config) *fleetclock.Clock {
+func newFleetClock(config Config) *fleet.Clock {
 	if config.Registry.Embedded() {
-		return fleetclock.Standalone(config.Clock)
+		return fleet.StandaloneClock(config.Clock)
 	}
-	return fleetclock.New(config.Clock, config.Registry)
+	return fleet.NewClock(config.Clock, config.Registry)
 }
 
 // keepInTouch runs what the host does for the fleet, beside the keeper.
@@ -38,7 +37,7 @@ func (c *Core) keepInTouch(ctx context.Context) {
 	var workers sync.WaitGroup
 	workers.Go(func() { c.Clock.Run(ctx) })
 	workers.Go(func() {
-		fleetreport.Run(ctx, fleetreport.Config{Registry: c.config.Registry, Self: c.config.self(), Status: c.Status, Wake: c.examined})
+		fleet.Report(ctx, fleet.ReportConfig{Registry: c.config.Registry, Self: c.config.self(), Status: c.Status, Wake: c.examined})
 	})
 	workers.Go(func() { c.countFreeSlots(ctx) })
 	workers.Wait()

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"snowflaked/api"
-	"snowflaked/daemon/internal/fleetreport"
+	"snowflaked/daemon/internal/fleet"
 )
 
 // Metrics costs an ID nothing: the issuer's totals are read when Prometheus asks.
@@ -19,7 +19,7 @@ type Metrics struct {
 	etcdSeconds prometheus.Histogram
 	etcdErrors  prometheus.Counter
 	timers      statusTimers
-	census      fleetreport.Census
+	census      fleet.Census
 }
 
 func newMetrics(c *Core) *Metrics {

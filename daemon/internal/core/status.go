@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/fleet/quota"
 	"snowflaked/daemon/internal/health"
-	"snowflaked/daemon/internal/quota"
 )
 
 const lastYear = 365 * 24 * time.Hour

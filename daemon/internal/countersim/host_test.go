@@ -18,7 +18,7 @@ import (
 	"snowflaked/clockguard/statedir"
 	"snowflaked/clockguard/statedir/statedirtest"
 	"snowflaked/daemon/internal/counter"
-	"snowflaked/daemon/internal/fleetclock"
+	"snowflaked/daemon/internal/fleet"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
 	"snowflaked/daemon/internal/operator"
@@ -47,7 +47,7 @@ type process struct {
 	parts     sync.WaitGroup
 	store     *registry.Registry
 	keeper    *keeper.Keeper
-	clock     *fleetclock.Clock
+	clock     *fleet.Clock
 	counters  *counter.Engine
 	sequences *sequence.Set
 	operator  *operator.Operator
@@ -122,7 +122,7 @@ func (h *host) launch() {
 	})
 	h.check(err)
 	self := p.keeper.Self
-	p.clock = fleetclock.New(h, p.store)
+	p.clock = fleet.NewClock(h, p.store)
 	p.counters = counter.New(counter.Config{Registry: p.store, Quota: roomy{}, Ready: p.ready, Closed: func() *api.Refusal { return nil }, Now: p.moment})
 	p.sequences = sequence.NewSet(sequence.Config{
 		Registry: p.store, Submit: p.fetchBlocks, Ready: p.ready, Host: self.Host, Process: self.Process,

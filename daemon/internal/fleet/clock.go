@@ -1,9 +1,6 @@
-// Package fleetclock compares a host's clock with those of etcd's members and of its peers,
-// so that one wrong clock, wherever it is, makes no counter expire early.
-//
-// The members' clocks are read from their HTTP replies. Up to five hosts have a seat in etcd, and
-// write the time there when another host asks. While the clocks agree, almost nothing is written.
-package fleetclock
+// Package fleet is a host's housekeeping: it compares clocks, reports the host's state and counts free slots.
+// Its subpackage quota follows etcd's size. No ID's uniqueness depends on any of it.
+package fleet
 
 import (
 	"context"
@@ -28,7 +25,11 @@ type Store interface {
 	ListSlots(ctx context.Context) (registry.Snapshot, error)
 }
 
-// Clock is safe for concurrent use.
+// Clock compares a host's clock with those of etcd's members and of its peers, so that
+// one wrong clock, wherever it is, makes no counter expire early. It is safe for concurrent use.
+//
+// The members' clocks are read from their HTTP replies. Up to five hosts have a responder's key in etcd,
+// and write the time there when another host asks. While the clocks agree, almost nothing is written.
 type Clock struct {
 	local   clockguard.Clock
 	store   Store // nil in a standalone daemon
@@ -42,14 +43,14 @@ type Clock struct {
 	fleetSize atomic.Int64
 }
 
-// New returns a clock that knows nothing until Run has surveyed the others.
-func New(local clockguard.Clock, store Store) *Clock {
+// NewClock returns a clock that knows nothing until Run has surveyed the others.
+func NewClock(local clockguard.Clock, store Store) *Clock {
 	return &Clock{local: local, store: store, process: rand.Text(), known: make(chan struct{})}
 }
 
-// Standalone returns a clock for which this host's is the only one, and is always right.
-func Standalone(local clockguard.Clock) *Clock {
-	c := New(local, nil)
+// StandaloneClock returns a clock for which this host's is the only one, and is always right.
+func StandaloneClock(local clockguard.Clock) *Clock {
+	c := NewClock(local, nil)
 	close(c.known)
 	return c
 }
@@ -93,7 +94,7 @@ func (c *Clock) Offset() (offset Offset, known bool) {
 	}
 	offset.Ms = estimate.offsetMs(c.local.Read())
 	if !estimate.alone() {
-		offset.Witnesses = len(estimate.witnesses)
+		offset.Witnesses = len(estimate.samples)
 	}
 	return offset, true
 }
@@ -104,10 +105,10 @@ func (c *Clock) Run(ctx context.Context) {
 		return
 	}
 	// The seat is taken before the first question, so that of two hosts that start together, one hears the other.
-	teller := &teller{Clock: c}
-	teller.step(ctx)
+	clockResponder := &clockResponder{Clock: c}
+	clockResponder.step(ctx)
 	var loops sync.WaitGroup
-	loops.Go(func() { teller.run(ctx) })
+	loops.Go(func() { clockResponder.run(ctx) })
 	loops.Go(func() { (&surveyor{Clock: c}).run(ctx) })
 	loops.Wait()
 }

@@ -1,6 +1,4 @@
-// Package fleetreport tells the fleet how this host is, and keeps the history of its slots in bounds.
-// Nothing here bears on uniqueness, and a healthy host writes only when it takes a slot.
-package fleetreport
+package fleet
 
 import (
 	"context"
@@ -29,8 +27,8 @@ const (
 	leavePatience     = 500 * time.Millisecond
 )
 
-// Config is what Run needs.
-type Config struct {
+// ReportConfig is what Report needs.
+type ReportConfig struct {
 	Registry *registry.Registry
 	// Self is the host, pid and version, as in the daemon's slot keys.
 	Self   registry.Holder
@@ -48,7 +46,7 @@ type published struct {
 }
 
 type reporter struct {
-	Config
+	ReportConfig
 	process string
 	started time.Time
 
@@ -62,9 +60,10 @@ type reporter struct {
 	packed []api.Slot
 }
 
-// Run reports until ctx ends. It writes to etcd, so the daemon must have joined its cluster.
-func Run(ctx context.Context, config Config) {
-	r := &reporter{Config: config, process: rand.Text(), started: time.Now()}
+// Report tells the fleet how this host is until ctx ends, and keeps the history of its slots in bounds.
+// It writes to etcd, so the daemon must have joined its cluster. A healthy host writes only when it takes a slot.
+func Report(ctx context.Context, config ReportConfig) {
+	r := &reporter{ReportConfig: config, process: rand.Text(), started: time.Now()}
 	for ctx.Err() == nil {
 		wait, wake := lookInterval, r.Wake
 		if status := r.Status(); errors.Join(r.keepHistory(ctx, status), r.report(ctx, status)) != nil {

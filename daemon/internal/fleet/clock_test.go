@@ -1,4 +1,4 @@
-package fleetclock_test
+package fleet_test
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/clockguard"
 	"snowflaked/daemon/daemontest"
-	"snowflaked/daemon/internal/fleetclock"
+	"snowflaked/daemon/internal/fleet"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdtest"
@@ -47,7 +47,7 @@ func (s *site) MemberClocks(ctx context.Context) ([]etcdconn.MemberClock, error)
 }
 
 type host struct {
-	*fleetclock.Clock
+	*fleet.Clock
 	t    *testing.T
 	base clockguard.Clock
 	skew atomic.Int64
@@ -65,7 +65,7 @@ func (s *site) start(wrongBy time.Duration) *host {
 	s.t.Helper()
 	h := &host{t: s.t, base: clockguard.SystemClock()}
 	h.skew.Store(int64(wrongBy))
-	h.Clock = fleetclock.New(h, s)
+	h.Clock = fleet.NewClock(h, s)
 	if _, _, known := h.Bounds(); known {
 		s.t.Fatal("the bounds are known before any survey")
 	}
@@ -105,11 +105,11 @@ func (h *host) awaitExact() {
 	})
 }
 
-func (h *host) awaitOffset(want time.Duration, witnesses int) {
+func (h *host) awaitOffset(want time.Duration, samples int) {
 	h.t.Helper()
 	daemontest.Eventually(h.t, "the offset", func() error {
-		if got, _ := h.Offset(); (time.Duration(got.Ms)*time.Millisecond-want).Abs() > time.Second || got.Witnesses < witnesses {
-			return fmt.Errorf("it is %+v, want %v by %d witnesses", got, want, witnesses)
+		if got, _ := h.Offset(); (time.Duration(got.Ms)*time.Millisecond-want).Abs() > time.Second || got.Witnesses < samples {
+			return fmt.Errorf("it is %+v, want %v by %d samples", got, want, samples)
 		}
 		return nil
 	})
@@ -225,7 +225,7 @@ func TestMarksOfOlderDaemonsAreTheLastResort(t *testing.T) {
 func TestStandaloneClockIsAlwaysBelieved(t *testing.T) {
 	t.Parallel()
 	h := &host{base: clockguard.SystemClock()}
-	clock := fleetclock.Standalone(h)
+	clock := fleet.StandaloneClock(h)
 	h.skew.Store(int64(day))
 	beforeMs := h.Read().WallMs()
 	earliestMs, latestMs, known := clock.Bounds()

@@ -1,4 +1,4 @@
-package fleetclock
+package fleet
 
 import (
 	"context"
@@ -7,19 +7,19 @@ import (
 	"snowflaked/registry"
 )
 
-// tellInterval is how long a question can wait for a seated host, and so how precise the answer is.
-const tellInterval = 500 * time.Millisecond
+// answerInterval is how long a question can wait for a seated host, and so how precise the answer is.
+const answerInterval = 500 * time.Millisecond
 
-// teller takes a free seat, and answers the other hosts' questions while it has one.
-type teller struct {
+// clockResponder takes a free seat, and answers the other hosts' questions while it has one.
+type clockResponder struct {
 	*Clock
 	board    registry.ClockBoard // as last read
 	seated   bool
 	answered int64 // the revision of the last question answered
 }
 
-func (t *teller) run(ctx context.Context) {
-	for wait := tellInterval; pause(ctx, wait); {
+func (t *clockResponder) run(ctx context.Context) {
+	for wait := answerInterval; pause(ctx, wait); {
 		wait = t.step(ctx)
 	}
 	if t.seated {
@@ -28,7 +28,7 @@ func (t *teller) run(ctx context.Context) {
 }
 
 // step returns how long to wait before the next.
-func (t *teller) step(ctx context.Context) time.Duration {
+func (t *clockResponder) step(ctx context.Context) time.Duration {
 	board, err := t.store.ReadClockBoard(ctx)
 	if err != nil {
 		return t.checkInterval() / 5
@@ -43,7 +43,7 @@ func (t *teller) step(ctx context.Context) time.Duration {
 	seat, seated := board.SeatOf(t.process)
 	t.seated = seated
 	if seated && board.Question == t.answered {
-		return tellInterval
+		return answerInterval
 	}
 	if !seated {
 		var free bool
@@ -57,12 +57,12 @@ func (t *teller) step(ctx context.Context) time.Duration {
 	if applied, _ := t.store.AnswerTime(ctx, seat, answer); applied { // the next step tries again
 		t.answered = board.Question
 	}
-	return tellInterval
+	return answerInterval
 }
 
 // leave spares the next host that asks its wait for an answer. Failing that, that host clears the seat.
-func (t *teller) leave(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tellInterval)
+func (t *clockResponder) leave(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), answerInterval)
 	defer cancel()
 	board, err := t.store.ReadClockBoard(ctx)
 	if seat, seated := board.SeatOf(t.process); err == nil && seated {

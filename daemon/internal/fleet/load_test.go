@@ -1,4 +1,4 @@
-package fleetclock_test
+package fleet_test
 
 import (
 	"context"
@@ -12,8 +12,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
-	"snowflaked/daemon/internal/fleetclock"
-	"snowflaked/daemon/internal/fleetreport"
+	"snowflaked/daemon/internal/fleet"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdtest"
@@ -60,13 +59,13 @@ func BenchmarkAddedLoad(b *testing.B) {
 			defer stop()
 			for n := range hosts {
 				local := clockguard.SystemClock()
-				clock, census := fleetclock.New(local, store), &fleetreport.Census{}
+				clock, census := fleet.NewClock(local, store), &fleet.Census{}
 				status := func() api.Status {
 					offset, _ := clock.Offset()
 					return api.Status{State: api.Serving, Slots: []api.Slot{pool.At(n)}, ClockOffsetMs: &offset.Ms}
 				}
 				running.Go(func() { clock.Run(ctx) })
-				running.Go(func() { fleetreport.Run(ctx, fleetreport.Config{Registry: store.Registry, Status: status}) })
+				running.Go(func() { fleet.Report(ctx, fleet.ReportConfig{Registry: store.Registry, Status: status}) })
 				running.Go(func() { census.Run(ctx, store.Registry, local, pool) })
 			}
 			time.Sleep(3*time.Second + time.Duration(hosts)*100*time.Millisecond)

@@ -1,4 +1,4 @@
-package fleetclock
+package fleet
 
 import (
 	"math/rand/v2"
@@ -15,17 +15,17 @@ func reading(mono, wrongBy time.Duration) clockguard.Reading {
 }
 
 // seen is a clock that is wrong by the given amount, known to within 200 ms either way.
-func seen(wrongBy time.Duration) witness {
+func seen(wrongBy time.Duration) clockSample {
 	ms := reading(0, wrongBy).WallMs()
-	return witness{earliestMs: ms - 200, latestMs: ms + 200}
+	return clockSample{earliestMs: ms - 200, latestMs: ms + 200}
 }
 
 func survey(own time.Duration, others ...time.Duration) *estimate {
-	var witnesses []witness
+	var samples []clockSample
 	for _, wrongBy := range others {
-		witnesses = append(witnesses, seen(wrongBy))
+		samples = append(samples, seen(wrongBy))
 	}
-	return newEstimate(reading(0, own), witnesses)
+	return newEstimate(reading(0, own), samples)
 }
 
 func expectSafe(t *testing.T, e *estimate, now clockguard.Reading, trueMs int64) {
@@ -101,7 +101,7 @@ func TestOffsetIsFromTheMedianClock(t *testing.T) {
 }
 
 func BenchmarkBounds(b *testing.B) {
-	clock := New(clockguard.SystemClock(), nil)
+	clock := NewClock(clockguard.SystemClock(), nil)
 	clock.publish(survey(0, 0, 0, 0, 0, 0))
 	for b.Loop() {
 		clock.Bounds()

@@ -1,4 +1,4 @@
-package fleetclock
+package fleet
 
 import (
 	"context"
@@ -19,7 +19,7 @@ const (
 	// A member's clock shows whole seconds. Samples spread over a second find where they change.
 	memberSamples  = 4
 	memberPatience = time.Second
-	answerPatience = 3 * tellInterval
+	answerPatience = 3 * answerInterval
 	answerPoll     = 100 * time.Millisecond
 	// maxMarkAge is how old the clock reading in a live host's mark can be.
 	maxMarkAge = clockguard.FarAhead
@@ -35,9 +35,9 @@ const (
 // surveyor decides when to look at the other clocks, and publishes what they show.
 type surveyor struct {
 	*Clock
-	members map[string]witness
+	members map[string]clockSample
 	// peers is empty while the members and the peers both confirm this host's clock.
-	peers      []witness
+	peers      []clockSample
 	peersHeard int
 	// membersAgreed is the members' verdict when the peers were last asked.
 	membersAgreed bool
@@ -101,17 +101,17 @@ func (s *surveyor) survey(ctx context.Context, stepped bool) error {
 	return nil
 }
 
-func (s *surveyor) confirmedBy(witnesses []witness) bool {
+func (s *surveyor) confirmedBy(samples []clockSample) bool {
 	now := s.local.Read()
-	return len(witnesses) > 0 && newEstimate(now, witnesses).confirms(now, margin)
+	return len(samples) > 0 && newEstimate(now, samples).confirms(now, margin)
 }
 
-func (s *surveyor) estimateFrom(start clockguard.Reading, witnesses []witness) *estimate {
+func (s *surveyor) estimateFrom(start clockguard.Reading, samples []clockSample) *estimate {
 	now, last := s.local.Read(), s.estimate.Load()
-	if len(witnesses) > 0 {
+	if len(samples) > 0 {
 		// The estimate keeps the setting that the clock had at the start, so that a step or a suspend in between still shows.
 		now.WallNs = start.WallNs + int64(now.Mono-start.Mono)
-		return newEstimate(now, witnesses)
+		return newEstimate(now, samples)
 	}
 	if last == nil {
 		return aloneEstimate(now)
@@ -142,24 +142,24 @@ func (s *surveyor) schedule(asked bool) {
 }
 
 // surveyMembers samples the members' clocks until they confirm this host's, or more samples would not help.
-func (s *surveyor) surveyMembers(ctx context.Context) (witnesses []witness) {
+func (s *surveyor) surveyMembers(ctx context.Context) (samples []clockSample) {
 	for sample := 1; ; sample++ {
-		witnesses = s.sampleMembers(ctx)
-		precise := !slices.ContainsFunc(witnesses, func(w witness) bool { return w.latestMs-w.earliestMs > margin.Milliseconds() })
-		if precise || s.confirmedBy(witnesses) || sample == memberSamples || !pause(ctx, time.Second/memberSamples) {
-			return witnesses
+		samples = s.sampleMembers(ctx)
+		precise := !slices.ContainsFunc(samples, func(w clockSample) bool { return w.latestMs-w.earliestMs > margin.Milliseconds() })
+		if precise || s.confirmedBy(samples) || sample == memberSamples || !pause(ctx, time.Second/memberSamples) {
+			return samples
 		}
 	}
 }
 
-func (s *surveyor) sampleMembers(ctx context.Context) []witness {
+func (s *surveyor) sampleMembers(ctx context.Context) []clockSample {
 	ctx, cancel := context.WithTimeout(ctx, memberPatience)
 	defer cancel()
-	members := map[string]witness{}
-	clocks, _ := s.store.MemberClocks(ctx) // members that cannot be read are no witnesses
+	members := map[string]clockSample{}
+	clocks, _ := s.store.MemberClocks(ctx) // members that cannot be read are no samples
 	for _, member := range clocks {
 		mono := s.local.Read().Mono
-		seen := sighting(member.Date, time.Second, mono-time.Since(member.Sent), mono-time.Since(member.Received))
+		seen := sampleOf(member.Date, time.Second, mono-time.Since(member.Sent), mono-time.Since(member.Received))
 		if earlier, ok := s.members[member.URL]; ok {
 			seen = earlier.narrowed(seen)
 		}
@@ -170,8 +170,8 @@ func (s *surveyor) sampleMembers(ctx context.Context) []witness {
 }
 
 // askPeers returns the clocks of the seated hosts that answer in time, and clears the seats of the others.
-// An etcd that fails gives fewer witnesses, and is no error: it may only be full.
-func (s *surveyor) askPeers(ctx context.Context) []witness {
+// An etcd that fails gives fewer samples, and is no error: it may only be full.
+func (s *surveyor) askPeers(ctx context.Context) []clockSample {
 	isPeer := func(seat registry.ClockSeat) bool { return seat.Version.Exists() && seat.Process != s.process }
 	first, err := s.store.ReadClockBoard(ctx)
 	if err != nil || !slices.ContainsFunc(first.Seats[:], isPeer) {
@@ -182,7 +182,7 @@ func (s *surveyor) askPeers(ctx context.Context) []witness {
 	if err != nil {
 		return nil
 	}
-	answers := map[string]witness{}
+	answers := map[string]clockSample{}
 	var silent []registry.ClockSeat
 	for deadline := s.local.Read().Mono + answerPatience; pause(ctx, answerPoll); {
 		late := s.local.Read().Mono > deadline
@@ -196,7 +196,7 @@ func (s *surveyor) askPeers(ctx context.Context) []witness {
 				continue
 			}
 			if seat.Answers(question) {
-				answers[seat.Process] = sighting(seat.Clock, time.Millisecond, asked, s.local.Read().Mono)
+				answers[seat.Process] = sampleOf(seat.Clock, time.Millisecond, asked, s.local.Read().Mono)
 			} else {
 				silent = append(silent, seat)
 			}
@@ -213,23 +213,23 @@ func (s *surveyor) askPeers(ctx context.Context) []witness {
 
 // readMarks is the last resort, for peers that do not answer. The readings in their marks are minutes
 // old, so they can contradict this host's clock but never confirm it.
-func (s *surveyor) readMarks(ctx context.Context) ([]witness, error) {
+func (s *surveyor) readMarks(ctx context.Context) ([]clockSample, error) {
 	snapshot, err := s.store.ListSlots(ctx)
 	if err != nil {
 		return nil, err
 	}
-	now, byProcess := s.local.Read(), map[string]witness{}
+	now, byProcess := s.local.Read(), map[string]clockSample{}
 	for _, view := range snapshot.Slots {
 		if view.Live() && !view.Mark.Clock.IsZero() {
-			byProcess[view.Holder.Process] = sighting(view.Mark.Clock, maxMarkAge, now.Mono, now.Mono)
+			byProcess[view.Holder.Process] = sampleOf(view.Mark.Clock, maxMarkAge, now.Mono, now.Mono)
 		}
 	}
-	witnesses := slices.Collect(maps.Values(byProcess))
-	contradicting := slices.DeleteFunc(slices.Clone(witnesses), func(w witness) bool {
+	samples := slices.Collect(maps.Values(byProcess))
+	contradicting := slices.DeleteFunc(slices.Clone(samples), func(w clockSample) bool {
 		return w.earliestMs-tolerance.Milliseconds() <= now.WallMs() && now.WallMs() <= w.latestMs
 	})
 	// One of the marks may be this host's own.
-	if 2*len(contradicting) < len(witnesses) {
+	if 2*len(contradicting) < len(samples) {
 		return nil, nil
 	}
 	return contradicting, nil

@@ -1,4 +1,4 @@
-package fleetreport
+package fleet
 
 import (
 	"context"

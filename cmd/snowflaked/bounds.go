@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"time"
 
@@ -33,9 +34,12 @@ func timeFlag(name, text string) (time.Time, error) {
 	return parsed, nil
 }
 
+// instant matches a time of day or Unix milliseconds, and not a date's zone.
+var instant = regexp.MustCompile(`[Tt\s]\d+:\d|^\s*\+?\d+\s*$`)
+
 func defineBounds(flags *pflag.FlagSet) action {
 	fromText := flags.String("from", "", "the period's first `time`: RFC 3339, a date or Unix milliseconds; UTC unless it says otherwise (default: the layout's epoch)")
-	toText := flags.String("to", "", "the period's last `time`, included; a date alone is its midnight (default: the layout's end)")
+	toText := flags.String("to", "", "the period's last `time`, included; a date alone is its midnight, or its end if --from is the same date (default: the layout's end)")
 	leading := flags.StringToInt64("field", nil, "`name=number` for each field that comes before the time, such as worker=3")
 	flags.Lookup("field").DefValue = ""
 	layoutFlags, socket, asJSON := defineLayout(flags, "the local daemon's"), defineSocket(flags), jsonFlag(flags)
@@ -47,6 +51,9 @@ func defineBounds(flags *pflag.FlagSet) action {
 		}
 		if from.IsZero() && to.IsZero() {
 			return usagef("bounds needs --from, --to or both; see: snowflaked help bounds")
+		}
+		if from.Equal(to) && !instant.MatchString(*fromText) && !instant.MatchString(*toText) {
+			to = to.AddDate(0, 0, 1).Add(-time.Millisecond)
 		}
 		layout, err := layoutFlags.publishedOrDaemons(ctx, socket)
 		if err != nil {

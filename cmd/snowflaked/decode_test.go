@@ -21,6 +21,19 @@ func TestDecodeFailsOnlyForAMangledIDOrNone(t *testing.T) {
 	u.run("decode 9000000000000000001").complains(0, "from the future")
 }
 
+func TestDecodeTakesAPrefixedOrHexadecimalArgument(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	want := u.run("decode", tweet).stdout
+	for _, arg := range []string{"ORD" + tweet, " 'ord" + tweet + "',", "ORD-" + tweet, "0xe92c5527c95b000", "0X0E92C5527C95B000", tweet + ".0"} {
+		u.run("decode", arg).prints(0, want)
+	}
+	u.run("decode ORD123").complains(1, `"ORD123" is not an ID`)
+	u.run("decode 0x12g").complains(1, "is not an ID")
+	u.run("decode 0x8000000000000000").complains(1, "outside the range")
+	u.run("decode 0x10000000000000000").complains(1, "outside the range")
+}
+
 func TestDecodeReadsItsOwnOutput(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -77,4 +90,15 @@ func TestBoundsTakesEitherEndAlone(t *testing.T) {
 	u.run("bounds --to 2014-01-01").complains(2, "outside the layout's time")
 	u.run("bounds --from 2100-01-01").complains(2, "outside the layout's time")
 	u.run("bounds").complains(2, "--from, --to or both")
+}
+
+func TestBoundsOfOneDateAreThatWholeDay(t *testing.T) {
+	t.Parallel()
+	u := newUser(t).with("SNOWFLAKED_LAYOUT=discord")
+	u.run("bounds --from 2015-01-01 --to 2015/1/1").prints(0, fmt.Sprintf("0\n%d\n", 86_400_000<<22-1))
+	u.run("bounds --from 2020-01-02+08:00 --to 2020-01-02+08:00").complains(0, "from 2020-01-01T16:00:00.000Z to 2020-01-02T15:59:59.999Z")
+	for _, instant := range []string{"2015-01-01t00:00z", "2015-01-01 0:00", " 1420070400000"} {
+		u.run("bounds --from", instant, "--to", instant).prints(0, "0\n4194303\n")
+	}
+	u.run("bounds --from 2015-01-01 --to 2015-01-02").complains(0, "to 2015-01-02T00:00:00.000Z")
 }

@@ -1,7 +1,8 @@
 // Package idlist finds IDs in what people have: lists, CSV, JSON, tables, logs and URLs.
 //
-// A number alone on its line is an ID. Among other text, a number is one only if its value
-// and its label both allow it (judge.go).
+// A whole number that is an argument, or alone on its line, is an ID. So is every number of a bare list such as [5, 6],
+// unless some of them look like IDs or times. Among other text, a number is one only if its value and its label
+// both allow it (judge.go). The text is UTF-8, or UTF-16 with a byte-order mark.
 package idlist
 
 import (
@@ -69,19 +70,6 @@ func (s *Scanner) Read(input io.Reader) error {
 		s.scan(nil, false)
 	}
 	return pieces.Err()
-}
-
-// ReadArguments scans each argument as a line, and complains of one that holds no ID.
-func (s *Scanner) ReadArguments(args []string) {
-	s.report.unit = "argument"
-	for _, arg := range args {
-		s.structured, s.header = false, header{}
-		s.scan([]byte(strings.NewReplacer("\r", " ", "\n", " ").Replace(arg)), false)
-		if s.hasText && !s.answered {
-			s.report.linesWithNone--
-			s.reject(strings.TrimSpace(arg))
-		}
-	}
 }
 
 // Found is how many IDs there have been.
@@ -161,7 +149,7 @@ func (s *Scanner) standsAlone(line []byte) bool {
 }
 
 func (s *Scanner) takeAlone(n number) {
-	if n.isPhone() || (n.form == float || n.form == grouped) && n.value < smallestMangled {
+	if n.isPhone() || n.isFormatted() && n.value < smallestMangled {
 		return
 	}
 	s.accept(n)
@@ -171,7 +159,7 @@ func (s *Scanner) takeAlone(n number) {
 // It is not if some of them look like IDs or times: then it is a row, and each number is judged.
 func (s *Scanner) isListOfIDs(numbers []number) bool {
 	for _, n := range numbers {
-		if n.form == float || n.form == grouped || n.text[0] == '+' || n.fits && (isUnixTime(n.value, s.judge.nowMs) || s.judge.byValue(n) == likely) {
+		if n.isFormatted() || n.text[0] == '+' || n.fits && (isUnixTime(n.value, s.judge.nowMs) || s.judge.byValue(n) == likely) {
 			return false
 		}
 	}
@@ -220,11 +208,14 @@ func (s *Scanner) accept(n number) {
 	switch {
 	case n.form == grouped:
 		s.complain(fmt.Errorf("%.40q could be one formatted number or several IDs; write IDs as plain digits, one on each line", n.text))
-	case n.form != integer || !n.fits || !valid:
+	case !n.isExact() || !n.fits || !valid:
 		s.reject(string(n.text))
 	default:
 		s.answered, s.lastID = true, n.value
 		s.report.count(s.line, n.value, unixMs-s.judge.nowMs)
+		if n.form == zeroFraction {
+			s.report.countZeroFraction(s.line, n.value)
+		}
 		s.handler.Found(n.value, unixMs)
 	}
 }
@@ -232,9 +223,13 @@ func (s *Scanner) accept(n number) {
 func (s *Scanner) reject(text string) {
 	_, err := api.ParseID(text)
 	if _, fits := parseDigits([]byte(text)); fits || err == nil {
-		err = fmt.Errorf("%.40s is outside the range of layout %s", text, s.judge.layout)
+		err = s.outsideLayout(text)
 	}
 	s.complain(err)
+}
+
+func (s *Scanner) outsideLayout(text string) error {
+	return fmt.Errorf("%.40s is outside the range of layout %s", text, s.judge.layout)
 }
 
 func (s *Scanner) complain(err error) {

@@ -63,6 +63,7 @@ var samples = []string{
 	"id,note\n<A>,\"two\nlines, 3 commas\"\n<B>,\"say \"\"5\"\"\"\n",
 	"n,id,a,b,c,d,e,f\n1,<A>,100,200,300,400,500,600\n2,<B>,1,2,3,4,5,6\n3,,,,,,,\n",
 	"order\tcreated_at\tphone\n<A>\t1767323045123456789\t8613800138000\n<B>\t1767323045123456\t14155552671\n",
+	"id,total\n<A>.0,5.0\n<B>.00,7.0\n", "id\n<A>.0\n<B>.0\n", "Nr;Id\n1;<A>,00\n2;<B>,0\n", "ann,<A>.0,1790855000123456789.0\nbo,<B>.0,0.0\n",
 	// JSON.
 	`{"ids":["<A>","<B>"],"sizes":[100,200,300,400,500,600],"few":[100,200,300,400,500]}`,
 	`[{"id":<A>,"id_str":"<A>","ratio":0.<B>,"timeUnixNano":"1767323045123456789"},{"id":<B>,"mass":5.97e24,"trace_id":"<A>"}]`,
@@ -151,7 +152,7 @@ func TestIDsOfAYoungLayoutAreNotTakenForTimes(t *testing.T) {
 func TestAMangledIDNamesItsLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"1.05E+18": "floating-point", "1,05E+18": "floating-point", "7,ann,1.23457E+18,3.50": "floating-point", "ann;1,23457E+18": "floating-point",
-		`{"id":1.0501186211989217e+18}`: "floating-point", "ann,1050118621198921728.0": "floating-point", "1050118621198920000,00": "floating-point",
+		`{"id":1.0501186211989217e+18}`: "floating-point", "1050118621198921728.5": "floating-point",
 		"1,050,118,621,198,921,728": "formatted number", `ann,"1,050,118,621,198,921,728"`: "formatted number", "ann,175 928 847 299 117 063": "formatted number",
 		"x 1'050'118'621'198'921'728": "formatted number", "1.050.118.621.198.921.728": "formatted number",
 		"-5": "negative", "99999999999999999999": "does not fit", "9223372036854775808": "outside the range",
@@ -172,6 +173,9 @@ func TestNotesSayWhatWasLeftOutOrLooksWrong(t *testing.T) {
 		"x\nx 1790855000123456789":                     "skipped as times or other values, first 1790855000123456789 (line 2)",
 		"4194304,1050118621198921728":                  "skipped",
 		"1,20,3":                                       "3 ID(s) are small",
+		"1050118621198920000,00":                       "spreadsheet",
+		"ann,1050118621198921728.0":                    "floating-point",
+		"1050118621198921728.0\n1050118621198921729.0": "",
 		"1050118621198920000":                          "spreadsheet",
 		"2039130621342646300":                          "floating-point",
 		idAt(layout, now.Add(30*time.Second), 1) + " ": "",

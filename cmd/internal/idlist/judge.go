@@ -75,6 +75,15 @@ func (j *judge) byValue(n number) verdict {
 	return likely
 }
 
+// verdict judges a number among other text. These are not IDs:
+//
+//   - prices and phone numbers, told by a fraction or a leading + or 0;
+//   - counts and row numbers, which decode to just after the epoch, and numbers from over a year ahead;
+//   - values whose key or column has a name such as phone, amount or trace_id;
+//   - Unix times from seconds to nanoseconds, if they make an unusual ID or have a name such as created_at.
+//
+// A name such as order_id overrides the rules that go by time, from an hour after the epoch.
+// An old time in nanoseconds with no name is thus read as an ID, and in js53 so is a bare phone number of 13 digits.
 func (j *judge) verdict(n number) verdict {
 	if !n.isLong() || n.form == negative || n.fraction || n.isPhone() || hasTrunkPrefix(n) {
 		return unlikely
@@ -95,7 +104,7 @@ func (j *judge) verdict(n number) verdict {
 		return unlikely
 	case n.label == labelOther || isTime && n.label == labelTime:
 		return doubtful
-	case !isTime || n.form != integer || byValue != likely:
+	case !isTime || !n.isExact() || byValue != likely:
 		return byValue
 	}
 	return j.timeOrID(n.value)

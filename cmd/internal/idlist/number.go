@@ -11,10 +11,11 @@ import (
 type form uint8
 
 const (
-	integer  form = iota
-	negative      // -5
-	float         // 3.50, 1.05E+18, 1,05E+18
-	grouped       // 1,050,118 or 1 050 118
+	integer      form = iota
+	negative          // -5
+	zeroFraction      // 5.0, 5,00
+	float             // 3.50, 1.05E+18, 1,05E+18
+	grouped           // 1,050,118 or 1 050 118
 )
 
 type number struct {
@@ -30,6 +31,11 @@ type number struct {
 }
 
 func (n number) isLong() bool { return n.value >= smallestID }
+
+// isExact reports whether every digit of a whole, positive number is written out.
+func (n number) isExact() bool { return n.form == integer || n.form == zeroFraction }
+
+func (n number) isFormatted() bool { return n.form != integer && n.form != negative }
 
 // longestPhone is the most digits that an international phone number has.
 const longestPhone = 15
@@ -106,7 +112,9 @@ func (n *number) setFloat(text []byte) {
 		}
 		return
 	}
-	n.fraction = isDigit(at(text, len(bytes.TrimRight(text, "0"))-1))
+	if n.fraction = isDigit(at(text, len(bytes.TrimRight(text, "0"))-1)); !n.fraction {
+		n.form = zeroFraction
+	}
 }
 
 // isFraction reports whether the digits after a full stop are the end of a number, as in .25 or 1.2.3, and not of a name or an ellipsis.

@@ -20,6 +20,9 @@ type report struct {
 	// Rounded IDs are told by their last digits, which a few true IDs share by chance.
 	bySpreadsheet, byPrintedFloat, byExactFloat evidence
 	lowField                                    api.Field
+	// A long ID that ends in .0 came from a float, unless one of them has digits that a float cannot have.
+	zeroFractions tally
+	beyondFloat   bool
 }
 
 // tally counts numbers of one kind and keeps the first.
@@ -85,9 +88,20 @@ func (r *report) lookForRounding(line int, id uint64) {
 		if r.lowField.Of(id) != 0 {
 			r.byExactFloat.add(line, id)
 		}
-	} else if id%10 == 0 && strconv.FormatFloat(float64(id), 'f', -1, 64) == strconv.FormatUint(id, 10) {
+	} else if isPrintedFloat(id) {
 		r.byPrintedFloat.add(line, id)
 	}
+}
+
+func (r *report) countZeroFraction(line int, id uint64) {
+	if lostBits := bits.Len64(id) - 53; lostBits > 0 {
+		r.zeroFractions.add(line, id)
+		r.beyondFloat = r.beyondFloat || bits.TrailingZeros64(id) < lostBits && !isPrintedFloat(id)
+	}
+}
+
+func isPrintedFloat(id uint64) bool {
+	return id%10 == 0 && strconv.FormatFloat(float64(id), 'f', -1, 64) == strconv.FormatUint(id, 10)
 }
 
 // isConvincing reports whether chance would give so high a count less than about once in a hundred inputs, by the Chernoff bound.
@@ -117,6 +131,8 @@ func (r *report) notes() []string {
 		note(r.byPrintedFloat.tally, byFloat, lost)
 	case r.byExactFloat.count > 1 && r.byExactFloat.isConvincing():
 		note(r.byExactFloat.tally, byFloat, lost)
+	case !r.beyondFloat:
+		note(r.zeroFractions, byFloat, lost)
 	}
 	note(r.future, "ID(s) are from the future", "it is "+spell(r.firstAhead)+" ahead, so check the layout, the epoch's time zone and the clocks")
 	note(r.small, "ID(s) are small enough to be other numbers", "they were read because their lines hold no likelier ID")

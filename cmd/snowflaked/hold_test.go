@@ -7,8 +7,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"snowflaked/api"
+	"snowflaked/registry/etcdtest"
 )
 
 func TestHoldsGoThroughAStandaloneDaemonAndOutlastIt(t *testing.T) {
@@ -26,6 +28,33 @@ func TestHoldsGoThroughAStandaloneDaemonAndOutlastIt(t *testing.T) {
 	u.serve("--standalone --datacenter 1 --worker 0-3")
 	u.run("status --json").prints(0, `"datacenter":1,"worker":3`)
 	u.run("slots --json").prints(0, "old fleet")
+}
+
+func TestAStandaloneHostBringsItsHoldsToACluster(t *testing.T) {
+	t.Parallel()
+	joining := " --lease-ttl 2s --etcd " + etcdtest.Start(t, 1).URLs()[0]
+	u, member := newUser(t), newUser(t)
+	rival := member.serve("--datacenter 1 --worker 1" + joining)
+	alone := u.serve("--standalone --datacenter 0")
+	tomorrow := time.Now().Add(24 * time.Hour).Truncate(time.Second)
+	highest, _, err := api.DefaultLayout().Bounds(tomorrow, tomorrow)
+	must(t, err)
+	u.run("hold --datacenter 1 --worker 1-2 --note shop").prints(0)
+	u.run(fmt.Sprint("unhold --datacenter 1 --worker 2 --above ", highest)).prints(0)
+	alone.end(syscall.SIGTERM)
+
+	u.serve("--datacenter 0" + joining)
+	awaitOutput := func(command, text string) {
+		for deadline := time.Now().Add(time.Minute); !strings.Contains(u.run(command).stdout, text); time.Sleep(50 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("%s never said %q", command, text)
+			}
+		}
+	}
+	awaitOutput("status", `slot 1/1 was held for "shop", but a daemon of this cluster uses it`)
+	rival.end(syscall.SIGTERM)
+	awaitOutput("slots --json", `"note":"shop"`)
+	u.run("hold --datacenter 1 --worker 2").complains(1, "until "+api.FormatTime(tomorrow.Add(time.Minute)))
 }
 
 func TestOnlyAnOperatorMayHoldSlots(t *testing.T) {

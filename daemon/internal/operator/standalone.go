@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"snowflaked/api"
@@ -58,16 +59,24 @@ func (o *Operator) freezeFor(ctx context.Context, cause string) error {
 	return o.Registry.Freeze(ctx, cluster, o.Now(), cause, false)
 }
 
-// importUsedTime imports the marks, which follow the header in records. A slot that is in use here is left alone.
+// importUsedTime imports the marks and holds, which follow the header in records. A slot that is in use here keeps
+// its mark. If it was held, that is an error: its generator is still running, and can repeat this cluster's IDs.
 func (o *Operator) importUsedTime(ctx context.Context, records []exportfile.Record, lastIssued time.Time) error {
-	marks := records[1:]
-	for i := range marks {
-		marks[i].InUse = false
-		if marks[i].Until.After(lastIssued) {
-			marks[i].Until = lastIssued
+	slots := records[1:]
+	for i := range slots {
+		if slots[i].InUse && slots[i].Until.After(lastIssued) {
+			slots[i].Until = lastIssued
+		}
+		slots[i].InUse = false
+	}
+	var done api.Imported
+	err := o.importSlots(ctx, records[0], linesOf(slots), &done)
+	for _, problem := range done.Problems {
+		if record := slots[problem.Line-1]; record.Type == exportfile.Hold {
+			return fmt.Errorf("slot %s was held for %q, but a daemon of this cluster uses it, so their IDs can collide; move that daemon with --worker", record.Slot, record.Note)
 		}
 	}
-	return o.importSlots(ctx, records[0], linesOf(marks), &api.Imported{})
+	return err
 }
 
 func linesOf(records []exportfile.Record) []line {

@@ -20,6 +20,8 @@ const (
 	maxHTTPConnections    = 1000
 	maxMetricsConnections = 32
 	maxHeldBytes          = 40 << 20
+	maxTLSBytes           = 38 << 20
+	idleTime              = time.Minute
 	loginTime             = 10 * time.Second
 	// spareDescriptors are kept from clients, for the state files and etcd.
 	spareDescriptors = 48
@@ -67,7 +69,7 @@ func shareDescriptors(descriptors int, config SocketConfig) (limits respd.Limits
 	connections := max(min(maxConnections, descriptors-httpLimit), 1)
 	return respd.Limits{
 		Connections: connections, NetworkConnections: connections * 3 / 4,
-		Anonymous: anonymous, LoginTime: loginTime, HeldBytes: maxHeldBytes,
+		Anonymous: anonymous, LoginTime: loginTime, HeldBytes: maxHeldBytes, TLSBytes: maxTLSBytes, IdleTime: idleTime,
 	}, httpLimit
 }
 

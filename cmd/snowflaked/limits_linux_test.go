@@ -1,7 +1,6 @@
 package main_test
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -113,7 +112,7 @@ func TestBadInputEndsOnlyItsOwnConnection(t *testing.T) {
 	}
 }
 
-func TestPastTheConnectionLimitsClientsAreToldAtOnce(t *testing.T) {
+func TestTheConnectionLimitsFitTheLimitOnFiles(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.spawn("/bin/sh", "-c", `ulimit -n 120 && exec "$0" serve --standalone`, binary)
@@ -126,10 +125,12 @@ func TestPastTheConnectionLimitsClientsAreToldAtOnce(t *testing.T) {
 	if reply := daemontest.Dial(t, u.socket).Reply(); !strings.HasPrefix(reply.Text, "ERR max number of clients") {
 		t.Errorf("got %s", daemontest.Show(reply))
 	}
-	response, err := http.ReadResponse(bufio.NewReader(daemontest.Dial(t, filepath.Join(filepath.Dir(u.socket), "http.sock"))), nil)
+	late := daemontest.Dial(t, filepath.Join(filepath.Dir(u.socket), "http.sock"))
+	late.Send("GET /v1/id HTTP/1.0\r\n\r\n")
+	response, err := http.ReadResponse(late.In, nil)
 	must(t, err)
 	defer response.Body.Close()
-	if reply := first.Do("INCR", "n"); reply.Int != 1 || response.StatusCode != http.StatusServiceUnavailable {
+	if reply := first.Do("INCR", "n"); reply.Int != 1 || response.StatusCode != http.StatusOK {
 		t.Errorf("an early client got %s, and a late HTTP one %s", daemontest.Show(reply), response.Status)
 	}
 }

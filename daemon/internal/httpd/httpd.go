@@ -2,11 +2,14 @@
 package httpd
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
 	"strconv"
+	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -24,11 +27,33 @@ type handlers struct {
 // Monitoring serves /metrics and /healthz and nothing else, so it can face the network.
 func Monitoring(core *core.Core) *http.ServeMux {
 	h, mux := handlers{core: core}, http.NewServeMux()
-	const maxScrapes = 8
-	mux.Handle("GET /metrics", promhttp.HandlerFor(core.Metrics, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
+	mux.Handle("GET /metrics", oneAtATime(promhttp.HandlerFor(core.Metrics, promhttp.HandlerOpts{})))
 	mux.HandleFunc("GET /healthz", h.health)
 	return mux
 }
+
+// oneAtATime bounds a handler's processors and memory. It sends afterwards, so a client that does not read holds up no other.
+func oneAtATime(handler http.Handler) http.HandlerFunc {
+	var turn sync.Mutex
+	return func(w http.ResponseWriter, r *http.Request) {
+		held := &heldBody{ResponseWriter: w}
+		func() {
+			turn.Lock()
+			defer turn.Unlock()
+			if r.Context().Err() == nil {
+				handler.ServeHTTP(held, r)
+			}
+		}()
+		_, _ = held.body.WriteTo(w)
+	}
+}
+
+type heldBody struct {
+	http.ResponseWriter
+	body bytes.Buffer
+}
+
+func (h *heldBody) Write(data []byte) (int, error) { return h.body.Write(data) }
 
 // API serves everything. It is for the Unix socket. With a nil file, every client may do everything.
 func API(core *core.Core, file *users.File) http.Handler {
@@ -79,9 +104,13 @@ func (h handlers) operation(serve operation) http.HandlerFunc {
 		user, refusal := h.identify(r)
 		if refusal = cmp.Or(h.core.Fault, refusal); refusal != nil {
 			h.refuse(w, refusal)
-		} else if err := serve(w, r, user); err != nil {
-			h.refuse(w, api.AsRefusal(err))
+			return
 		}
+		keepingPlace(r, func() {
+			if err := serve(w, r, user); err != nil {
+				h.refuse(w, api.AsRefusal(err))
+			}
+		})
 	}
 }
 
@@ -93,6 +122,9 @@ func (h handlers) identify(r *http.Request) (*users.User, *api.Refusal) {
 	}
 	if user := h.users.Table().Identify(credentials, users.Local); user != nil {
 		return user, nil
+	}
+	if credentials != nil {
+		time.Sleep(users.FailedLoginDelay)
 	}
 	return nil, failure
 }

@@ -3,6 +3,7 @@ package respd
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/users"
@@ -86,10 +87,20 @@ func auth(c *conn, args [][]byte, _ int) {
 		name = string(args[1])
 	}
 	if refusal := c.logIn(name, args[len(args)-1]); refusal != nil {
-		c.refuse(refusal)
+		c.refuseLogin(refusal)
 		return
 	}
 	c.output().ok()
+}
+
+// refuseLogin holds back the refusal of a wrong password, and with it the connection's next request.
+func (c *conn) refuseLogin(refusal *api.Refusal) {
+	if refusal.Code != api.WrongPass {
+		c.refuse(refusal)
+		return
+	}
+	c.wait(waiting, func(c *conn) { c.refuse(refusal) })
+	time.AfterFunc(users.FailedLoginDelay, c.wake)
 }
 
 // logIn leaves the connection as it was if it fails, as Redis does.

@@ -41,10 +41,15 @@ type conn struct {
 
 	connectedAt, lastTurn time.Duration // by the server's now
 
+	heavy    bool // its next turn waits in the queue
+	long     bool // its last turn passed lightTime
+	mustRead bool // it was reading when it joined the queue
+
 	input, unsent []byte
 	inputBytes    int  // the size of the array that input is the end of
 	inputEnded    bool // readAhead has met the end of the client's stream
 	held          int  // its share of the server's held
+	tlsBytes      int  // its share of the server's tlsBytes
 
 	id             int64
 	version        resp.Version
@@ -84,12 +89,8 @@ func (c *conn) onEvent(event event) {
 			c.awaitNext()
 		}
 	case c.state == reading:
-		if fresh, ended := c.read(); ended {
-			c.close()
-		} else if fresh > 0 {
-			c.server.schedule(c, fresh)
-		}
-	case event.hungUp:
+		c.server.offerTurn(c)
+	case event.hungUp && c.state != scheduled: // a turn that is due still runs what the client has sent
 		c.close()
 	case c.mustNoticeHangUp():
 		c.readAhead()
@@ -112,16 +113,16 @@ func (c *conn) resume() {
 	case len(c.unsent) > 0:
 		c.state = runnable
 	default:
-		c.server.schedule(c, 0)
+		c.server.offerTurn(c)
 	}
 }
 
-// run is a turn. It runs commands until the input ends, one has to wait, or a chunk of output is ready.
+// run is a turn. It runs commands until the input ends, one has to wait, a chunk of output is ready, or its time is up.
 func (c *conn) run(fresh []byte) {
 	if c.state != scheduled { // closed since
 		return
 	}
-	c.state, c.lastTurn = runnable, c.server.now()
+	c.state = runnable
 	if finish := c.finish; finish != nil {
 		c.finish = nil
 		finish(c)
@@ -148,7 +149,9 @@ func (c *conn) process(in []byte) (rest []byte) {
 		case len(in) == 0 && c.script == nil:
 			c.state = reading
 		default:
-			in = in[c.runRequest(in):]
+			if in = in[c.runRequest(in):]; len(in) > 0 && s.now()-c.lastTurn > turnTime {
+				return in
+			}
 		}
 	}
 	return in
@@ -157,6 +160,7 @@ func (c *conn) process(in []byte) (rest []byte) {
 // runRequest handles the request at the front of in, and returns how many bytes it has used up.
 func (c *conn) runRequest(in []byte) (used int) {
 	request := &c.server.request
+	c.server.requests++
 	switch err := request.parse(in); {
 	case request.size > 0 && len(request.args) == 0:
 		return request.size
@@ -238,7 +242,7 @@ func (c *conn) awaitNext() {
 	case c.state == reading:
 		c.want(wantRead)
 	case c.state == runnable:
-		c.state, s.runnable = scheduled, append(s.runnable, c)
+		s.enqueue(c)
 	case c.state == closing:
 		c.close()
 	case c.mustNoticeHangUp():
@@ -292,6 +296,7 @@ func (c *conn) close() {
 	delete(s.jammed, c)
 	c.forgetAnonymous()
 	c.input, c.unsent, c.txn, c.tls = nil, nil, transaction{}, nil
+	c.countTLSBuffers()
 	switch {
 	case c.state == waitingForIDs && s.core.Issuer.Cancel(&c.ids):
 		c.release()

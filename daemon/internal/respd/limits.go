@@ -1,6 +1,7 @@
 package respd
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -19,6 +20,11 @@ type Limits struct {
 	LoginTime time.Duration
 	// HeldBytes is for all connections together: unread requests, unsent replies and open transactions.
 	HeldBytes int
+	// TLSBytes is for the buffers of crypto/tls, which grow with large records and never shrink.
+	// It must hold plainBuffers for each of NetworkConnections, with a sixteenth to spare.
+	TLSBytes int
+	// IdleTime is how long a connection must have been silent to give way to a new one.
+	IdleTime time.Duration
 }
 
 const (
@@ -59,6 +65,40 @@ func (c *conn) forgetAnonymous() {
 	if !c.anonymousSince.IsZero() {
 		c.anonymousSince = time.Time{}
 		c.listener.anonymous = slices.DeleteFunc(c.listener.anonymous, func(other *conn) bool { return other == c })
+	}
+}
+
+// closeOneIdle makes room for a client of a listener. It looks at a part of the connections each time,
+// so that a crowd of refused clients costs little. TCP never takes a place from the Unix socket.
+func (s *Server) closeOneIdle(l *listener) {
+	const searched = 512
+	now := s.now()
+	for range min(searched, len(s.conns)) {
+		s.idleSearch = (s.idleSearch + 1) % len(s.conns)
+		c := s.conns[s.idleSearch]
+		if c == nil || c.listener != l && l.Origin == users.Network {
+			continue
+		}
+		if c.state == reading && c.held == 0 && !c.inTransaction() && now-c.lastTurn > s.limits.IdleTime {
+			s.complain("closing idle connections", "the limit on connections is reached; use smaller pools")
+			c.close()
+			return
+		}
+	}
+}
+
+// freeTLSBuffers ends the connections with large buffers that have been silent longest. Each still answers what it has received.
+func (s *Server) freeTLSBuffers() {
+	s.complain("closing idle connections", "too many TLS clients have sent large requests; use smaller pools")
+	large := slices.DeleteFunc(s.clients(), func(c *conn) bool { return c.tlsBytes <= plainBuffers })
+	slices.SortFunc(large, func(a, b *conn) int { return cmp.Compare(a.lastTurn, b.lastTurn) })
+	for _, c := range large {
+		if s.tlsBytes <= s.limits.TLSBytes*15/16 {
+			return
+		}
+		c.tls.ending = true
+		c.countTLSBuffers()
+		c.endInput()
 	}
 }
 

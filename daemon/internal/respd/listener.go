@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	acceptsPerTurn = 64
+	acceptsPerTurn = 16
 	acceptPause    = 50 * time.Millisecond
 )
 
@@ -105,7 +105,13 @@ func (s *Server) admit(l *listener, fd int, peer unix.Sockaddr) {
 // register gives a new socket to the poller, if there is room for it.
 func (s *Server) register(l *listener, fd int) *api.Refusal {
 	fromNetwork := l.Origin == users.Network
-	if s.open >= s.limits.Connections || fromNetwork && l.open >= s.limits.NetworkConnections {
+	isFull := func() bool {
+		return s.open >= s.limits.Connections || fromNetwork && l.open >= s.limits.NetworkConnections
+	}
+	if isFull() {
+		s.closeOneIdle(l)
+	}
+	if isFull() {
 		return errTooManyClients
 	}
 	if fromNetwork {

@@ -1,8 +1,9 @@
 // Package respd serves the Redis protocol from one event loop.
 //
 // A connection runs one command at a time, so its replies keep their order. A command that has
-// to wait suspends the connection and never the loop. Each turn yields one chunk of output at most,
-// so no client starves another, and nothing more is run for a client that does not read.
+// to wait suspends the connection and never the loop. A turn is bounded in time and in output,
+// and clients with long turns queue behind those with short ones, so none stalls another.
+// Nothing more is run for a client that does not read.
 package respd
 
 import (
@@ -68,18 +69,21 @@ type Server struct {
 	calls       sync.WaitGroup // work off the loop
 	callContext context.Context
 
-	conns     []*conn // by descriptor
-	connected int
-	open      int // includes abandoned connections
-	held      int
-	lastID    int64
-	runnable  []*conn
-	jammed    map[*conn]time.Time // since when each has neither read nor been read from
-	jobs      []*counter.Job
-	turns     []turn
-	in, out   []byte
-	outLimit  int     // where the running connection's chunk of out ends
-	request   request // the one being run
+	conns      []*conn // by descriptor
+	connected  int
+	open       int // includes abandoned connections
+	held       int
+	lastID     int64
+	tlsBytes   int                 // in the buffers of TLS sessions
+	idleSearch int                 // the descriptor at which the search for an idle connection goes on
+	queue      []*conn             // those that wait for a turn behind the light ones
+	jammed     map[*conn]time.Time // since when each has neither read nor been read from
+	jobs       []*counter.Job
+	turns      []turn
+	in, out    []byte
+	outLimit   int     // where the running connection's chunk of out ends
+	request    request // the one being run
+	requests   int     // how many the running connection has made in this turn
 
 	started       time.Time
 	keyspace      keyspace
@@ -141,7 +145,6 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 	defer s.end()
 	defer context.AfterFunc(ctx, s.Wake)()
 	var events []event
-	var backlog []*conn
 	for s.stop == nil || s.drain() {
 		if events, err = s.poller.wait(events[:0], s.timeoutMs()); err != nil {
 			return fmt.Errorf("the event loop failed: %w", err)
@@ -149,15 +152,11 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 		if table := s.usersFile.Table(); table != s.users {
 			s.applyUsers(table)
 		}
-		backlog, s.runnable = s.runnable, backlog[:0]
+		began := s.now()
 		woken := s.handle(events)
-		for _, c := range backlog {
-			if c.isOpen() {
-				s.schedule(c, 0)
-			}
+		if s.runTurns(); len(s.queue) > 0 {
+			s.serveQueue(s.now() - began)
 		}
-		clear(backlog)
-		s.runTurns()
 		if len(s.jobs) > 0 {
 			s.submitJobs()
 		}
@@ -207,7 +206,7 @@ func (s *Server) submitJobs() {
 }
 
 func (s *Server) timeoutMs() int {
-	if len(s.runnable) > 0 {
+	if len(s.queue) > 0 {
 		return 0
 	}
 	pending := s.stop != nil || len(s.jammed) > 0

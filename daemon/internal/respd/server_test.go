@@ -61,7 +61,7 @@ func start(t *testing.T, withTLS bool, adjust func(*respd.Limits)) *rig {
 		must(t, err)
 		network.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	}
-	limits := respd.Limits{Connections: 100, NetworkConnections: 75, Anonymous: 10, LoginTime: time.Hour, HeldBytes: 40 << 20}
+	limits := respd.Limits{Connections: 100, NetworkConnections: 75, Anonymous: 10, LoginTime: time.Hour, HeldBytes: 40 << 20, TLSBytes: 40 << 20, IdleTime: time.Hour}
 	if adjust != nil {
 		adjust(&limits)
 	}
@@ -205,6 +205,42 @@ func TestOnlyTCPHasADeadlineForLoggingIn(t *testing.T) {
 		}
 		r.expect(monitor, "PING\n", "+PONG")
 	}
+}
+
+func TestAtTheLimitAnIdleConnectionGivesWay(t *testing.T) {
+	t.Parallel()
+	r := start(t, false, func(l *respd.Limits) { l.Connections, l.IdleTime = 2, 0 })
+	idle, busy := r.loggedIn(r.local()), r.loggedIn(r.local())
+	r.expect(busy, "PING\nECHO unfinished", "+PONG")
+	r.expect(r.remote(), "", "-ERR max number of clients reached")
+	r.loggedIn(r.local())
+	if got := r.lastWords(idle); got != "" {
+		t.Errorf("the idle one got %q", got)
+	}
+	r.expect(busy, "\n", `"unfinished"`)
+}
+
+func TestEachWrongPasswordWaitsForItsRefusal(t *testing.T) {
+	t.Parallel()
+	r := start(t, false, nil)
+	began := time.Now()
+	r.expect(r.remote(), "AUTH ops a\nHELLO 2 AUTH ops b\nAUTH nobody c\nAUTH ops secret\n", "-WRONGPASS", "-WRONGPASS", "-WRONGPASS", "+OK")
+	if took := time.Since(began); took < 3*users.FailedLoginDelay {
+		t.Errorf("three guesses took %s", took)
+	}
+}
+
+func TestTLSConnectionsWithLargeBuffersGiveWay(t *testing.T) {
+	t.Parallel()
+	r := start(t, true, func(l *respd.Limits) { l.TLSBytes = 40 << 10 })
+	r.trust.DynamicRecordSizingDisabled = true
+	small, older, newer := r.loggedIn(r.remote()), r.loggedIn(r.remote()), r.loggedIn(r.remote())
+	for _, conn := range []*daemontest.Conn{older, newer} {
+		r.expect(conn, "ECHO "+strings.Repeat("x", 60_000)+"\n", `"xxx`)
+	}
+	r.lastWords(older)
+	r.expect(small, "PING\n", "+PONG")
+	r.expect(newer, "PING\n", "+PONG")
 }
 
 func TestAnAnonymousConnectionHoldsLittle(t *testing.T) {

@@ -34,7 +34,7 @@ func hello(c *conn, args [][]byte, _ int) {
 		version = resp.Version(args[1][0] - '0')
 	}
 	if refusal := c.applyHelloOptions(args[min(2, len(args)):]); refusal != nil {
-		c.refuse(refusal)
+		c.refuseLogin(refusal)
 		return
 	}
 	c.version = version

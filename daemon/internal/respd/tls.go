@@ -2,6 +2,7 @@ package respd
 
 import (
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -15,8 +16,9 @@ import (
 
 const (
 	maxHandshakeBytes = 32 << 10
-	// handshakeReadBytes bounds how much of the first requests a handshake can take in with its last message.
-	handshakeReadBytes = 4 << 10
+	recordHeaderBytes = 5
+	// plainBuffers is about what a handshake and short requests leave in crypto/tls.
+	plainBuffers = 4 << 10
 )
 
 var errHandshakeTooLong = errors.New("the handshake is too long")
@@ -25,6 +27,7 @@ var errHandshakeTooLong = errors.New("the handshake is too long")
 type tlsSession struct {
 	conn      *tls.Conn
 	transport transport
+	ending    bool // its buffers are about to be freed
 }
 
 // transport is what crypto/tls takes for the network.
@@ -32,11 +35,36 @@ type transport struct {
 	net.Conn
 	handshake io.Reader // nil once the handshake is over
 	in, out   []byte
+
+	header   [recordHeaderBytes]byte // of the record being read
+	position int                     // in that record
+	// handshakeBytes and largestRoom are about the sizes of crypto/tls's two buffers.
+	handshakeBytes, largestRoom int
 }
 
-func (t *transport) Read(room []byte) (int, error) {
+// Read never passes the end of a record. Given more, crypto/tls would double its buffer,
+// and a handshake would take in requests that the poller could not see.
+func (t *transport) Read(room []byte) (n int, err error) {
+	t.largestRoom = max(t.largestRoom, len(room))
+	if t.position < recordHeaderBytes {
+		n, err = t.receive(room[:min(len(room), recordHeaderBytes-t.position)])
+		copy(t.header[t.position:], room[:n])
+	} else {
+		n, err = t.receive(room[:min(len(room), t.recordBytes()-t.position)])
+	}
+	if t.position += n; t.position == t.recordBytes() {
+		t.position = 0
+	}
+	return n, err
+}
+
+func (t *transport) recordBytes() int {
+	return recordHeaderBytes + int(binary.BigEndian.Uint16(t.header[3:]))
+}
+
+func (t *transport) receive(room []byte) (int, error) {
 	if t.handshake != nil {
-		return t.handshake.Read(room[:min(len(room), handshakeReadBytes)])
+		return t.handshake.Read(room)
 	}
 	if len(t.in) == 0 {
 		return 0, os.ErrDeadlineExceeded // the one error after which crypto/tls can read on
@@ -71,7 +99,7 @@ func shakeHands(file *os.File, config *tls.Config) (*tlsSession, error) {
 		}
 		return nil, err
 	}
-	session.transport.handshake = nil
+	session.transport.handshake, session.transport.handshakeBytes = nil, maxHandshakeBytes-int(limited.N)
 	return session, nil
 }
 
@@ -124,22 +152,27 @@ func (c *conn) finishHandshake(session *tlsSession, err error) {
 	}
 	c.tls = session
 	tuneTCP(c.fd) // net.FileConn has put in its own settings
-	room := make([]byte, 2*handshakeReadBytes)
-	c.input = room[:c.decrypt(nil, room)]
 }
 
 func (c *conn) readTLS(room []byte) (fresh int, ended bool) {
 	records := c.server.tlsIn
 	n, ended := readSocket(c.fd, records)
-	return c.decrypt(records[:n], room), ended
-}
-
-func (c *conn) decrypt(records, room []byte) int {
-	n, ended := c.tls.decrypt(records, room)
-	if ended {
+	fresh, last := c.tls.decrypt(records[:n], room)
+	if last {
 		c.endInput()
 	}
-	return n
+	c.countTLSBuffers()
+	return fresh, ended
+}
+
+func (c *conn) countTLSBuffers() {
+	size := 0
+	if t := c.tls; t != nil && !t.ending {
+		if size = t.transport.handshakeBytes + t.transport.largestRoom; size <= 2*plainBuffers {
+			size = plainBuffers
+		}
+	}
+	c.server.tlsBytes, c.tlsBytes = c.server.tlsBytes+size-c.tlsBytes, size
 }
 
 // encrypt returns records that are valid until its next call on any connection.

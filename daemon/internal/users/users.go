@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"slices"
 	"strings"
+	"time"
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/counter"
@@ -16,6 +17,9 @@ const DefaultName = "default"
 
 // OperatorName is the user of whoever can read the state directory. No file can define it.
 const OperatorName = "#operator"
+
+// FailedLoginDelay is how long a wrong password waits for its refusal, which slows guessing.
+const FailedLoginDelay = 100 * time.Millisecond
 
 // The refusals start with Redis's words, because client libraries match on them.
 var (

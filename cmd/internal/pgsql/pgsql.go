@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"strings"
 	"text/template"
 	"time"
 
@@ -113,9 +114,9 @@ func (s script) FirstCount(tick string) string {
 	if s.Step() != 1 {
 		return "0"
 	}
-	sum := fmt.Sprintf("(hashint8(%s) & %d)", tick, min(s.PerTick(), 1<<drawBits)-1)
+	draws := []string{fmt.Sprintf("(hashint8(%s) & %d)", tick, min(s.PerTick(), 1<<drawBits)-1)}
 	for draw := 1; draw < min(3, s.PerTick()>>drawBits); draw++ {
-		sum += fmt.Sprintf(" + ((hashint8(%s) >> %d) & %d)", tick, draw*drawBits, 1<<drawBits-1)
+		draws = append(draws, fmt.Sprintf("((hashint8(%s) >> %d) & %d)", tick, draw*drawBits, 1<<drawBits-1))
 	}
-	return sum
+	return strings.Join(draws, " + ")
 }

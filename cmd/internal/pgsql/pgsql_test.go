@@ -114,7 +114,7 @@ func TestInPostgreSQL(t *testing.T) {
 		run(layout.Name()+" "+layout.Fields(), func(t *testing.T, db pgtest.Database) {
 			db.Run(generator(t, layout, lastSlot(layout), 0) + createTable)
 			manySessionsGetNewIDsOfTheSlotAndTime(t, db, layout)
-			timesAndFirstIDsAgreeWithTheLayout(t, db, layout)
+			timesAndFirstIDsAgreeWithTheLayout(db, layout)
 			oldRowsGetIDsOfTheirTimes(t, db, layout)
 		})
 	}
@@ -153,7 +153,7 @@ func manySessionsGetNewIDsOfTheSlotAndTime(t *testing.T, db pgtest.Database, lay
 	}
 }
 
-func timesAndFirstIDsAgreeWithTheLayout(t *testing.T, db pgtest.Database, layout api.Layout) {
+func timesAndFirstIDsAgreeWithTheLayout(db pgtest.Database, layout api.Layout) {
 	var queries, want []string
 	for n := range int64(100) {
 		tick := layout.TickAt(noon) + n*n*n

@@ -60,6 +60,11 @@ final class Call<Q, A> {
         return answer.isCompletedExceptionally();
     }
 
+    /** Returns what the call failed with, or null. */
+    Throwable failure() {
+        return hasFailed() ? answer.handle((value, failure) -> failure).join() : null;
+    }
+
     /** Waits for the answer. Each caller gets an exception of its own, with its own stack. */
     A await(Deadline until) throws IOException {
         for (int i = 0; i < YIELDS_BEFORE_SLEEP && !answer.isDone(); i++) {

@@ -4,91 +4,92 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicLongArray;
+import java.util.function.IntFunction;
 
 /**
- * Keeps a stock of IDs that are no older than a maximum age. Blocks are used in the order in which they were drawn,
- * so the IDs increase. Only calls start refills, so an idle client costs nothing.
+ * Keeps a stock of IDs, or of one sequence's numbers, that are no older than a maximum age. Blocks are used in the order
+ * in which they were drawn, so the numbers increase. Only calls start refills, so an idle client draws nothing.
  */
 final class DrawAhead {
-    /** What {@link #poll} returns when it has no ID. IDs are never negative. */
-    static final long NONE = -1;
-
     /** With two, the daemon has the next request in hand while callers use up a block. */
     private static final int REFILLS_AHEAD = 2;
     /** A block is sized to last this part of the maximum age, so that it is still fresh when its turn comes. */
     private static final double BLOCK_LIFE = 1.0 / 6;
-    /** One burst says little about demand, and IDs that are drawn and not used are capacity lost to the host. */
+    /** One burst says little about demand, and numbers that are drawn and not used are lost to the host. */
     private static final int MAX_GROWTH = 4;
 
-    /** {@code askedAt} is read before the request leaves, so an age is never understated. */
-    private record Refill(Call<Integer, long[]> call, long askedAt) { }
+    private record Refill(Call<byte[], Resp.Reply> call, int count, long askedAt) { }
 
-    /** The count of IDs taken is in the middle of an array, so that it shares no cache line with what callers only read. */
-    private record Block(long[] ids, long askedAt, long openedAt, AtomicLongArray padded) {
-        private static final int MIDDLE = 16;
-
-        Block(long[] ids, long askedAt) {
-            this(ids, askedAt, System.nanoTime(), new AtomicLongArray(2 * MIDDLE));
-        }
-
-        long take() {
-            long index = padded.getAndIncrement(MIDDLE);
-            return index < ids.length ? ids[(int) index] : NONE;
-        }
-
-        long used() {
-            return Math.min(padded.get(MIDDLE), ids.length);
-        }
-    }
-
-    private final Pipeline<Integer, long[]> pipeline;
+    private final Pipeline<byte[], Resp.Reply> pipeline;
+    private final IntFunction<byte[]> request;
     private final long maxAgeNanos;
+    private final long youthNanos;
     private final List<Refill> refills = new ArrayList<>();
     private final AtomicInteger waiters = new AtomicInteger();
-    private volatile Block current = new Block(new long[0], System.nanoTime());
+    private volatile Block current = new Block(Runs.EMPTY, System.nanoTime(), 0);
+    private volatile boolean retired;
 
-    DrawAhead(Pipeline<Integer, long[]> pipeline, long maxAgeNanos) {
+    /** The request asks for a count of numbers as runs. With a youth above zero, a timer must call {@link #review}. */
+    DrawAhead(Pipeline<byte[], Resp.Reply> pipeline, IntFunction<byte[]> request, long maxAgeNanos, long youthNanos) {
         this.pipeline = pipeline;
+        this.request = request;
         this.maxAgeNanos = maxAgeNanos;
+        this.youthNanos = youthNanos;
     }
 
-    /** Returns an ID from the stock for a call that began at the given time, or {@link #NONE}. */
-    long poll(long began) {
-        return takeFrom(current, began);
+    /** Returns a number from the stock, or {@link Block#NONE}. */
+    long poll() {
+        Block block = current;
+        return block.isYoung() ? block.take() : takeFrom(block, System.nanoTime());
     }
 
-    /** Like {@link #poll}, but waits for a refill if it has to. */
+    /** Waits for a refill if it has to, for a call that began at the given time. Only a retired stock returns none. */
     long take(long began, Deadline until) throws IOException {
         waiters.incrementAndGet();
         try {
-            while (true) {
+            while (!retired) {
                 Block block = current;
-                long id = takeFrom(block, began);
-                if (id != NONE) {
-                    return id;
+                long number = takeFrom(block, began);
+                if (number != Block.NONE) {
+                    return number;
                 }
                 Refill refill = refillAfter(block, began, until);
                 if (refill != null) {
                     open(refill, refill.call().await(until), until);
                 }
             }
+            return Block.NONE;
         } finally {
             waiters.decrementAndGet();
         }
     }
 
+    /** Ends the youth of a block that has outlived it, and reports whether the stock is stale and unwanted. */
+    boolean review() {
+        Block block = current;
+        long age = System.nanoTime() - block.askedAt();
+        if (age >= youthNanos) {
+            block.endYouth();
+        }
+        return age > maxAgeNanos && waiters.get() == 0;
+    }
+
+    /** Stops the refills, so that a successor's numbers are all above this stock's. */
+    synchronized void retire() {
+        retired = true;
+    }
+
     private long takeFrom(Block block, long began) {
-        return isTooOld(block.askedAt(), began) ? NONE : block.take();
+        return isTooOld(block.askedAt(), began) ? Block.NONE : block.take();
     }
 
     private boolean isTooOld(long askedAt, long began) {
         return began - askedAt > maxAgeNanos;
     }
 
-    /** Returns the refill that follows a spent block, or null if another caller has opened it. */
+    /** Returns the refill that follows a spent block, or null if the caller should look again. */
     private synchronized Refill refillAfter(Block spent, long began, Deadline until) {
-        if (current != spent) {
+        if (current != spent || retired) {
             return null;
         }
         refills.removeIf(refill -> refill.call().hasFailed());
@@ -98,24 +99,24 @@ final class DrawAhead {
                 return refill;
             }
         }
-        request(Math.max(demand(), Math.min(waiters.get(), Snowflaked.MAX_BATCH)), until);
+        order(Math.max(demand(), Math.min(waiters.get(), Snowflaked.MAX_BATCH)), until);
         return refills.get(refills.size() - 1);
     }
 
-    private synchronized void open(Refill refill, long[] ids, Deadline until) {
+    private synchronized void open(Refill refill, Resp.Reply reply, Deadline until) {
         int position = refills.indexOf(refill);
-        if (position < 0) {
-            return; // Another caller has opened it, or one with higher IDs.
+        if (position < 0 || retired) {
+            return; // Another caller has opened it, or one with higher numbers.
         }
         refills.subList(0, position + 1).clear();
         int demand = demand();
-        current = new Block(ids, refill.askedAt());
+        current = new Block(Runs.of(reply, refill.count()), refill.askedAt(), youthNanos);
         while (demand > 0 && refills.size() < REFILLS_AHEAD) {
-            request(demand, until);
+            order(demand, until);
         }
     }
 
-    /** Returns how many IDs callers would use in a block's life, at the rate at which they used the current block. */
+    /** Returns how many numbers callers would use in a block's life, at the rate at which they used the current block. */
     private int demand() {
         long used = current.used();
         double rate = (double) used / Math.max(System.nanoTime() - current.openedAt(), 1);
@@ -123,8 +124,8 @@ final class DrawAhead {
         return (int) Math.min(rate * maxAgeNanos * BLOCK_LIFE, limit);
     }
 
-    private void request(int count, Deadline until) {
-        Refill refill = new Refill(new Call<>(count, until), System.nanoTime());
+    private void order(int count, Deadline until) {
+        Refill refill = new Refill(new Call<>(request.apply(count), until), count, System.nanoTime());
         refills.add(refill);
         pipeline.enqueue(refill.call());
     }

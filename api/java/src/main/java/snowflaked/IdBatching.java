@@ -20,7 +20,7 @@ final class IdBatching implements Batching<Integer, long[]> {
     public void answer(List<Call<Integer, long[]>> calls, Connection connection, Deadline until) throws IOException {
         long[] ids;
         try {
-            ids = expand(connection.read(until), total(calls));
+            ids = Runs.of(connection.read(until), total(calls)).toArray();
         } catch (RefusalException e) {
             calls.forEach(call -> call.fail(e));
             return;
@@ -38,28 +38,5 @@ final class IdBatching implements Batching<Integer, long[]> {
             total += call.request();
         }
         return total;
-    }
-
-    private static long[] expand(Resp.Reply runs, int total) throws IOException {
-        long[] ids = new long[total];
-        int filled = 0;
-        for (Resp.Reply run : runs.items()) {
-            if (run.items().size() != 3) {
-                throw Resp.malformed();
-            }
-            long first = run.items().get(0).number();
-            long step = run.items().get(1).number();
-            long count = run.items().get(2).number();
-            if (count > total - filled) {
-                throw Resp.malformed();
-            }
-            for (int i = 0; i < count; i++) {
-                ids[filled++] = first + i * step;
-            }
-        }
-        if (filled != total) {
-            throw Resp.malformed();
-        }
-        return ids;
     }
 }

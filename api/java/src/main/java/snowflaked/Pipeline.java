@@ -14,7 +14,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * A call never joins a request that has been sent, so its answer is always made after it began.
  */
 final class Pipeline<Q, A> {
-    private final Endpoint endpoint;
+    private final Route route;
     private final Batching<Q, A> batching;
     private final Executor workers;
     private final Queue<Call<Q, A>> waiting = new ConcurrentLinkedQueue<>();
@@ -23,8 +23,8 @@ final class Pipeline<Q, A> {
     private volatile Connection connection;
     private volatile boolean closed;
 
-    Pipeline(Endpoint endpoint, Batching<Q, A> batching, Executor workers) {
-        this.endpoint = endpoint;
+    Pipeline(Route route, Batching<Q, A> batching, Executor workers) {
+        this.route = route;
         this.batching = batching;
         this.workers = workers;
     }
@@ -129,11 +129,26 @@ final class Pipeline<Q, A> {
             disconnect();
             calls.forEach(call -> call.fail(e));
         }
+        for (Call<Q, A> call : calls) {
+            if (isDaemonsFault(call.failure())) {
+                route.moveOn();
+                break;
+            }
+        }
+    }
+
+    /** Reports whether another daemon might do better with later calls. Whether a call is repeated is up to its caller. */
+    private static boolean isDaemonsFault(Throwable failure) {
+        if (failure instanceof RefusalException refusal) {
+            return refusal.mayPass() || refusal.mayHaveBeenApplied();
+        }
+        return failure instanceof IOException broken && UnreachableException.mayPass(broken)
+            && !Thread.currentThread().isInterrupted();
     }
 
     private void disconnectIfStale() {
         Connection open = connection;
-        if (open != null && open.isStale()) {
+        if (open != null && (route.hasMoved() || open.isStale())) {
             disconnect();
         }
     }
@@ -141,7 +156,7 @@ final class Pipeline<Q, A> {
     private Connection connect(Deadline until) throws IOException {
         Connection open = connection;
         if (open == null && !closed) {
-            open = endpoint.connect(until);
+            open = route.connect(until);
             connection = open;
         }
         if (closed) {

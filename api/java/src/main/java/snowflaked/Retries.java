@@ -1,9 +1,9 @@
 package snowflaked;
 
 import java.io.IOException;
-import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Predicate;
 
 /** Repeats an attempt while its failure may pass and the client's patience lasts. */
 final class Retries {
@@ -15,13 +15,13 @@ final class Retries {
         A make(Deadline until) throws IOException;
     }
 
-    private final Endpoint endpoint;
+    private final Settings settings;
     private final long patienceNanos;
     private volatile boolean closed;
 
-    Retries(Endpoint endpoint, Duration patience) {
-        this.endpoint = endpoint;
-        this.patienceNanos = patience.toNanos();
+    Retries(Settings settings) {
+        this.settings = settings;
+        this.patienceNanos = settings.patience().toNanos();
     }
 
     void close() {
@@ -35,22 +35,29 @@ final class Retries {
     }
 
     <A> A run(Attempt<A> attempt) {
+        return run(attempt, RefusalException::mayPass);
+    }
+
+    <A> A run(Attempt<A> attempt, Predicate<RefusalException> repeatable) {
         Deadline until = new Deadline(System.nanoTime() + patienceNanos);
+        int untried = Route.attemptsForAll(settings);
         for (long pause = FIRST_PAUSE_NANOS; true; pause = Math.min(2 * pause, MAX_PAUSE_NANOS)) {
             checkWanted();
             long began = System.nanoTime();
+            untried--;
             try {
                 return attempt.make(until);
             } catch (RefusalException e) {
-                long lasts = e.retryAfter().toNanos();
-                if (!e.mayPass() || lasts > until.nanosLeft()) {
+                // How long one daemon will refuse does not matter while another may answer.
+                long lasts = untried > 0 ? 0 : e.retryAfter().toNanos();
+                if (!repeatable.test(e) || lasts > until.nanosLeft()) {
                     throw e;
                 }
                 pause(Math.max(pause, Math.min(lasts, MAX_PAUSE_NANOS)), began, until, e);
             } catch (IOException e) {
                 checkWanted();
-                UnreachableException unreachable = new UnreachableException(endpoint, e);
-                if (!unreachable.mayPass()) {
+                UnreachableException unreachable = new UnreachableException(settings.daemons(), e);
+                if (!UnreachableException.mayPass(e)) {
                     throw unreachable;
                 }
                 pause(pause, began, until, unreachable);

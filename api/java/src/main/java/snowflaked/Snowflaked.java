@@ -3,12 +3,19 @@ package snowflaked;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.IOException;
+import java.time.Duration;
 import java.time.Instant;
+import java.time.LocalDate;
+import java.time.ZoneId;
+import java.time.ZoneOffset;
+import java.time.format.DateTimeFormatter;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Locale;
 import java.util.OptionalLong;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 
 /**
@@ -16,7 +23,7 @@ import java.util.stream.Stream;
  *
  * <p>One client serves any number of threads. It connects on first use, and rides out a restart of the daemon or
  * a brief refusal for as long as its patience lasts. A call that fails throws {@link SnowflakedException}.
- * A write to a counter is never sent twice: if its answer is lost, it fails with the code {@code UNCERTAIN}.
+ * A write to a counter whose answer is lost fails with the code {@code UNCERTAIN}. Only {@link #nextUnique} tries again.
  */
 public final class Snowflaked implements AutoCloseable {
     /** The most IDs or sequence numbers that one request can ask for. */
@@ -28,9 +35,12 @@ public final class Snowflaked implements AutoCloseable {
     /** A sequence that waits for etcd delays those on the same connection, so they are spread over several. */
     private static final int SEQUENCE_CONNECTIONS = 16;
 
+    /** Null unless keys are drawn ahead while {@link #nextId} is not. */
+    final DrawAhead keyStock;
+
     private final ExecutorService workers = Executors.newCachedThreadPool(Snowflaked::newWorker);
     private final List<Pipeline<?, ?>> pipelines = new ArrayList<>();
-    private final Endpoint endpoint;
+    private final Settings settings;
     private final Retries retries;
     private final Pipeline<Integer, long[]> smallDraws;
     private final Pipeline<Integer, long[]> largeDraws;
@@ -38,21 +48,31 @@ public final class Snowflaked implements AutoCloseable {
     private final Pipeline<byte[], Resp.Reply> floors;
     private final List<Pipeline<byte[], Resp.Reply>> sequences;
     private final DrawAhead stock;
+    private final SequenceStocks sequenceStocks;
 
-    Snowflaked(Endpoint endpoint, Retries retries, long maxAgeNanos) {
-        this.endpoint = endpoint;
-        this.retries = retries;
+    Snowflaked(Settings settings) {
+        this.settings = settings;
+        retries = new Retries(settings);
         smallDraws = newPipeline(new IdBatching());
         largeDraws = newPipeline(new IdBatching());
         counters = newPipeline(new CommandBatching());
         floors = newPipeline(new CommandBatching());
         sequences = Stream.generate(() -> newPipeline(new CommandBatching())).limit(SEQUENCE_CONNECTIONS).toList();
-        stock = maxAgeNanos > 0 ? new DrawAhead(largeDraws, maxAgeNanos) : null;
+        stock = newIdStock(settings.maxAge());
+        keyStock = stock == null ? newIdStock(settings.keyMaxAge()) : null;
+        long sequenceMaxAge = settings.sequenceMaxAge().toNanos();
+        sequenceStocks =
+            sequenceMaxAge > 0 ? new SequenceStocks(this::sequencePipeline, sequenceMaxAge, Snowflaked::newWorker) : null;
     }
 
     /** Returns a client with the default settings, for the daemon on this host. */
     public static Snowflaked create() {
         return builder().build();
+    }
+
+    /** Returns a client for tests, which needs no daemon. Its numbers are in memory, and <b>repeat in other processes</b>. */
+    public static Snowflaked fake() {
+        return builder().build(new FakeDaemon(), List.of());
     }
 
     /** Starts a client with other settings. */
@@ -62,13 +82,17 @@ public final class Snowflaked implements AutoCloseable {
 
     /** Returns a new ID. Without a maximum age, it was drawn after the call began. */
     public long nextId() {
-        if (stock == null) {
-            return ask(smallDraws, 1)[0];
-        }
+        return stock == null ? ask(smallDraws, 1)[0] : takeId(stock);
+    }
+
+    long takeId(DrawAhead from) {
         retries.checkOpen();
+        long id = from.poll();
+        if (id != Block.NONE) {
+            return id;
+        }
         long began = System.nanoTime();
-        long id = stock.poll(began);
-        return id != DrawAhead.NONE ? id : retries.run(until -> stock.take(began, until));
+        return retries.run(until -> from.take(began, until));
     }
 
     /** Returns new IDs in increasing order. The patience applies to each {@link #MAX_BATCH} of them. */
@@ -94,6 +118,26 @@ public final class Snowflaked implements AutoCloseable {
     /** Adds one to a counter and returns the new value. A new counter starts at 0. */
     public long increment(String name) {
         return change("INCR", checked(name)).number();
+    }
+
+    /**
+     * Returns a number from a counter, for uses in which a gap is fine. Unlike {@link #increment}, it tries again when
+     * an answer is lost, so the counter may rise by more than one, and may have risen if the call fails.
+     */
+    public long nextUnique(String name) {
+        return retries.run(attempt(counters, Resp.request("INCR", checked(name))),
+            refusal -> refusal.mayPass() || refusal.mayHaveBeenApplied()).number();
+    }
+
+    /** Returns a number such as {@code 20270102-000123}, with the date in UTC. */
+    public String nextDaily(String name) {
+        return nextDaily(name, ZoneOffset.UTC);
+    }
+
+    /** Returns today's date in the zone, and a {@link #nextUnique} of six digits or more from the counter NAME:YYYYMMDD. */
+    public String nextDaily(String name, ZoneId zone) {
+        String day = LocalDate.now(zone).format(DateTimeFormatter.BASIC_ISO_DATE);
+        return String.format(Locale.ROOT, "%s-%06d", day, nextUnique(checked(name) + ":" + day));
     }
 
     /** Adds an amount, which may be negative, to a counter and returns the new value. */
@@ -129,31 +173,54 @@ public final class Snowflaked implements AutoCloseable {
 
     /** Returns the next number of a sequence: unique in the cluster, and increasing on the daemon's host. */
     public long nextSequence(String name) {
-        return ask(sequencePipeline(name), Resp.request("NEXTSEQ", checked(name))).number();
+        long number = sequenceStocks == null ? Block.NONE : sequenceStocks.poll(name);
+        return number != Block.NONE ? number : awaitSequence(checked(name));
+    }
+
+    private long awaitSequence(String name) {
+        if (sequenceStocks == null) {
+            return ask(sequencePipeline(name), Resp.request("NEXTSEQ", name)).number();
+        }
+        long began = System.nanoTime();
+        return retries.run(until -> sequenceStocks.take(name, began, until));
     }
 
     /** Returns from 1 to {@link #MAX_BATCH} numbers of a sequence. They increase, but may have gaps. */
     public long[] nextSequence(String name, int count) {
+        if (sequenceStocks != null && count > 0 && count <= MAX_BATCH) {
+            // Going around the stock would put these above numbers that later calls get from it.
+            return LongStream.generate(() -> nextSequence(name)).limit(count).toArray();
+        }
         Resp.Reply reply = ask(sequencePipeline(name), Resp.request("NEXTSEQ", checked(name), Integer.toString(count)));
         return reply.items().stream().mapToLong(Resp.Reply::number).toArray();
     }
 
-    /** Makes a sequence give only numbers above the floor from now on. */
+    /** Makes a sequence give only numbers above the floor from now on, but for those that other clients have drawn ahead. */
     public void setSequenceFloor(String name, long floor) {
         ask(floors, Resp.request("SEQFLOOR", checked(name), Long.toString(floor)));
+        if (sequenceStocks != null) {
+            sequenceStocks.drop(name);
+        }
     }
 
     /** Closes the connections, and makes calls in progress and later calls fail. */
     @Override
     public void close() {
         retries.close();
+        if (sequenceStocks != null) {
+            sequenceStocks.close();
+        }
         pipelines.forEach(Pipeline::close);
         workers.shutdownNow();
     }
 
     /** Sends a request that is harmless to repeat. */
     private <Q, A> A ask(Pipeline<Q, A> pipeline, Q request) {
-        return retries.run(until -> {
+        return retries.run(attempt(pipeline, request));
+    }
+
+    private static <Q, A> Retries.Attempt<A> attempt(Pipeline<Q, A> pipeline, Q request) {
+        return until -> {
             Call<Q, A> call = new Call<>(request, until);
             pipeline.run(call);
             try {
@@ -162,7 +229,7 @@ public final class Snowflaked implements AutoCloseable {
                 call.withdraw();
                 throw e;
             }
-        });
+        };
     }
 
     /** Sends a write. It is repeated only when it is certain not to have been applied. */
@@ -201,8 +268,13 @@ public final class Snowflaked implements AutoCloseable {
         return name;
     }
 
+    private DrawAhead newIdStock(Duration maxAge) {
+        return maxAge.isZero() ? null : new DrawAhead(
+            newPipeline(new CommandBatching()), count -> Resp.request("NEXTRUNS", Integer.toString(count)), maxAge.toNanos(), 0);
+    }
+
     private <Q, A> Pipeline<Q, A> newPipeline(Batching<Q, A> batching) {
-        Pipeline<Q, A> pipeline = new Pipeline<>(endpoint, batching, workers);
+        Pipeline<Q, A> pipeline = new Pipeline<>(new Route(settings, System::nanoTime), batching, workers);
         pipelines.add(pipeline);
         return pipeline;
     }

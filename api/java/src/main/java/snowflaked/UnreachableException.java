@@ -9,12 +9,12 @@ import java.security.cert.CertificateException;
 public final class UnreachableException extends SnowflakedException {
     private static final long serialVersionUID = 1L;
 
-    UnreachableException(Endpoint endpoint, IOException cause) {
-        super("cannot reach snowflaked at " + endpoint + ": " + cause + "; " + remedy(cause), cause);
+    UnreachableException(String daemons, IOException cause) {
+        super("cannot reach snowflaked at " + daemons + ": " + cause + "; " + remedy(cause), cause);
     }
 
-    boolean mayPass() {
-        return !(getCause() instanceof AccessDeniedException) && !isDistrust(getCause());
+    static boolean mayPass(IOException cause) {
+        return !(cause instanceof AccessDeniedException) && !isDistrust(cause);
     }
 
     private static boolean isDistrust(Throwable failure) {

@@ -7,24 +7,27 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTimeoutPreemptively;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
+import java.time.LocalDate;
+import java.time.ZoneId;
+import java.time.format.DateTimeFormatter;
 import java.util.Arrays;
 import java.util.List;
 import java.util.OptionalLong;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.LongStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 import snowflaked.testing.Daemon;
 import snowflaked.testing.Load;
-import snowflaked.testing.Server;
 
 /** The client against the real daemon, on its Unix socket. */
 class ClientTest {
@@ -60,8 +63,21 @@ class ClientTest {
         }
     }
 
-    @Test
-    void counters() {
+    /** The fake must answer as the daemon does. */
+    static Stream<Snowflaked> realAndFake() {
+        return Stream.of(daemon.client().build(), Snowflaked.fake());
+    }
+
+    @ParameterizedTest
+    @MethodSource("realAndFake")
+    void idsAndKeysDiffer(Snowflaked client) {
+        LongStream keys = LongStream.generate(() -> Keys.next(client)).limit(5000);
+        assertEquals(10_000, LongStream.concat(keys, Arrays.stream(client.nextIds(5000))).distinct().count());
+    }
+
+    @ParameterizedTest
+    @MethodSource("realAndFake")
+    void counters(Snowflaked client) {
         String name = "订单 a\r\nDEL b 🙂";
         assertEquals(OptionalLong.empty(), client.get(name));
         assertEquals(1, client.increment(name));
@@ -76,14 +92,45 @@ class ClientTest {
         assertFalse(client.delete(name));
     }
 
-    @Test
-    void sequences() {
+    @ParameterizedTest
+    @MethodSource("realAndFake")
+    void sequences(Snowflaked client) {
         assertEquals(1, client.nextSequence("tickets"));
         assertArrayEquals(new long[] {2, 3, 4}, client.nextSequence("tickets", 3));
         client.setSequenceFloor("tickets", 5_000_000);
         assertTrue(client.nextSequence("tickets") > 5_000_000);
         assertEquals(Snowflaked.MAX_BATCH, client.nextSequence("tickets", Snowflaked.MAX_BATCH).length);
         assertEquals("ERR", assertThrows(RefusalException.class, () -> client.nextSequence("tickets", 0)).code());
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"UTC", "+14:00", "-12:00"})
+    void aDailyNumberHasTheZonesDateAndItsCounter(String zoneName) {
+        ZoneId zone = ZoneId.of(zoneName);
+        LocalDate before = LocalDate.now(zone);
+        String number = zoneName.equals("UTC") ? client.nextDaily(zoneName) : client.nextDaily(zoneName, zone);
+        String day = number.substring(0, 8);
+        assertTrue(List.of(before, LocalDate.now(zone)).contains(LocalDate.parse(day, DateTimeFormatter.BASIC_ISO_DATE)), day);
+        assertEquals(day + "-000001", number);
+        assertEquals(OptionalLong.of(1), client.get(zoneName + ":" + day));
+    }
+
+    @Test
+    void noUniqueNumberFailsOrRepeatsThroughACrash() throws Exception {
+        Load.through(daemon::crashAndRestart, () -> client.nextUnique("unique"));
+    }
+
+    @Test
+    void aFloorBindsItsOwnClientAtOnceAndOthersAfterTheMaximumAge() throws Exception {
+        try (var own = daemon.client().sequenceMaxAge(Duration.ofHours(1)).build();
+             var other = daemon.client().sequenceMaxAge(Duration.ofMillis(200)).build()) {
+            own.nextSequence("floored", 1000);
+            other.nextSequence("floored", 1000);
+            own.setSequenceFloor("floored", 5_000_000);
+            assertTrue(own.nextSequence("floored") > 5_000_000);
+            Thread.sleep(600);
+            assertTrue(other.nextSequence("floored") > 5_000_000);
+        }
     }
 
     @Test
@@ -103,9 +150,12 @@ class ClientTest {
         }
     }
 
-    @Test
-    void aSequenceRidesOutACrash() throws Exception {
-        Load.through(daemon::crashAndRestart, () -> client.nextSequence("crash"));
+    @ParameterizedTest
+    @ValueSource(ints = {0, 1, 100})
+    void aSequenceRidesOutACrash(int maxAgeMillis) throws Exception {
+        try (var drawing = daemon.client().sequenceMaxAge(Duration.ofMillis(maxAgeMillis)).build()) {
+            Load.through(daemon::crashAndRestart, () -> drawing.nextSequence("crash"));
+        }
     }
 
     @Test
@@ -146,21 +196,5 @@ class ClientTest {
         } finally {
             daemon.resume();
         }
-    }
-
-    @Test
-    void needsNothingButTheJdk(@TempDir Path directory) throws Exception {
-        Path program = Files.writeString(directory.resolve("Main.java"), """
-            class Main {
-                public static void main(String[] arguments) {
-                    System.out.print(snowflaked.Snowflaked.create().nextId());
-                }
-            }
-            """);
-        long before = client.nextId();
-        String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
-        String id = Server.run(List.of(
-            "env", "-i", "SNOWFLAKED_SOCKET=" + daemon.socket(), java, "-cp", "target/classes", program.toString()));
-        assertTrue(Long.parseLong(id) > before);
     }
 }

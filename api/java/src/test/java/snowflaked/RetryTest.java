@@ -80,6 +80,17 @@ class RetryTest {
     }
 
     @Test
+    void aUniqueNumberIsAskedForAgainWhenInDoubt() throws IOException {
+        List<String> replies = List.of("-UNCERTAIN maybe", ScriptedDaemon.HANG_UP, ":7", "-FROZEN no");
+        try (var daemon = new ScriptedDaemon(directory, (index, request) -> replies.get(index));
+             var client = daemon.client().build()) {
+            assertEquals(7, client.nextUnique("a"));
+            assertEquals("FROZEN", assertThrows(RefusalException.class, () -> client.nextUnique("a")).code());
+            assertEquals(Collections.nCopies(4, "INCR a"), daemon.requests());
+        }
+    }
+
+    @Test
     void resendsWhatIsHarmless() throws IOException {
         try (var daemon = new ScriptedDaemon(directory, (index, request) -> index % 2 == 0 ? ScriptedDaemon.HANG_UP : ":7");
              var client = daemon.client().build()) {

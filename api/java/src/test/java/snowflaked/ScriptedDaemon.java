@@ -45,10 +45,11 @@ final class ScriptedDaemon implements AutoCloseable {
         });
     }
 
-    /** Answers {@code NEXTRUNS n} with the IDs from the first on. */
+    /** Answers a request for runs with the numbers from the first on. */
     static String run(long first, String request) {
         String id = Long.toString(first);
-        return "*1\r\n*3\r\n$" + id.length() + "\r\n" + id + "\r\n:1\r\n:" + request.split(" ")[1];
+        String count = request.split(" ")[request.startsWith("NEXTSEQ") ? 2 : 1];
+        return "*1\r\n*3\r\n$" + id.length() + "\r\n" + id + "\r\n:1\r\n:" + count;
     }
 
     private Void serve(SocketChannel channel) throws IOException, InterruptedException {
@@ -72,6 +73,10 @@ final class ScriptedDaemon implements AutoCloseable {
 
     SnowflakedBuilder client() {
         return Snowflaked.builder().socket(socket).patience(Daemon.PATIENCE);
+    }
+
+    Endpoint endpoint() {
+        return new DaemonEndpoint(socket, null, null, null);
     }
 
     List<String> requests() {

@@ -68,6 +68,9 @@ class SettingsTest {
         List<Executable> mistakes = List.of(
             () -> Snowflaked.builder().patience(Duration.ZERO),
             () -> Snowflaked.builder().maxAge(Duration.ofMillis(-1)),
+            () -> Snowflaked.builder().sequenceMaxAge(Duration.ofMillis(-1)),
+            () -> Snowflaked.builder().fallbackAddresses("localhost:1", "localhost"),
+            () -> Snowflaked.builder().fallbackAddresses("localhost:1").build(),
             () -> Snowflaked.builder().tls(SSLContext.getDefault()).build());
         mistakes.forEach(mistake -> assertThrows(IllegalArgumentException.class, mistake));
         SnowflakedBuilder both = Snowflaked.builder().socket(root).address(" [::1]:7000\n");

@@ -1,6 +1,7 @@
 package snowflaked.mybatis;
 
 import com.baomidou.mybatisplus.core.incrementer.IdentifierGenerator;
+import snowflaked.Keys;
 import snowflaked.Snowflaked;
 
 /** Gives MyBatis-Plus the IDs for {@code IdType.ASSIGN_ID}. */
@@ -14,6 +15,6 @@ public final class SnowflakedIdentifierGenerator implements IdentifierGenerator 
 
     @Override
     public Long nextId(Object entity) {
-        return client.nextId();
+        return Keys.next(client);
     }
 }

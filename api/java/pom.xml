@@ -4,16 +4,22 @@
 
   <groupId>snowflaked</groupId>
   <artifactId>snowflaked-client</artifactId>
-  <version>0.1.0</version>
+  <version>${revision}</version>
   <description>IDs, counters and sequences from the snowflaked daemon</description>
 
   <properties>
+    <!-- A release sets it: mvn -Drevision=1.2.3 package -->
+    <revision>0.1.0</revision>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <spring-boot.version>3.5.16</spring-boot.version>
+    <spring-boot4.version>4.2.0</spring-boot4.version>
     <mybatis-plus.version>3.5.18</mybatis-plus.version>
     <mybatis-plus.starter>mybatis-plus-spring-boot3-starter</mybatis-plus.starter>
     <redisson.version>3.52.0</redisson.version>
+    <!-- What only the compiler may see, since Spring Boot 3 would try to configure it. -->
+    <hidden.health>org.springframework.boot:spring-boot-health</hidden.health>
+    <hidden.slice>org.springframework.boot:spring-boot-data-jpa-test</hidden.slice>
   </properties>
 
   <dependencyManagement>
@@ -51,6 +57,36 @@
       <artifactId>spring-orm</artifactId>
       <scope>provided</scope>
     </dependency>
+    <dependency>
+      <groupId>org.springframework.data</groupId>
+      <artifactId>spring-data-jdbc</artifactId>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-actuator</artifactId>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-health</artifactId>
+      <version>${spring-boot4.version}</version>
+      <scope>provided</scope>
+      <exclusions>
+        <exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-databind</artifactId>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>tools.jackson.core</groupId>
+      <artifactId>jackson-databind</artifactId>
+      <version>3.1.8</version>
+      <scope>provided</scope>
+    </dependency>
 
     <dependency>
       <groupId>org.junit.jupiter</groupId>
@@ -71,6 +107,35 @@
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-starter-data-redis</artifactId>
       <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-data-jdbc</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-web</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-actuator</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-test</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-data-jpa-test</artifactId>
+      <version>${spring-boot4.version}</version>
+      <scope>test</scope>
+      <exclusions>
+        <exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
     </dependency>
     <dependency>
       <groupId>com.baomidou</groupId>
@@ -107,6 +172,12 @@
       <version>5.8.46</version>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>me.ahoo.cosid</groupId>
+      <artifactId>cosid-core</artifactId>
+      <version>4.1.1</version>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <build>
@@ -132,10 +203,43 @@
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.4</version>
+        <configuration>
+          <classpathDependencyExcludes>
+            <exclude>${hidden.health}</exclude>
+            <exclude>${hidden.slice}</exclude>
+          </classpathDependencyExcludes>
+        </configuration>
       </plugin>
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>
         <version>3.4.2</version>
+      </plugin>
+      <plugin>
+        <artifactId>maven-source-plugin</artifactId>
+        <version>3.3.1</version>
+        <executions>
+          <execution><goals><goal>jar-no-fork</goal></goals></execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-javadoc-plugin</artifactId>
+        <version>3.11.2</version>
+        <configuration>
+          <doclint>all,-missing</doclint>
+          <quiet>true</quiet>
+        </configuration>
+        <executions>
+          <execution><goals><goal>jar</goal></goals></execution>
+        </executions>
+      </plugin>
+      <!-- Writes the version into the POM that the jar carries. -->
+      <plugin>
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>flatten-maven-plugin</artifactId>
+        <version>1.7.3</version>
+        <executions>
+          <execution><phase>prepare-package</phase><goals><goal>flatten</goal></goals></execution>
+        </executions>
       </plugin>
       <plugin>
         <artifactId>maven-install-plugin</artifactId>
@@ -150,7 +254,7 @@
         <version>3.6.0</version>
         <configuration>
           <configLocation>checkstyle.xml</configLocation>
-          <includeTestSourceDirectory>true</includeTestSourceDirectory>
+          <sourceDirectories><directory>src</directory></sourceDirectories>
         </configuration>
         <dependencies>
           <dependency>
@@ -164,14 +268,33 @@
   </build>
 
   <profiles>
+    <!-- The tests need the daemon and PostgreSQL, which .ci/java provides. -->
+    <profile>
+      <id>no-daemon</id>
+      <activation>
+        <property><name>!env.TEST_SNOWFLAKED</name></property>
+      </activation>
+      <properties>
+        <maven.test.skip>true</maven.test.skip>
+      </properties>
+    </profile>
     <profile>
       <id>boot4</id>
       <properties>
-        <spring-boot.version>4.2.0</spring-boot.version>
+        <spring-boot.version>${spring-boot4.version}</spring-boot.version>
         <mybatis-plus.version>3.5.16</mybatis-plus.version>
         <mybatis-plus.starter>mybatis-plus-spring-boot4-starter</mybatis-plus.starter>
         <redisson.version>4.8.0</redisson.version>
+        <hidden.health>none:none</hidden.health>
+        <hidden.slice>none:none</hidden.slice>
       </properties>
+      <dependencies>
+        <dependency>
+          <groupId>org.springframework.boot</groupId>
+          <artifactId>spring-boot-starter-data-jpa-test</artifactId>
+          <scope>test</scope>
+        </dependency>
+      </dependencies>
     </profile>
   </profiles>
 </project>

@@ -1,6 +1,7 @@
 package snowflaked.spring;
 
 import java.time.Duration;
+import java.util.List;
 import org.springframework.boot.context.properties.ConfigurationProperties;
 
 /**
@@ -8,11 +9,12 @@ import org.springframework.boot.context.properties.ConfigurationProperties;
  *
  * @param tls whether to use TLS and trust what the JVM trusts
  * @param sslBundle the name of an SSL bundle to trust instead, which turns TLS on
+ * @param fake whether to use {@link snowflaked.Snowflaked#fake} and no daemon
  */
 @ConfigurationProperties("snowflaked")
 public record SnowflakedProperties(
-    String socket, String address, String user, String password, boolean tls, String sslBundle,
-    Duration patience, Duration maxAge) {
+    String socket, String address, List<String> fallbackAddresses, String user, String password, boolean tls, String sslBundle,
+    Duration patience, Duration maxAge, Duration sequenceMaxAge, boolean fake) {
 
     /** Leaves out the password. */
     @Override

@@ -20,6 +20,9 @@ import org.springframework.boot.autoconfigure.ImportAutoConfiguration;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.annotation.Bean;
+import snowflaked.adapters.shop.MybatisOrders;
+import snowflaked.mybatis.BuiltInGenerators;
+import snowflaked.mybatis.SnowflakedIdentifierGenerator;
 import snowflaked.spring.SnowflakedAutoConfiguration;
 import snowflaked.testing.Daemon;
 import snowflaked.testing.Postgres;
@@ -103,6 +106,17 @@ class MybatisFactoriesTest {
             Daemon.assertFromSlot(insert(context.getBean("hidden", Tenant.class).factory()));
             Daemon.assertFromSlot(context.getBean(Application.class).firstId);
             Daemon.assertFromSlot(context.getBean(EarlyId.class).id());
+            Daemon.assertFromSlot(IdWorker.getId());
+        }
+    }
+
+    @Test
+    void withoutSpringOneCallReachesAFactoryAndIdWorker() {
+        Postgres.recreate("orders", "id bigint PRIMARY KEY");
+        try (var client = daemon.client().build()) {
+            SqlSessionFactory factory = build(null);
+            BuiltInGenerators.replaceWith(new SnowflakedIdentifierGenerator(client));
+            Daemon.assertFromSlot(insert(factory));
             Daemon.assertFromSlot(IdWorker.getId());
         }
     }

@@ -1,4 +1,4 @@
-package snowflaked.adapters;
+package snowflaked.adapters.shop;
 
 import com.baomidou.mybatisplus.annotation.IdType;
 import com.baomidou.mybatisplus.annotation.TableId;

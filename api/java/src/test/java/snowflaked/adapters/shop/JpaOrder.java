@@ -1,4 +1,4 @@
-package snowflaked.adapters;
+package snowflaked.adapters.shop;
 
 import jakarta.persistence.Entity;
 import jakarta.persistence.EntityManager;
@@ -7,14 +7,21 @@ import jakarta.persistence.Id;
 import jakarta.persistence.Table;
 import snowflaked.hibernate.SnowflakeId;
 
-@Entity
+/** An entity as the manual shows it. */
+@Entity(name = "JpaOrder")
 @Table(name = "orders")
-class JpaOrder {
+public class JpaOrder {
     @Id
     @SnowflakeId
     private Long id;
 
-    static long insert(EntityManagerFactory factory) {
+    public static JpaOrder withId(Long id) {
+        JpaOrder order = new JpaOrder();
+        order.id = id;
+        return order;
+    }
+
+    public static long insert(EntityManagerFactory factory) {
         JpaOrder order = new JpaOrder();
         try (EntityManager manager = factory.createEntityManager()) {
             manager.getTransaction().begin();
@@ -22,5 +29,9 @@ class JpaOrder {
             manager.getTransaction().commit();
         }
         return order.id;
+    }
+
+    public Long getId() {
+        return id;
     }
 }

@@ -107,6 +107,22 @@ func TestTransactionsReplyAsRedisDoes(t *testing.T) {
 		GET a => "3"`)
 }
 
+func TestIdenticalCommandsInAPipelineEachCount(t *testing.T) {
+	t.Parallel()
+	conn := daemontest.New(t).Start().Dial()
+	conn.Send(strings.Repeat("INCR a\n", 3000) + strings.Repeat("INCRBY a x\n", 2) + strings.Repeat("MGET a b\n", 2) + strings.Repeat("DEL a\n", 2))
+	for n := range int64(3000) {
+		if reply := conn.Reply(); reply.Int != n+1 {
+			t.Fatalf("reply %d is %s", n+1, daemontest.Show(reply))
+		}
+	}
+	for _, want := range []string{"-ERR", "-ERR", `["3000" nil]`, `["3000" nil]`, ":1", ":0"} {
+		if got := daemontest.Show(conn.Reply()); !strings.HasPrefix(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestAWatchInAPipelineSeesOnlyLaterWrites(t *testing.T) {
 	t.Parallel()
 	conn := daemontest.New(t).Start().Dial()

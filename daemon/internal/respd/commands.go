@@ -136,6 +136,9 @@ func (c *conn) dispatch(request *request, in []byte) (used int) {
 	gathers := refusal == nil && cmd.plan != nil && !inMulti && !lateWatch && !firstWatch
 	switch {
 	case gathers && c.gather(cmd, args):
+		repeats := resp.Repeats(in, size, 1+c.roomToRepeat())
+		c.script.repeatStep(repeats - 1)
+		return repeats * size
 	case c.script != nil && cmd == execCommand && c.txn.mayBeResumed:
 		c.refuseGathered()
 		return 0

@@ -140,6 +140,7 @@ func (c *conn) run(fresh []byte) {
 }
 
 func (c *conn) process(in []byte) (rest []byte) {
+	timedAt := len(in)
 	for s := c.server; c.state == runnable && len(s.out) < s.outLimit; {
 		switch {
 		case len(c.stream.runs) > 0:
@@ -149,7 +150,11 @@ func (c *conn) process(in []byte) (rest []byte) {
 		case len(in) == 0 && c.script == nil:
 			c.state = reading
 		default:
-			if in = in[c.runRequest(in):]; len(in) > 0 && s.now()-c.lastTurn > turnTime {
+			in = in[c.runRequest(in):]
+			if len(in) == 0 || c.script != nil && timedAt-len(in) < untimedBytes {
+				continue
+			}
+			if timedAt = len(in); s.now()-c.lastTurn > turnTime {
 				return in
 			}
 		}

@@ -98,12 +98,34 @@ func (c *conn) gather(cmd *command, args [][]byte) bool {
 	p := c.openScript()
 	ops, steps := len(p.job.Ops), len(p.steps)
 	p.addStep(cmd, args)
-	size := max(len(p.job.Ops), len(p.steps))
-	if steps > 0 && (p.names > counter.MaxKeys || size > maxGatheredOps || size > fewOps && !c.server.hasSpareMemory()) {
+	if steps > 0 && (p.names > counter.MaxKeys || c.roomToGather() < 0) {
 		p.job.Ops, p.steps = p.job.Ops[:ops], p.steps[:steps]
 		return false
 	}
 	return true
+}
+
+// roomToGather is how many more operations, or steps, the next job may take.
+func (c *conn) roomToGather() int {
+	size := max(len(c.script.job.Ops), len(c.script.steps))
+	if c.server.hasSpareMemory() {
+		return maxGatheredOps - size
+	}
+	return fewOps - size
+}
+
+func (c *conn) roomToRepeat() int {
+	if c.script.steps[len(c.script.steps)-1].ops != 1 {
+		return 0
+	}
+	return c.roomToGather()
+}
+
+// repeatStep copies the last step, which has one operation. A pipeline on one counter is so read only once.
+func (p *script) repeatStep(times int) {
+	for range times {
+		p.job.Ops, p.steps = append(p.job.Ops, p.job.Ops[len(p.job.Ops)-1]), append(p.steps, p.steps[len(p.steps)-1])
+	}
 }
 
 func (c *conn) submit() {

@@ -9,6 +9,8 @@ const (
 	groupSize = 8
 	// turnTime ends a turn after the request that passes it.
 	turnTime = 50 * time.Microsecond
+	// untimedBytes is how much input may be gathered between readings of the clock, each of which costs as much as an INCR.
+	untimedBytes = 512
 	// After a turn with more than lightRequests, or two in a row longer than lightTime, the next one waits in the queue.
 	// A single long turn may be the fault of the machine.
 	lightRequests, lightTime = 4, 25 * time.Microsecond

@@ -25,4 +25,6 @@ type EtcdMember struct {
 	URL   string `json:"url"`
 	InUse bool   `json:"in_use"`
 	Error string `json:"error,omitempty"` // why it failed when last asked
+	// OtherEtcd means that the URL belongs to another etcd than the one in use, and is passed over.
+	OtherEtcd bool `json:"other_etcd,omitempty"`
 }

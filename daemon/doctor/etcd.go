@@ -84,9 +84,13 @@ func (e *examination) checkMembers(members []api.EtcdMember) {
 		when = " when the daemon last asked"
 	}
 	for _, member := range members {
-		if member.Error == "" {
+		switch {
+		case member.OtherEtcd:
+			e.note("etcd member", Fail, fmt.Sprintf("%s is not used: %s", member.URL, member.Error),
+				"stop it and add it to the right etcd as a new member, or take it out of --etcd")
+		case member.Error == "":
 			e.ok("etcd member", "%s answered with a quorum%s", member.URL, when)
-		} else {
+		default:
 			e.note("etcd member", Warn, fmt.Sprintf("%s failed%s: %s", member.URL, when, member.Error),
 				"repair or promote that member, or take it out of --etcd; daemons pass it over meanwhile")
 		}

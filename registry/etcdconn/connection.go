@@ -38,7 +38,7 @@ func Open(backend Backend, prefix string, observe func(took time.Duration, err e
 		backend.KeepHistoryFor(prefix + ExportingFolder)
 	}
 	if backend.remote != nil {
-		c.members = newMembers(backend.remote, c.probe())
+		c.members = newMembers(backend.remote, prefix, c.probe())
 	}
 	return c
 }

@@ -21,6 +21,7 @@ var (
 
 	errUnreachable = errors.New("no connection")
 	errLearner     = errors.New("it is a learner, which serves no requests")
+	errOtherEtcd   = errors.New("it answers as another etcd")
 	// errDropped is Raft's refusal to take a write, as during a transfer of leadership.
 	errDropped = errors.New("raft proposal dropped")
 )
@@ -53,7 +54,7 @@ func isDenial(err error) bool {
 
 // isMemberFault reports whether another member, or the same one a moment later, might answer otherwise.
 func isMemberFault(err error) bool {
-	if isAny(err, errUnreachable, errNoAnswer, errSilent, errLearner, errDropped, errLoginPending, rpctypes.ErrTooManyRequests, rpctypes.ErrNotCapable) {
+	if isAny(err, errUnreachable, errNoAnswer, errSilent, errLearner, errOtherEtcd, errDropped, errLoginPending, rpctypes.ErrTooManyRequests, rpctypes.ErrNotCapable) {
 		return true
 	}
 	code := codes.OK
@@ -108,6 +109,8 @@ func (c *Conn) explain(err error) error {
 		return fmt.Errorf("cannot log in to %s (%w); put the password back in that file", name, err)
 	case errors.Is(err, rpctypes.ErrCorrupt):
 		return fmt.Errorf("%s has raised its corruption alarm (%w); replace the member that etcdctl alarm list names", name, err)
+	case errors.Is(err, errOtherEtcd):
+		return fmt.Errorf("%s is not one working etcd (%w); start the members of the right one, and stop any other or take it out of --etcd", name, err)
 	case errors.Is(err, rpctypes.ErrNoLeader):
 		return fmt.Errorf("%s has no quorum (%w); bring its members back, and check the network between them", name, err)
 	case errors.Is(err, errLoginPending):

@@ -30,9 +30,31 @@ var requireLeader = metadata.Pairs(rpctypes.MetadataRequireLeaderKey, rpctypes.M
 
 // token is the outcome of a login. Every member honours it.
 type token struct {
-	headers    metadata.MD
+	text       string // empty if etcd asked for no login
 	issuedAt   time.Time
 	acceptedAt instant
+}
+
+// attach returns the context for a request. A nil token is that of a daemon with no user.
+func (t *token) attach(ctx context.Context) context.Context {
+	ctx = metadata.NewOutgoingContext(ctx, requireLeader)
+	if t == nil || t.text == "" {
+		return ctx
+	}
+	return metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, t.text)
+}
+
+// isStale reports whether a new login can do better than this token. Once logins are turned on,
+// a request with no token runs as the name in the client's certificate, and is denied as that user.
+func (t *token) isStale(err error) bool {
+	return t != nil && (isStaleToken(err) || t.text == "" && isDenial(err))
+}
+
+// noteAccepted is for transactions and watches. etcd answers some other calls without looking at the token.
+func (t *token) noteAccepted() {
+	if t != nil {
+		t.acceptedAt.set(time.Now())
+	}
 }
 
 func (t *token) lastKnownGood() time.Time {
@@ -126,10 +148,8 @@ func (l *login) run(at *member, password string, attempt *loginAttempt) {
 	defer close(attempt.done)
 	delete(l.pending, at)
 	switch {
-	case err == nil:
-		l.accept(metadata.Join(requireLeader, metadata.Pairs(rpctypes.TokenFieldNameGRPC, response.Token)))
-	case errors.Is(err, rpctypes.ErrAuthNotEnabled):
-		l.accept(requireLeader)
+	case err == nil || errors.Is(err, rpctypes.ErrAuthNotEnabled):
+		l.accept(response.Token)
 	case NotApplied(err) && isMemberFault(err): // nothing was hashed
 		attempt.err = err
 	default:
@@ -138,8 +158,8 @@ func (l *login) run(at *member, password string, attempt *loginAttempt) {
 	}
 }
 
-func (l *login) accept(headers metadata.MD) {
-	l.token.Store(&token{headers: headers, issuedAt: time.Now()})
+func (l *login) accept(text string) {
+	l.token.Store(&token{text: text, issuedAt: time.Now()})
 	close(l.renewed)
 	l.renewed = make(chan struct{})
 }

@@ -4,33 +4,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 )
 
 // member is the Server at one URL. It uses gRPC directly: etcd's client would
 // retry, pick members and log in by rules of its own.
 type member struct {
-	url     string
-	dialer  *dialer
-	login   *login
-	life    context.Context
-	conn    *grpc.ClientConn
-	dialErr error
-	changes connectionChanges
+	url        string
+	group      *members
+	dialer     *dialer
+	login      *login
+	channel    atomic.Pointer[channel]
+	changes    connectionChanges
+	redialedAt instant
 
-	answeredAt instant // when it last showed that it has a quorum
+	etcdID     atomic.Uint64 // as last answered over this connection, or 0
+	answeredAt instant       // when it last showed that it has a quorum
 	term       atomic.Uint64
 	probeTime  atomic.Int64          // how long its last answer to a probe took
 	failure    atomic.Pointer[error] // nil if it has answered since
-	renewals   atomic.Pointer[renewalStream]
 	turn       atomic.Pointer[turn]
 }
 
@@ -47,18 +46,11 @@ func (m *member) endTurn(cause error) {
 	}
 }
 
-func newMember(life context.Context, url string, dialer *dialer, login *login, reconnects *atomic.Uint64) *member {
-	m := &member{url: url, dialer: dialer, login: login, life: life}
-	m.changes.total = reconnects
+func newMember(url string, group *members, dialer *dialer, login *login) *member {
+	m := &member{url: url, group: group, dialer: dialer, login: login}
 	m.endTurn(nil)
-	m.conn, m.dialErr = dialer.dial(url, &m.changes)
+	m.channel.Store(m.newChannel())
 	return m
-}
-
-func (m *member) close() {
-	if m.conn != nil {
-		_ = m.conn.Close() // fails only if it is closed already
-	}
 }
 
 // usualWait is how long an answer may take without being suspicious.
@@ -76,42 +68,41 @@ func (m *member) noteAnswer(header *pb.ResponseHeader) {
 
 // checkHealth sends a probe. It never logs in: etcd refuses a user only after
 // it has confirmed its quorum, so a refusal is as good as an answer.
-func (m *member) checkHealth(ctx context.Context, probe *pb.TxnRequest) error {
+func (m *member) checkHealth(ctx context.Context) (etcdID uint64, err error) {
 	start, response := time.Now(), &pb.TxnResponse{}
-	err := m.withToken(ctx, m.login.token.Load(), func(ctx context.Context) error {
-		return m.invoke(ctx, pb.KV_Txn_FullMethodName, probe, response)
+	err = m.withToken(ctx, m.login.token.Load(), func(ctx context.Context) error {
+		return m.invoke(ctx, pb.KV_Txn_FullMethodName, m.group.probe, response)
 	})
 	if err != nil && !isDenial(err) {
 		m.failure.Store(&err)
-		return err
+		return 0, err
 	}
 	m.noteAnswer(response.Header)
 	m.probeTime.Store(int64(time.Since(start)))
-	return nil
+	return response.GetHeader().GetClusterId(), nil
 }
 
 // loggedIn runs a request with the shared token, and once more with a new one if etcd turns that away.
-func (m *member) loggedIn(ctx context.Context, request func(context.Context) error) error {
+// It returns the token that was used, which is nil if no user is set.
+func (m *member) loggedIn(ctx context.Context, request func(context.Context) error) (*token, error) {
 	for retried := false; ; retried = true {
 		token, err := m.login.await(ctx, m)
 		if err != nil {
-			return unsentError{err}
+			return nil, unsentError{err}
 		}
 		err = m.withToken(ctx, token, request)
-		if retried || !m.login.needed() || !isStaleToken(err) {
-			return err
+		if retried || !token.isStale(err) {
+			return token, err
 		}
 	}
 }
 
 func (m *member) withToken(ctx context.Context, token *token, request func(context.Context) error) error {
-	if token == nil {
-		return request(metadata.NewOutgoingContext(ctx, requireLeader))
-	}
 	start := time.Now()
-	err := request(metadata.NewOutgoingContext(ctx, token.headers))
+	err := request(token.attach(ctx))
 	switch {
-	case isStaleToken(err):
+	case token == nil:
+	case token.isStale(err):
 		m.login.discard(token)
 	case errors.Is(err, errNoAnswer) && time.Since(start) > CallTimeout/2 && m.changes.connectedAt.get().After(token.lastKnownGood()):
 		// A token names a place in the log. A restored etcd does not refuse it, but waits to get there.
@@ -121,15 +112,15 @@ func (m *member) withToken(ctx context.Context, token *token, request func(conte
 }
 
 func (m *member) invoke(ctx context.Context, method string, request, response any) error {
-	if m.dialErr != nil {
-		return unsent(ctx, m.dialErr)
+	channel := m.channel.Load()
+	err := channel.invoke(ctx, method, request, response)
+	if !isMemberFault(err) || m.channel.Load() == channel {
+		return err
 	}
-	var reached peer.Peer
-	err := m.conn.Invoke(ctx, method, request, response, grpc.Peer(&reached))
-	if err != nil && reached.Addr == nil {
-		return unsent(ctx, err)
+	if NotApplied(err) {
+		return unsentError{errSilent}
 	}
-	return translate(ctx, err)
+	return errSilent
 }
 
 // unsent describes the failure of a request that never had a connection to go out on.
@@ -157,15 +148,16 @@ func translate(ctx context.Context, err error) error {
 
 // Txn implements Server.
 func (m *member) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
-	response, err := ask[pb.TxnResponse](ctx, m, pb.KV_Txn_FullMethodName, request)
+	response := &pb.TxnResponse{}
+	token, err := m.loggedIn(ctx, func(ctx context.Context) error { return m.invoke(ctx, pb.KV_Txn_FullMethodName, request, response) })
+	if err == nil {
+		err = m.group.checkAnswer(response.Header)
+	}
 	if err != nil {
 		return nil, err
 	}
 	m.noteAnswer(response.Header)
-	// Only a transaction shows that the token works: etcd answers some other calls without looking at it.
-	if token := m.login.token.Load(); token != nil {
-		token.acceptedAt.set(time.Now())
-	}
+	token.noteAccepted()
 	return response, nil
 }
 
@@ -191,11 +183,29 @@ func (m *member) Status(ctx context.Context, request *pb.StatusRequest) (*pb.Sta
 
 func ask[Response, Request any](ctx context.Context, m *member, method string, request *Request) (*Response, error) {
 	response := new(Response)
-	err := m.loggedIn(ctx, func(ctx context.Context) error { return m.invoke(ctx, method, request, response) })
+	_, err := m.loggedIn(ctx, func(ctx context.Context) error { return m.invoke(ctx, method, request, response) })
 	if err != nil {
 		return nil, err
 	}
 	return response, nil
+}
+
+// openStream sends the requests on a stream of their own, which lasts until ctx ends.
+func openStream[Request any](ctx context.Context, m *member, method string, requests ...*Request) (grpc.ClientStream, error) {
+	channel := m.channel.Load()
+	if channel.dialErr != nil {
+		return nil, unsent(ctx, channel.dialErr)
+	}
+	stream, err := channel.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method)
+	if err != nil {
+		return nil, unsent(ctx, err)
+	}
+	for _, request := range requests {
+		if err := stream.SendMsg(request); err != nil && !errors.Is(err, io.EOF) { // RecvMsg gives the cause of an EOF
+			return nil, translate(ctx, err)
+		}
+	}
+	return stream, nil
 }
 
 // trouble returns why the member is not healthy, or nil if it was when last asked.

@@ -27,13 +27,15 @@ const (
 // members sends every request to one member for as long as that member is healthy.
 type members struct {
 	all        []*member
+	prefix     string
 	probe      *pb.TxnRequest
 	reconnects atomic.Uint64
-	expected   atomic.Uint64
 	life       context.Context
 	end        context.CancelFunc
 
 	current    atomic.Pointer[member] // nil from a failure until a survey finds a healthy one
+	expected   atomic.Uint64          // the id of the etcd that the host knows, or 0
+	chosen     atomic.Uint64          // the id of the etcd in use, or last in use
 	surveyDue  instant
 	leaderless instant // when a member began to report no leader
 
@@ -41,12 +43,12 @@ type members struct {
 	survey *survey // the one under way
 }
 
-func newMembers(dialer *dialer, probe *pb.TxnRequest) *members {
-	s := &members{probe: probe}
+func newMembers(dialer *dialer, prefix string, probe *pb.TxnRequest) *members {
+	s := &members{prefix: prefix, probe: probe}
 	s.life, s.end = context.WithCancel(context.Background())
 	login := newLogin(s.life, dialer.settings)
 	for _, url := range dialer.endpoints {
-		s.all = append(s.all, newMember(s.life, url, dialer, login, &s.reconnects))
+		s.all = append(s.all, newMember(url, s, dialer, login))
 	}
 	if len(s.all) == 1 {
 		s.current.Store(s.all[0])
@@ -57,7 +59,7 @@ func newMembers(dialer *dialer, probe *pb.TxnRequest) *members {
 func (s *members) close() {
 	s.end()
 	for _, member := range s.all {
-		member.close()
+		member.channel.Load().close()
 	}
 }
 
@@ -77,20 +79,14 @@ func (s *members) choose(ctx context.Context, start time.Time) (*member, error) 
 			return current, ctx.Err()
 		}
 		survey := s.startSurvey()
-		select {
-		case <-ctx.Done():
+		if !retry.SleepOrWake(ctx, time.Until(s.deadline(start)), survey.done) {
 			return nil, fmt.Errorf("%w: %w", ctx.Err(), s.trouble())
-		case <-time.After(time.Until(s.deadline(start))):
-		case <-survey.done:
-			if survey.winner != nil {
-				s.current.CompareAndSwap(nil, survey.winner)
-				continue
-			}
-			if survey.hopeless {
-				return nil, s.trouble()
-			}
 		}
-		if time.Now().After(s.deadline(start)) {
+		finished := survey.finished()
+		if finished && survey.winner != nil {
+			s.current.CompareAndSwap(nil, survey.winner)
+			s.reconsider()
+		} else if finished && survey.hopeless || time.Now().After(s.deadline(start)) {
 			return nil, s.trouble()
 		}
 	}
@@ -107,7 +103,7 @@ func (s *members) distrust(member *member, cause error) {
 func (s *members) trouble() error {
 	var all memberErrors
 	for _, member := range s.all {
-		failure := cmp.Or(member.trouble(), errNoAnswer)
+		failure := cmp.Or(s.whyStray(member), member.trouble(), errNoAnswer)
 		if len(s.all) == 1 {
 			return failure
 		}

@@ -15,7 +15,7 @@ import (
 
 // standbyInterval is how often the members that are not in use hear from a working daemon. Each member
 // forgets a login that it has not seen for five minutes, and a failover must not make a whole fleet log in.
-const standbyInterval = time.Minute
+const standbyInterval = 90 * time.Second
 
 // survey asks every member for a linearizable read. All calls that need one share it.
 type survey struct {
@@ -76,34 +76,49 @@ func (s *members) runSurvey(survey *survey) {
 			close(survey.done)
 		})
 	}
-	var refusing atomic.Int64
+	var refusing, checked atomic.Int64
+	allHeard := func() bool { return checked.Load() == int64(len(s.all)) || time.Since(survey.began) > CallTimeout }
 	var probes sync.WaitGroup
 	for _, member := range s.all {
 		probes.Go(func() {
-			for counted := false; ; {
-				err := member.checkHealth(ctx, s.probe)
+			noteChecked := sync.OnceFunc(func() { checked.Add(1) })
+			noteRefusal := sync.OnceFunc(func() {
+				if refusing.Add(1) == int64(len(s.all)) {
+					finish(nil, true)
+				}
+			})
+			for {
+				err := s.check(ctx, member)
+				if noteChecked(); err == nil {
+					err = s.admit(ctx, member, allHeard)
+				}
 				if err == nil {
 					finish(member, false)
-					return
+				} else if !s.mayPass(err) {
+					noteRefusal()
 				}
-				if !s.mayPass(err) && !counted {
-					counted = true
-					if refusing.Add(1) == int64(len(s.all)) {
-						finish(nil, true)
-					}
-				}
-				select {
-				case <-survey.done:
+				if !retry.SleepOrWake(ctx, retry.Jitter(2*retryPause), survey.done) || survey.finished() {
 					return
-				case <-ctx.Done():
-					return
-				case <-time.After(retry.Jitter(2 * retryPause)):
 				}
 			}
 		})
 	}
+	for retry.SleepOrWake(ctx, slowAfter, survey.done) && !survey.finished() {
+		s.redial(survey)
+	}
+	if survey.finished() && survey.hopeless {
+		s.redial(survey)
+	}
 	probes.Wait()
 	finish(nil, s.life.Err() != nil)
+}
+
+func (s *members) redial(survey *survey) {
+	for _, member := range s.all {
+		if member.answeredAt.get().Before(survey.began) {
+			member.redial()
+		}
+	}
 }
 
 // mayPass reports whether a member that failed a probe is worth waiting for.
@@ -114,7 +129,7 @@ func (s *members) mayPass(err error) bool {
 		}
 		return time.Since(s.leaderless.get()) < longestElection
 	}
-	return !isAny(err, errUnreachable, errLearner)
+	return !isAny(err, errUnreachable, errLearner, errOtherEtcd)
 }
 
 // isLeaderless reports whether a member has said that it has no leader, and none has answered since.

@@ -81,8 +81,9 @@ func (c *Conn) Members() (all []api.EtcdMember) {
 	current := c.members.current.Load()
 	for _, member := range c.members.all {
 		known := api.EtcdMember{URL: member.url, InUse: member == current}
-		if err := member.trouble(); err != nil {
-			known.Error = err.Error()
+		stray := c.members.whyStray(member)
+		if err := cmp.Or(stray, member.trouble()); err != nil {
+			known.Error, known.OtherEtcd = err.Error(), stray != nil
 		}
 		all = append(all, known)
 	}
@@ -96,7 +97,7 @@ func (c *Conn) ProbeMembers(ctx context.Context) []api.EtcdMember {
 		defer cancel()
 		var probes sync.WaitGroup
 		for _, member := range members.all {
-			probes.Go(func() { _ = member.checkHealth(ctx, members.probe) }) // it records the outcome
+			probes.Go(func() { _ = members.check(ctx, member) }) // it records the outcome
 		}
 		probes.Wait()
 	}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 )
 
@@ -47,10 +47,13 @@ func (c *Conn) Watch(ctx context.Context, from int64, ranges []KeyRange, deliver
 
 // Watch implements Server.
 func (m *member) Watch(ctx, life context.Context, from int64, ranges []KeyRange) (next NextEvents, err error) {
-	err = m.loggedIn(ctx, func(ctx context.Context) error {
+	token, err := m.loggedIn(ctx, func(ctx context.Context) error {
 		next, err = m.openWatch(ctx, life, from, ranges)
 		return err
 	})
+	if err == nil {
+		token.noteAccepted()
+	}
 	return next, err
 }
 
@@ -68,9 +71,12 @@ func (m *member) openWatch(ctx, life context.Context, from int64, ranges []KeyRa
 		return nil, err
 	}
 	next := func() ([]*mvccpb.Event, error) {
-		response, err := stream.Recv()
-		if err != nil {
+		response := &pb.WatchResponse{}
+		if err := stream.RecvMsg(response); err != nil {
 			return nil, translate(life, err)
+		}
+		if err := m.group.checkAnswer(response.Header); err != nil {
+			return nil, err
 		}
 		return response.Events, whyCanceled(response)
 	}
@@ -82,22 +88,13 @@ func (m *member) openWatch(ctx, life context.Context, from int64, ranges []KeyRa
 	return next, nil
 }
 
-func (m *member) sendWatch(ctx context.Context, from int64, ranges []KeyRange) (pb.Watch_WatchClient, error) {
-	if m.dialErr != nil {
-		return nil, unsent(ctx, m.dialErr)
-	}
-	stream, err := pb.NewWatchClient(m.conn).Watch(ctx)
-	if err != nil {
-		return nil, unsent(ctx, err)
-	}
+func (m *member) sendWatch(ctx context.Context, from int64, ranges []KeyRange) (grpc.ClientStream, error) {
+	var requests []*pb.WatchRequest
 	for _, keys := range ranges {
 		create := &pb.WatchCreateRequest{Key: []byte(keys.Key), RangeEnd: []byte(keys.End), StartRevision: from}
-		err := stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}})
-		if err != nil && !errors.Is(err, io.EOF) { // Recv gives the cause of an EOF
-			return nil, translate(ctx, err)
-		}
+		requests = append(requests, &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}})
 	}
-	return stream, nil
+	return openStream(ctx, m, pb.Watch_Watch_FullMethodName, requests...)
 }
 
 // whyCanceled returns nil for a watch that goes on.

@@ -130,6 +130,15 @@ func (c *Cluster) Replace(member *Member) {
 	c.join(member, (*clientv3.Client).MemberAdd)
 }
 
+// RebuildAlone brings a member back at its client URL as an empty etcd of its own, which it returns. The member stays stopped.
+func (c *Cluster) RebuildAlone(member *Member) *Cluster {
+	c.t.Helper()
+	member.Stop()
+	return Start(c.t, 1, func(config *embed.Config) {
+		config.ListenClientUrls, config.UnsafeNoFsync = member.Config.ListenClientUrls, true
+	})
+}
+
 func (c *Cluster) join(member *Member, add func(*clientv3.Client, context.Context, []string) (*clientv3.MemberAddResponse, error)) {
 	c.t.Helper()
 	c.operate("the new member", c.Members, func(ctx context.Context, client *clientv3.Client) error {

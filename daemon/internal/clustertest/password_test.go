@@ -3,6 +3,7 @@ package clustertest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -17,7 +19,10 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"snowflaked/api"
+	"snowflaked/api/client"
 	"snowflaked/daemon/daemontest"
+	"snowflaked/daemon/doctor"
+	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 )
 
@@ -31,21 +36,26 @@ func guardedSite(t *testing.T, configure ...func(*embed.Config)) *site {
 }
 
 func guard(etcd *site) *site {
-	t, ctx := etcd.t, etcd.t.Context()
-	t.Helper()
-	for user, password := range map[string]string{"root": "root", "ids": secret} {
-		_, userErr := etcd.operator.UserAdd(ctx, user, password)
-		_, roleErr := etcd.operator.RoleAdd(ctx, user)
-		_, grantErr := etcd.operator.UserGrantRole(ctx, user, user)
-		check(t, errors.Join(userErr, roleErr, grantErr))
-	}
-	_, err := etcd.operator.RoleGrantPermission(ctx, "ids", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite))
-	check(t, err)
-	_, err = etcd.operator.AuthEnable(ctx)
-	check(t, err)
+	etcd.t.Helper()
+	turnLoginOn(etcd.t, etcd.operator)
 	etcd.RootPassword = "root"
 	etcd.operator = etcd.Client()
 	return etcd
+}
+
+func turnLoginOn(t testing.TB, operator *clientv3.Client) {
+	t.Helper()
+	ctx := t.Context()
+	for user, password := range map[string]string{"root": "root", "ids": secret} {
+		_, userErr := operator.UserAdd(ctx, user, password)
+		_, roleErr := operator.RoleAdd(ctx, user)
+		_, grantErr := operator.UserGrantRole(ctx, user, user)
+		check(t, errors.Join(userErr, roleErr, grantErr))
+	}
+	_, err := operator.RoleGrantPermission(ctx, "ids", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite))
+	check(t, err)
+	_, err = operator.AuthEnable(ctx)
+	check(t, err)
 }
 
 func hostWithPassword(t testing.TB, url, password string) (host *daemontest.Host, replace func(password string)) {
@@ -168,4 +178,45 @@ func TestPrefixOutsideTheRoleIsExplained(t *testing.T) {
 	host, _ := hostWithPassword(t, guardedSite(t).URLs()[0], secret)
 	host.Config.EtcdPrefix = "/elsewhere"
 	awaitRefusal(t, launch(t, host), api.NoSlot, rpctypes.ErrPermissionDenied.Error(), "the prefix /elsewhere/")
+}
+
+func TestWatchLogsInAndReplacesAStaleToken(t *testing.T) {
+	t.Parallel()
+	etcd := guardedSite(t)
+	host, _ := hostWithPassword(t, etcd.URLs()[0], secret)
+	store := registry.New(*host.Config.Etcd, registry.DefaultPrefix)
+	defer store.Close()
+	etcd.do(clientv3.OpPut(prefix+"watched", ""))
+	watch := func(key string) error {
+		return store.Etcd.Watch(t.Context(), 1, []etcdconn.KeyRange{{Key: key}}, func([]*mvccpb.Event) bool { return true })
+	}
+	check(t, watch(prefix+"watched"))
+	_, err := etcd.operator.UserChangePassword(t.Context(), "ids", secret) // ends the user's tokens
+	check(t, err)
+	check(t, watch(prefix+"watched"))
+	check(t, mentions(fmt.Sprint(watch("/elsewhere")), "denies access"))
+}
+
+// The stray asks for no login, so it is the only one whose answer to a newcomer is not a refusal.
+func TestStrayIsPassedOverAndNamedWhereEtcdWantsALogin(t *testing.T) {
+	t.Parallel()
+	etcd, stray := guardedSite(t), emptySite(t, 1)
+	for name, urls := range map[string][]string{
+		"members": {etcd.URLs()[0], etcd.Members[0].Link().URL(), stray.URLs()[0]},
+		"proxies": {etcd.Proxy(etcd.Members...), etcd.Proxy(etcd.Members...)},
+	} {
+		host, _ := hostWithPassword(t, strings.Join(urls, ","), secret)
+		expect(t, host.Start().Dial(), ":1", "INCR", name)
+		if name == "proxies" {
+			continue
+		}
+		daemontest.Eventually(t, "the warning", func() error {
+			return mentions(fmt.Sprint(host.Status().Warnings), stray.URLs()[0]+" is not used", "another etcd")
+		})
+		asked := doctor.Host{Daemon: client.Options{Socket: host.Socket()}, StateDir: t.TempDir()}
+		check(t, mentions(fmt.Sprint(doctor.Examine(t.Context(), asked)), "etcd member fail "+stray.URLs()[0]+" is not used"))
+	}
+	if revision := stray.Status(stray.Members[0]).Header.Revision; revision != 1 {
+		t.Errorf("the stray was written to, up to revision %d", revision)
+	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 
 	"snowflaked/api"
@@ -56,7 +57,7 @@ func issue(t *testing.T, dir string, issuer *identity) *identity {
 func startTLS(t *testing.T, authority *identity) *etcdtest.Cluster {
 	server := issue(t, t.TempDir(), authority)
 	return etcdtest.Start(t, 1, forBusyMachines(1), func(config *embed.Config) {
-		config.ListenClientUrls[0].Scheme = "https"
+		config.ListenClientUrls[0].Scheme, config.BcryptCost = "https", 4
 		config.ClientTLSInfo = transport.TLSInfo{CertFile: server.certFile, KeyFile: server.keyFile, TrustedCAFile: authority.certFile, ClientCertAuth: true}
 	})
 }
@@ -111,4 +112,23 @@ func TestHalfRotatedCertificateDoesNotBreakAReconnection(t *testing.T) {
 	etcd.Start()
 	awaitExtension(t, host)
 	check(t, mentions(host.Log.String(), "using the pair that was loaded before"))
+}
+
+func TestLoginMayBeTurnedOnUnderADaemonWithACertificate(t *testing.T) {
+	t.Parallel()
+	authority := issue(t, t.TempDir(), nil)
+	etcd, client, password := startTLS(t, authority), issue(t, t.TempDir(), authority), filepath.Join(t.TempDir(), "password")
+	check(t, os.WriteFile(password, []byte(secret), 0o600))
+	conn := hostWith(t, etcdconn.External{
+		Endpoints: etcd.URLs(), CAFile: authority.certFile, CertFile: client.certFile, KeyFile: client.keyFile, User: "ids", PasswordFile: password,
+	}).Start().Dial()
+	expect(t, conn, ":1", "INCR", "orders")
+
+	secure, err := transport.TLSInfo{CertFile: client.certFile, KeyFile: client.keyFile, TrustedCAFile: authority.certFile}.ClientConfig()
+	check(t, err)
+	operator, err := clientv3.New(clientv3.Config{Endpoints: etcd.URLs(), TLS: secure})
+	check(t, err)
+	defer operator.Close()
+	turnLoginOn(t, operator)
+	expect(t, conn, ":2", "INCR", "orders")
 }

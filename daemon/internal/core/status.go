@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/fleet"
 	"snowflaked/daemon/internal/fleet/quota"
 	"snowflaked/daemon/internal/health"
 )
@@ -38,6 +39,7 @@ func (c *Core) examine() (health.Report, api.Status) {
 	status.ClockOffsetMs, clockWarning = c.clockStatus()
 	report.Warn(clockWarning)
 	report.Warn(health.Note{Topic: "quota", Text: quota.Warning(status.Etcd)})
+	report.Warn(health.Note{Topic: "members", Text: fleet.StrayWarning(status.Etcd)})
 	if status.Frozen = c.reporter.Frozen(); status.Frozen != nil {
 		report.Warn(health.Frozen{Freeze: status.Frozen})
 	}

@@ -7,6 +7,7 @@ import (
 
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/retry"
 )
 
 const (
@@ -77,10 +78,8 @@ func (q *Guard) awaitRoom() {
 	const commitInterval, commits = 110 * time.Millisecond, 12
 	for range commits {
 		q.registry.Remeasure(q.life)
-		select {
-		case <-q.life.Done():
+		if !retry.Sleep(q.life, commitInterval) {
 			return
-		case <-time.After(commitInterval):
 		}
 		if q.Refresh(q.life); !over(q.Usage(), shortPercent) {
 			return

@@ -10,6 +10,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/retry"
 )
 
 // Shares of etcd's quota, in percent. The rest is kept for the slots' marks.
@@ -31,6 +32,13 @@ const bytesPerWrite = 230
 // etcd's size shows a write up to 100 ms late. Spending at most a hundredth of the quota
 // in this time keeps what it does not show yet to a few hundredths.
 const minHundredthTime = 25 * time.Millisecond
+
+const (
+	// checkPatience leaves a write its own time, within the 4 s in which a command is answered.
+	checkPatience = etcdconn.CallTimeout - 100*time.Millisecond
+	// measurePatience applies while the old figures are good enough to go on with.
+	measurePatience = etcdconn.CallTimeout / 4
+)
 
 // Guard follows how full etcd is, so that counters can never fill it and take IDs down.
 // It is safe for concurrent use: callers share one measurement and one compaction at a time.
@@ -75,9 +83,8 @@ func (q *Guard) Usage() *api.EtcdStatus {
 // Refresh asks etcd, and starts a compaction if one is due. On failure the earlier figures stay.
 func (q *Guard) Refresh(ctx context.Context) {
 	q.mu.Lock()
-	measured := q.startMeasuring()
-	q.mu.Unlock()
-	await(ctx, measured, nil)
+	defer q.mu.Unlock()
+	q.awaitUnlocked(ctx, q.startMeasuring(), time.Now().Add(time.Minute))
 }
 
 // start runs work in the background, unless the guard has stopped. The caller holds the lock.
@@ -93,22 +100,11 @@ func (q *Guard) start(work func()) chan struct{} {
 	return done
 }
 
-func await(ctx context.Context, done <-chan struct{}, limit <-chan time.Time) {
-	if done == nil {
-		return
-	}
-	select {
-	case <-done:
-	case <-limit:
-	case <-ctx.Done():
-	}
-}
-
 func (q *Guard) startMeasuring() <-chan struct{} {
 	if q.measuring == nil {
 		pause, spent, largest := minHundredthTime-time.Since(q.askedAt), q.spent, q.largest
 		q.measuring = q.start(func() {
-			time.Sleep(pause)
+			retry.Sleep(q.life, pause)
 			usage, err := q.meter.measure(q.life, largest)
 			q.mu.Lock()
 			defer q.mu.Unlock()
@@ -169,56 +165,51 @@ func (q *Guard) hasSpent(percent int64) bool {
 	return q.spent > quota/100*percent
 }
 
-// Check returns the refusal for writes if etcd is too full. It asks again
-// every second, and sooner if this host alone has written a hundredth of the quota.
+// Check returns the refusal for writes if etcd is too full. It asks again every second, and sooner
+// if this host alone has written a hundredth of the quota. It waits for checkPatience at most.
 func (q *Guard) Check(ctx context.Context) (full *api.Refusal, overHardLimit bool) {
 	if err := q.registry.CheckDisk(); err != nil {
 		return api.Refuse(api.Unavailable, "nothing was applied: %v", err), true
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	old := time.Since(q.askedAt) > time.Second
+	start := time.Now()
+	old, deadline := start.Sub(q.askedAt) > time.Second, start.Add(checkPatience)
+	answered := true
 	switch {
 	case q.hasSpent(unmeasuredPercent):
-		q.awaitUnlocked(ctx, q.startMeasuring(), 2*etcdconn.CallTimeout)
-	case q.usage == nil || old && over(q.usage, WarnPercent) || q.hasSpent(1):
-		q.awaitUnlocked(ctx, q.startMeasuring(), etcdconn.CallTimeout/4)
+		answered = q.awaitUnlocked(ctx, q.startMeasuring(), deadline)
+	case q.usage == nil || old && over(q.usage, WarnPercent) || q.hasSpent(1) || q.needsCompaction():
+		q.awaitUnlocked(ctx, q.startMeasuring(), start.Add(measurePatience))
 	case old: // with room to spare, an occasional command need not wait two more round trips
 		q.startMeasuring()
 	}
-	if over(q.usage, RefusePercent) {
-		q.awaitCompactions(ctx)
+	// A compaction may free too little, and only new figures start the next.
+	for q.needsCompaction() && q.makingRoom != nil && q.awaitUnlocked(ctx, q.makingRoom, deadline) && q.needsCompaction() {
+		q.awaitUnlocked(ctx, q.startMeasuring(), deadline)
 	}
+	const unknown = "nothing was applied: etcd may be nearly full, and its size cannot be read: %s"
 	switch {
 	case over(q.usage, RefusePercent):
 		return api.Refuse(api.Unavailable, "nothing was applied: %s", Warning(q.usage)), over(q.usage, hardLimitPercent)
 	case q.usage != nil && q.usage.Error != "" && q.hasSpent(unmeasuredPercent):
-		return api.Refuse(api.Unavailable, "nothing was applied: etcd may be nearly full, and its size cannot be read: %s", q.usage.Error), false
+		return api.Refuse(api.Unavailable, unknown, q.usage.Error), false
+	case !answered:
+		return api.Refuse(api.Unavailable, unknown, "etcd has not answered yet; try again"), false
 	}
 	return nil, false
 }
 
-// awaitCompactions waits for a while, as long as a compaction is likely to make room. The caller holds the lock.
-func (q *Guard) awaitCompactions(ctx context.Context) {
-	const patience = 3 * time.Second // for one that frees too little, and the next
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for ctx.Err() == nil && over(q.usage, RefusePercent) {
-		// Another host may have made room since, and only new figures start a compaction here.
-		if !q.usage.Embedded && q.usage.NoCompaction == "" {
-			q.awaitUnlocked(ctx, q.startMeasuring(), etcdconn.CallTimeout/4)
-		}
-		if q.makingRoom == nil || !over(q.usage, RefusePercent) {
-			return
-		}
-		q.awaitUnlocked(ctx, q.makingRoom, patience)
-	}
+// needsCompaction reports whether writes are refused for want of room that any daemon may make at any moment.
+func (q *Guard) needsCompaction() bool {
+	return over(q.usage, RefusePercent) && !q.usage.Embedded && q.usage.NoCompaction == ""
 }
 
-func (q *Guard) awaitUnlocked(ctx context.Context, done <-chan struct{}, limit time.Duration) {
+// awaitUnlocked reports whether the work was done by the deadline. The caller holds the lock.
+func (q *Guard) awaitUnlocked(ctx context.Context, done <-chan struct{}, deadline time.Time) bool {
 	q.mu.Unlock()
 	defer q.mu.Lock()
-	await(ctx, done, time.After(limit))
+	return done != nil && retry.SleepOrWake(ctx, time.Until(deadline), done) && time.Now().Before(deadline)
 }
 
 // Spend notes that one transaction wrote keys, with so many bytes in their names together.

@@ -186,7 +186,8 @@ func TestFakeMatchesRealEtcd(t *testing.T) {
 	var outcomes strings.Builder
 	for n := range 1500 {
 		what, got := fakeSide.step(t)
-		if _, want := realSide.step(t); got != want {
+		// Where a transaction has both a lost lease and a bad revision, versions of etcd differ in which they report.
+		if _, want := realSide.step(t); got != want && (want != etcdconn.ErrLeaseLost.Error() || !strings.Contains(got, "required revision")) {
 			t.Fatalf("operation %d: %s\nfake: %s\nreal: %s", n, what, got, want)
 		}
 		outcomes.WriteString(got)

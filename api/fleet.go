@@ -48,6 +48,8 @@ type Fleet struct {
 	Layout   Layout         `json:"layout"`
 	Slots    []SlotInfo     `json:"slots"`
 	Slotless []SlotlessHost `json:"slotless,omitempty"`
+	Frozen   *Freeze        `json:"frozen,omitempty"`
+	Backups  []Backup       `json:"backups,omitempty"`
 }
 
 // Free is the number of slots that a daemon could take now.

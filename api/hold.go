@@ -25,8 +25,10 @@ type HoldRequest struct {
 
 // Held says what a hold covers.
 type Held struct {
-	Layout Layout `json:"layout"`
-	Count  int    `json:"count"`
+	// Unconfirmed is set if no backup has confirmed the hold.
+	Unconfirmed bool   `json:"unconfirmed,omitempty"`
+	Layout      Layout `json:"layout"`
+	Count       int    `json:"count"`
 	// First is the lowest of the slots, and UsedUntilMs is its mark or 0.
 	First       Slot  `json:"first"`
 	UsedUntilMs int64 `json:"used_until_ms"`

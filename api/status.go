@@ -31,6 +31,8 @@ type Status struct {
 	ReserveMs     int64       `json:"reserve_ms"` // the longest reservation that the daemon takes
 	Etcd          *EtcdStatus `json:"etcd"`       // nil until etcd has been asked
 	Frozen        *Freeze     `json:"frozen,omitempty"`
+	// Backups lists the hosts that keep one. A standalone host has none.
+	Backups []Backup `json:"backups,omitempty"`
 	// ClockOffsetMs is how far the host's clock is ahead of the fleet's, or nil until they have been compared.
 	ClockOffsetMs *int64 `json:"clock_offset_ms,omitempty"`
 }

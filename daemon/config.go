@@ -56,6 +56,8 @@ type Config struct {
 
 	// HostName is the name that slots and whois show: the system's unless set.
 	HostName string
+	// NoBackup keeps the host from being chosen to keep one.
+	NoBackup bool
 	// Clock is the host's unless set.
 	Clock clockguard.Clock
 	// WrapDisk, if set, stands between the daemon and its state directory.

@@ -60,7 +60,7 @@ func Open(config Config) (_ *Daemon, err error) {
 	d.registry = registry.New(*config.Etcd, config.EtcdPrefix)
 	parts := core.Config{
 		Settings: config.Settings, Registry: d.registry, Disk: d.dir, Clock: config.Clock,
-		MaxClockWait: config.MaxClockWait, HostName: config.HostName, Version: config.Version, Log: config.Log,
+		MaxClockWait: config.MaxClockWait, HostName: config.HostName, NoBackup: config.NoBackup, Version: config.Version, Log: config.Log,
 		WithStandaloneEtcd: config.withStandaloneEtcd,
 	}
 	if parts.Clock == nil {

@@ -8,23 +8,30 @@ import (
 	"snowflaked/api"
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/daemon/internal/fleet/quota"
-	"snowflaked/daemon/internal/operator"
+	"snowflaked/daemon/internal/keeper"
+	"snowflaked/daemon/internal/recovery"
 	"snowflaked/daemon/internal/sequence"
 	"snowflaked/registry"
+	"snowflaked/registry/counters"
+	"snowflaked/registry/record"
 )
 
 // Operator freezes, thaws, exports and imports a cluster.
-type Operator = operator.Operator
+type Operator = recovery.Operator
 
 // Operate calls use with an Operator that works straight on etcd, as a host with no memory would.
 func Operate(ctx context.Context, store *registry.Registry, clusterID string, use func(*Operator) error) error {
-	store.Guard(registry.Memory{ClusterID: clusterID, Now: time.Now})
+	views := keeper.NewLossDetector(store, time.Now)
+	views.Guard(keeper.Memory{ClusterID: clusterID})
+	store.Guard(registry.Memory{Doubt: views.Doubt})
 	ready := func(context.Context) error { return nil }
 	// This machine's clock has been compared with no other, so it expires nothing.
 	unknown := counter.Moment{Refusal: api.Refuse(api.ClockAhead, "a command that talks straight to etcd does not judge expiries")}
+	// It is on no list and keeps no journal, so it hands nothing out.
+	closed := api.Refuse(api.Unavailable, "only a daemon hands out numbers")
 	engine := counter.New(counter.Config{
-		Registry: store, Quota: quota.New(store), Ready: ready,
-		Closed: func() *api.Refusal { return nil }, Now: func() counter.Moment { return unknown },
+		Registry: store, Views: views, Quota: quota.New(store), Ready: ready, Admit: ready, Keep: func(counters.Updated) bool { return true },
+		Closed: func(record.ClusterView) *api.Refusal { return closed }, Now: func() counter.Moment { return unknown },
 	})
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -32,5 +39,5 @@ func Operate(ctx context.Context, store *registry.Registry, clusterID string, us
 	defer stop()
 	running.Go(func() { engine.Run(ctx) })
 	sequences := sequence.NewSet(sequence.Config{Registry: store})
-	return use(operator.New(operator.Config{Registry: store, Counters: engine, Sequences: sequences, Ready: ready, Now: time.Now}))
+	return use(recovery.NewOperator(recovery.Config{Registry: store, Views: views, Counters: engine, Sequences: sequences, Ready: ready, Now: time.Now}))
 }

@@ -17,7 +17,7 @@ import (
 	"snowflaked/api/client"
 	"snowflaked/api/resp"
 	"snowflaked/daemon/daemontest"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 func must(t testing.TB, err error) {
@@ -86,7 +86,7 @@ func TestEveryLayoutIssuesAscendingIDsWithTheRealTime(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			host, layout := daemontest.New(t), layoutOf(t, name)
-			host.Config.Layout, host.Config.Workers = layout, registry.Ranges{{Low: 7, High: 7}}
+			host.Config.Layout, host.Config.Workers = layout, record.Ranges{{Low: 7, High: 7}}
 			conn, before := host.Start().Dial(), time.Now()
 			conn.Send("nextid\r\n\n*1\r\n$6\r\nNEXTID\r\n*1\r\n$6\r\nNEXTID\r\nNEXTID 5000\nNextRuns 5000\nNEXTID 1\n")
 			var ids []api.ID

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"snowflaked/registry/record"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -25,7 +27,7 @@ type ClockAnswer struct {
 type ClockSeat struct {
 	ClockAnswer
 	Number  int
-	Version Version
+	Version record.Version
 }
 
 // Answers reports whether the clock was read after the question with that revision was stored.
@@ -39,21 +41,21 @@ type ClockBoard struct {
 	Seats    [ClockSeats]ClockSeat
 }
 
-func (r *Registry) clockQuestionKey() string { return r.prefix + "clocks/question" }
+func (r *Registry) clockQuestionKey() string { return "clocks/question" }
 
 func (r *Registry) clockSeatKey(number int) string {
-	return r.prefix + "clocks/" + strconv.Itoa(number)
+	return "clocks/" + strconv.Itoa(number)
 }
 
 // ReadClockBoard reads the question and every seat.
 func (r *Registry) ReadClockBoard(ctx context.Context) (board ClockBoard, err error) {
-	found, err := r.read(ctx, clientv3.OpGet(r.prefix+"clocks/", clientv3.WithPrefix()))
+	found, err := r.Read(ctx, clientv3.OpGet(r.prefix+"clocks/", clientv3.WithPrefix()))
 	if err != nil {
 		return board, err
 	}
-	versions := map[string]Version{}
-	for n, kv := range found[0] {
-		versions[string(kv.Key)] = versionOf(found[0][n:])
+	versions := map[string]record.Version{}
+	for _, entry := range found[0] {
+		versions[entry.Path] = entry.Version()
 	}
 	board.Question = versions[r.clockQuestionKey()].Revision
 	for number := range board.Seats {
@@ -66,11 +68,8 @@ func (r *Registry) ReadClockBoard(ctx context.Context) (board ClockBoard, err er
 
 // AskTime asks the seated hosts to read their clocks, and returns the revision of the question.
 func (r *Registry) AskTime(ctx context.Context) (question int64, err error) {
-	response, err := r.txn(ctx, nil, []clientv3.Op{clientv3.OpPut(r.clockQuestionKey(), "{}")}, nil)
-	if err != nil {
-		return 0, err
-	}
-	return response.Header.Revision, nil
+	write, err := r.change(ctx, r.put(r.clockQuestionKey(), "{}"))
+	return write.Revision, err
 }
 
 // AnswerTime takes or keeps a seat, unless it has changed since it was seen.
@@ -79,18 +78,18 @@ func (r *Registry) AnswerTime(ctx context.Context, seen ClockSeat, answer ClockA
 	if err != nil {
 		return false, err
 	}
-	return r.changeClockSeat(ctx, seen, clientv3.OpPut(r.clockSeatKey(seen.Number), string(text)))
+	return r.changeClockSeat(ctx, seen, r.put(r.clockSeatKey(seen.Number), string(text)))
 }
 
 // ClearClockSeat frees a seat, unless it has changed since it was seen.
 func (r *Registry) ClearClockSeat(ctx context.Context, seen ClockSeat) error {
-	_, err := r.changeClockSeat(ctx, seen, clientv3.OpDelete(r.clockSeatKey(seen.Number)))
+	_, err := r.changeClockSeat(ctx, seen, r.remove(r.clockSeatKey(seen.Number)))
 	return err
 }
 
 func (r *Registry) changeClockSeat(ctx context.Context, seen ClockSeat, change clientv3.Op) (applied bool, err error) {
-	response, err := r.txn(ctx, unchanged(r.clockSeatKey(seen.Number), seen.Version), []clientv3.Op{change}, nil)
-	return err == nil && response.Succeeded, err
+	result, err := r.Write(ctx, Txn{When: r.Unchanged(r.clockSeatKey(seen.Number), seen.Version), Then: []clientv3.Op{change}})
+	return err == nil && result.Applied, err
 }
 
 // SeatOf finds the seat of a process. The empty process finds a free seat.
@@ -107,7 +106,7 @@ func (b ClockBoard) SeatOf(process string) (seat ClockSeat, found bool) {
 // CountHolders counts the slots that are live or held, without reading them.
 func (r *Registry) CountHolders(ctx context.Context) (int, error) {
 	count := clientv3.OpGet(r.prefix+"slots/", clientv3.WithPrefix(), clientv3.WithCountOnly())
-	response, err := r.txn(ctx, nil, []clientv3.Op{count}, nil)
+	response, err := r.send(ctx, nil, []clientv3.Op{count}, nil)
 	if err != nil {
 		return 0, err
 	}

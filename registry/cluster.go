@@ -12,124 +12,130 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/api"
+	"snowflaked/registry/record"
 )
 
-// The versions of everything stored under the prefix. A cluster starts in the first,
-// and moves on once it needs shared counters and every host can read them.
 const (
-	firstFormat = 1
-	Format      = 2
+	settlingKey = "settling"
+	stampKey    = "log"
 )
-
-// ErrNewerFormat means that the keys were written by a later release.
-var ErrNewerFormat = errors.New("written by a newer snowflaked")
-
-// Cluster is the record that the first daemon writes.
-type Cluster struct {
-	Format int        `json:"format"`
-	ID     string     `json:"id"`
-	Layout api.Layout `json:"layout"`
-}
-
-// ClusterView is the records about the whole cluster as they were read.
-type ClusterView struct {
-	Cluster
-	Version  Version
-	Revision int64 // etcd's, at the read
-	// Settling is set while only returning daemons are admitted: after the cluster record was
-	// created, after etcd lost history, and during a move.
-	Settling bool
-	// Era names etcd's history since its last loss. It is empty until a guarded host has read the cluster.
-	Era    string
-	Freeze *api.Freeze
-	// Examined is set if the read was searched for lost history. See Guard.
-	Examined bool
-
-	era                      eraRecord
-	stamp                    logStamp
-	eraVersion, stampVersion Version
-}
-
-func (r *Registry) clusterKey() string  { return r.prefix + "cluster" }
-func (r *Registry) settlingKey() string { return r.prefix + "settling" }
-
-// maxReadings allows for a loss, a lost race to record it, and a few changes by other hosts.
-const maxReadings = 8
 
 // readWithCluster reads the cluster's records and further keys in one snapshot.
-func (r *Registry) readWithCluster(ctx context.Context, gets ...clientv3.Op) (ClusterView, keySets, error) {
-	count := len(gets)
-	for _, key := range []string{r.clusterKey(), r.settlingKey(), r.eraKey(), r.stampKey()} {
-		gets = append(gets, clientv3.OpGet(key))
+func (r *Registry) readWithCluster(ctx context.Context, gets ...clientv3.Op) (record.ClusterView, Found, error) {
+	view := record.ClusterView{Reconnects: r.Reconnects(), Self: record.Presence{Identity: r.Identity()}, Remembered: r.Seen()}
+	count, self := len(gets), view.Self.Identity
+	gets = append(gets, r.getAll(record.BackupsFolder))
+	singles := []string{record.ClusterKey, settlingKey, record.EraKey, stampKey, record.PrunedKey, record.LastFloorKey, record.ListFolder + self, aliveFolder + self, blocksFolder + self}
+	for _, path := range singles {
+		gets = append(gets, r.get(path))
 	}
-	for range maxReadings {
-		read := r.beginReading()
-		response, err := r.txn(ctx, nil, slices.Concat(gets, read.lastWrite.gets()), nil)
-		if err != nil {
-			return ClusterView{}, nil, err
-		}
-		found := rangesOf(response)
-		if read.view, err = r.clusterViewOf(found[count:]); err != nil {
-			return read.view, nil, err
-		}
-		read.header, read.view.Revision, read.receipts = response.Header, response.Header.Revision, found[len(gets):]
-		if trusted, err := r.examine(ctx, &read); trusted || err != nil {
-			return read.view, found[:count], err
-		}
+	writers := []string{self}
+	for _, write := range view.Remembered.Writes {
+		writers = append(writers, write.Identity())
 	}
-	return ClusterView{}, nil, errors.New("etcd's history kept changing while it was read; check that all members belong to one etcd")
+	slices.Sort(writers)
+	for _, writer := range slices.Compact(writers) {
+		gets = append(gets, r.getAll(record.ReceiptsFolder+writer+"/"))
+	}
+	response, err := r.send(ctx, nil, gets, nil)
+	if err != nil {
+		return record.ClusterView{}, nil, err
+	}
+	found := r.foundIn(response.Responses)
+	one := func(path string) record.Entry { return found.One(count + 1 + slices.Index(singles, path)) }
+
+	view.Revision, view.EtcdID, view.Term = response.Header.Revision, response.Header.ClusterId, response.Header.RaftTerm
+	view.Version, view.Created = one(record.ClusterKey).Version(), one(record.ClusterKey).Created
+	view.Settling, view.LastFloor = one(settlingKey).Puts > 0, one(record.LastFloorKey).Revision
+	view.EraVersion, view.StampVersion = one(record.EraKey).Version(), one(stampKey).Version()
+	view.History = historyOf(view.Revision, one(record.EraKey), one(record.PrunedKey), slices.Concat(found[count+1+len(singles):]...))
+	view.Stamp, _ = record.Decode[record.LogStamp](view.StampVersion) // an unreadable one is written anew
+	view.Backups = backupsOf(found[count], view.Era.ID)
+	view.Self.Listing, view.Self.Alive = listingOf(one(record.ListFolder+self)), aliveOf(one(aliveFolder+self))
+	view.Self.Lease, view.Self.BlocksLease = one(aliveFolder+self).Lease, one(blocksFolder+self).Lease
+	view.Self.StrangeWrite = r.session.hasStrangeWrite(self, view.Receipts)
+	view.Cluster, err = r.clusterOf(view.Version)
+	return view, found[:count], err
+}
+
+func historyOf(revision int64, era, pruned record.Entry, receipts []record.Entry) record.History {
+	history := record.History{Revision: revision, Receipts: make(map[string]record.Entry, len(receipts))}
+	// If either is unreadable it counts as missing.
+	history.Era, _ = record.Decode[record.Era](era.Version())
+	history.Pruned, _ = record.Decode[record.Pruned](pruned.Version())
+	for _, receipt := range receipts {
+		history.Receipts[receipt.Path[len(record.ReceiptsFolder):]] = receipt
+	}
+	// Before freezes had a reason, only their words told an operator's from an import's.
+	if frozen := history.Era.Frozen; frozen != nil && frozen.Reason == "" && strings.HasPrefix(frozen.Cause, "frozen by an operator") {
+		frozen.Reason = record.ByHand
+	}
+	return history
+}
+
+func (r *Registry) clusterOf(seen record.Version) (record.Cluster, error) {
+	var header struct {
+		Format int `json:"format"`
+	}
+	if json.Unmarshal([]byte(seen.Value), &header) == nil && header.Format > record.Format {
+		return record.Cluster{}, fmt.Errorf("the keys of %s were %w (format %d; this one reads format %d); upgrade this host",
+			r.Name(), record.ErrNewerFormat, header.Format, record.Format)
+	}
+	cluster, readable := record.Decode[record.Cluster](seen)
+	if !readable || seen.Exists() && cluster.Layout.IsZero() {
+		return cluster, record.Unreadable(r.Key(record.ClusterKey))
+	}
+	return cluster, nil
 }
 
 // ReadCluster reads the records about the whole cluster.
-func (r *Registry) ReadCluster(ctx context.Context) (ClusterView, error) {
+func (r *Registry) ReadCluster(ctx context.Context) (record.ClusterView, error) {
 	view, _, err := r.readWithCluster(ctx)
 	return view, err
 }
 
-func (r *Registry) clusterViewOf(found keySets) (view ClusterView, err error) {
-	view = ClusterView{Version: versionOf(found[0]), Settling: len(found[1]) > 0, eraVersion: versionOf(found[2]), stampVersion: versionOf(found[3])}
-	var header struct {
-		Format int `json:"format"`
-	}
-	if json.Unmarshal([]byte(view.Version.Value), &header) == nil && header.Format > Format {
-		return view, fmt.Errorf("the keys of %s were %w (format %d; this one reads format %d); upgrade this host",
-			r.Name(), ErrNewerFormat, header.Format, Format)
-	}
-	view.Cluster, err = decode[Cluster](r.clusterKey(), view.Version)
-	if err == nil && view.Version.Exists() && view.Layout.IsZero() {
-		err = unreadable(r.clusterKey())
-	}
-	// If either is unreadable it counts as missing, and is written anew.
-	view.era, _ = decode[eraRecord]("", view.eraVersion)
-	view.stamp, _ = decode[logStamp]("", view.stampVersion)
-	view.Era, view.Freeze = view.era.ID, view.era.Frozen.public()
-	return view, err
-}
-
-// CheckID returns an error unless want is empty or the record exists and has that id.
-func (c ClusterView) CheckID(want, where string) error {
-	switch {
-	case want == "" || strings.EqualFold(want, c.ID):
-		return nil
-	case !c.Version.Exists():
-		return fmt.Errorf("there is no cluster in %s, and --cluster-id forbids creating one; check --etcd and --etcd-prefix", where)
-	}
-	return fmt.Errorf("the cluster in %s has id %q, but --cluster-id is %q; check --etcd and --etcd-prefix", where, c.ID, want)
-}
-
-// CreateCluster writes the cluster record unless there is one. On an external etcd it also
-// shuts out new claims for the settling time.
+// CreateCluster writes the cluster record unless there is one, in the etcd that most of the URLs lead to.
+// On an external etcd it also shuts out new claims for the settling time.
 func (r *Registry) CreateCluster(ctx context.Context, id string, layout api.Layout, settling time.Duration) error {
-	puts := []clientv3.Op{clientv3.OpPut(r.clusterKey(), encode(Cluster{Format: firstFormat, ID: id, Layout: layout}))}
-	if !r.backend.Embedded {
+	view, err := r.ReadCluster(ctx)
+	if err == nil {
+		err = r.VouchIfNew(ctx, view)
+	}
+	if err != nil {
+		return err
+	}
+	puts := []clientv3.Op{
+		r.put(record.ClusterKey, record.Encode(record.Cluster{Format: record.Format, ID: id, Layout: layout})),
+		r.put(record.SweepKey, record.Encode(record.Sweep{Indexed: true})),
+	}
+	if !r.Embedded() {
 		lease, err := r.Grant(ctx, settling)
 		if err != nil {
 			return err
 		}
-		const note = `{"note":"new cluster record: only returning daemons are admitted until this key expires"}`
-		puts = append(puts, clientv3.OpPut(r.settlingKey(), note, clientv3.WithLease(clientv3.LeaseID(lease))))
+		puts = append(puts, r.putLeased(settlingKey, `{"note":"new cluster record: only returning daemons are admitted until this key expires"}`, lease))
 	}
-	_, err := r.txn(ctx, unchanged(r.clusterKey(), Version{}), puts, nil)
+	_, err = r.send(ctx, r.Unchanged(record.ClusterKey, record.Version{}), puts, nil)
+	return err
+}
+
+// VouchIfNew fails if a view is of an etcd that is new to the host, unless that is the one which its URLs now lead to.
+func (r *Registry) VouchIfNew(ctx context.Context, view record.ClusterView) error {
+	r.session.mu.Lock()
+	known := r.session.memory.EtcdID
+	r.session.mu.Unlock()
+	if view.EtcdID == known {
+		return nil
+	}
+	return r.Vouch(ctx, view.EtcdID)
+}
+
+// RaiseFormat migrates a cluster of format 1, unless it has changed since it was seen. No other record needs rewriting.
+func (r *Registry) RaiseFormat(ctx context.Context, view record.ClusterView) error {
+	cluster := view.Cluster
+	cluster.Format = record.Format
+	changes := []clientv3.Op{r.put(record.ClusterKey, record.Encode(cluster)), r.removeAll("turns/")}
+	_, err := r.Write(ctx, Txn{When: r.Unchanged(record.ClusterKey, view.Version), Then: changes})
 	return err
 }
 
@@ -137,14 +143,21 @@ func (r *Registry) CreateCluster(ctx context.Context, id string, layout api.Layo
 // this one if it has, or else the first. It is for an embedded etcd, whose prefix nothing else remembers.
 func (r *Registry) Relocated(ctx context.Context) (_ *Registry, found bool, err error) {
 	const keysBeforeCounters = 100
-	keys, err := r.read(ctx, clientv3.OpGet(r.clusterKey()), clientv3.OpGet("", clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(keysBeforeCounters)))
-	if err != nil {
-		return nil, false, err
-	}
-	for _, kv := range slices.Concat(keys...) {
-		if prefix, isRecord := strings.CutSuffix(string(kv.Key), "/cluster"); isRecord {
+	whole := On(r.Etcd, r.backend, "")
+	whole.prefix = ""
+	keys, err := whole.Read(ctx, r.get(record.ClusterKey), clientv3.OpGet("", clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(keysBeforeCounters)))
+	for _, entry := range slices.Concat(keys...) {
+		if prefix, isRecord := strings.CutSuffix(entry.Path, "/"+record.ClusterKey); isRecord {
 			return On(r.Etcd, r.backend, prefix), true, nil
 		}
 	}
-	return nil, false, nil
+	return nil, false, err
 }
+
+// AwaitNews returns once the era or the latest floor has changed after a revision, or new claims are admitted again.
+func (r *Registry) AwaitNews(ctx context.Context, after int64) error {
+	return r.watch(ctx, after, []string{record.EraKey, record.LastFloorKey, settlingKey}, func([]record.Entry) bool { return true })
+}
+
+// ErrClusterChanged means that a freeze or a thaw came between a read and a write.
+var ErrClusterChanged = errors.New("the cluster was frozen or thawed meanwhile; look at snowflaked status, and run the command again")

@@ -6,13 +6,14 @@ import (
 	"strconv"
 
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // compactedKey holds the revision, in decimal, to which a daemon last compacted etcd.
-func (r *Registry) compactedKey() string { return r.prefix + "compacted" }
+const compactedKey = "compacted"
 
 // Why a daemon does not compact an external etcd.
 const (
@@ -46,34 +47,34 @@ func (r *Registry) WhyNotCompact(ctx context.Context) (string, error) {
 
 // Compactions is what the daemons know together about compaction.
 type Compactions struct {
-	Record    Version
+	Record    record.Version
 	Last      int64 // the revision to which a daemon last compacted, or 0
 	Exporting bool
 }
 
 // Compactions reads it.
 func (r *Registry) Compactions(ctx context.Context) (Compactions, error) {
-	found, err := r.read(ctx, clientv3.OpGet(r.compactedKey()), clientv3.OpGet(r.prefix+etcdconn.ExportingFolder, clientv3.WithPrefix(), clientv3.WithKeysOnly()))
+	found, err := r.Read(ctx, r.get(compactedKey), clientv3.OpGet(r.prefix+etcdconn.ExportingFolder, clientv3.WithPrefix(), clientv3.WithKeysOnly()))
 	if err != nil {
 		return Compactions{}, err
 	}
-	known := Compactions{Record: versionOf(found[0]), Exporting: len(found[1]) > 0}
+	known := Compactions{Record: found.One(0).Version(), Exporting: len(found[1]) > 0}
 	known.Last, _ = strconv.ParseInt(known.Record.Value, 10, 64) // a damaged record counts as none
 	return known, nil
 }
 
 // Compact drops the history before a revision, unless another daemon has compacted since seen was read.
 // It returns the record that it wrote, or the zero Version. etcd frees the room some time later.
-func (r *Registry) Compact(ctx context.Context, seen Version, revision int64) (Version, error) {
-	key, value := r.compactedKey(), strconv.FormatInt(revision, 10)
-	response, err := r.txn(ctx, unchanged(key, seen), []clientv3.Op{clientv3.OpPut(key, value)}, nil)
-	if err != nil || !response.Succeeded {
-		return Version{}, err
+func (r *Registry) Compact(ctx context.Context, seen record.Version, revision int64) (record.Version, error) {
+	value := strconv.FormatInt(revision, 10)
+	result, err := r.Write(ctx, Txn{When: r.Unchanged(compactedKey, seen), Then: []clientv3.Op{r.put(compactedKey, value)}})
+	if err != nil || !result.Applied {
+		return record.Version{}, err
 	}
 	if err = r.DropHistory(ctx, revision); errors.Is(err, rpctypes.ErrPermissionDenied) {
 		err = ErrCompactionRefused
 	}
-	return Version{Revision: response.Header.Revision, Value: value}, err
+	return record.Version{Revision: result.Write.Revision, Value: value}, err
 }
 
 // OldestRevision returns the first revision that can still be read. A right guess makes it cheap.

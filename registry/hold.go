@@ -11,33 +11,15 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/api"
+	"snowflaked/registry/record"
 )
 
-const (
-	// handoverMargin covers the clock of the generator that has just left a held slot.
-	handoverMargin = time.Minute
-	maxHolds       = 1 << 16
-)
-
-// Select returns a view of every slot in the ranges, whether it has keys or not.
-func (s Snapshot) Select(datacenters, workers Ranges) ([]SlotView, error) {
-	pool, err := NewPool(s.Cluster.Layout, datacenters, workers)
-	if err != nil {
-		return nil, err
-	}
-	if pool.Size() > maxHolds {
-		return nil, fmt.Errorf("%s is %d slots; name %d at most at a time", pool, pool.Size(), maxHolds)
-	}
-	views := make([]SlotView, pool.Size())
-	for n := range views {
-		views[n] = s.View(pool.At(n))
-	}
-	return views, nil
-}
+// handoverMargin covers the clock of the generator that has just left a held slot.
+const handoverMargin = time.Minute
 
 // Hold fences off slots for generators that etcd cannot see. If any is in use, it holds none.
-func (r *Registry) Hold(ctx context.Context, cluster ClusterView, views []SlotView, holder Holder) error {
-	views = slices.DeleteFunc(slices.Clone(views), SlotView.Held)
+func (r *Registry) Hold(ctx context.Context, cluster record.ClusterView, views []record.SlotView, holder record.Holder) error {
+	views = slices.DeleteFunc(slices.Clone(views), record.SlotView.Held)
 	for _, view := range views {
 		if view.Live() {
 			return fmt.Errorf("slot %s is in use by %q; stop that daemon or move it with --worker first", view.Slot, view.Holder.Host)
@@ -46,8 +28,8 @@ func (r *Registry) Hold(ctx context.Context, cluster ClusterView, views []SlotVi
 		}
 	}
 	for _, view := range views {
-		key, _ := r.slotKeys(cluster.Layout, view.Slot)
-		if err := r.operate(ctx, cluster, view, clientv3.OpPut(key, encode(holder))); err != nil {
+		key, _ := record.SlotPaths(cluster.Layout, view.Slot)
+		if err := r.operate(ctx, cluster, view, r.put(key, record.Encode(holder))); err != nil {
 			return err
 		}
 	}
@@ -56,7 +38,7 @@ func (r *Registry) Hold(ctx context.Context, cluster ClusterView, views []SlotVi
 
 // Unhold removes the holds among the slots. It returns how many, and when daemons can have them:
 // a little after now, or after usedUntil if the other generator's IDs are dated later.
-func (r *Registry) Unhold(ctx context.Context, cluster ClusterView, views []SlotView, now, usedUntil time.Time) (count int, freeAt time.Time, err error) {
+func (r *Registry) Unhold(ctx context.Context, cluster record.ClusterView, views []record.SlotView, now, usedUntil time.Time) (count int, freeAt time.Time, err error) {
 	for _, view := range views {
 		if !view.Held() || view.Unreadable {
 			continue
@@ -76,52 +58,17 @@ func (r *Registry) Unhold(ctx context.Context, cluster ClusterView, views []Slot
 }
 
 // EndHold removes a slot's hold, given the time up to which its other user may have made IDs. It returns when the slot is free.
-func (r *Registry) EndHold(ctx context.Context, cluster ClusterView, view SlotView, now, usedUntil time.Time) (freeAt time.Time, err error) {
-	holder, mark := r.slotKeys(cluster.Layout, view.Slot)
+func (r *Registry) EndHold(ctx context.Context, cluster record.ClusterView, view record.SlotView, now, usedUntil time.Time) (freeAt time.Time, err error) {
+	holder, mark := record.SlotPaths(cluster.Layout, view.Slot)
 	freeAt = time.UnixMilli(max(view.UntilMs(), usedUntil.UnixMilli())).UTC()
-	raised := Mark{Until: freeAt, Host: cmp.Or(view.Holder.Host, view.Mark.Host), Clock: now.UTC().Truncate(time.Millisecond)}
-	return freeAt, r.operate(ctx, cluster, view, clientv3.OpPut(mark, encode(raised)), clientv3.OpDelete(holder))
-}
-
-// InUse reports whether a daemon is alive in the slot, or may be issuing in it while cut off.
-func (s SlotView) InUse(nowMs int64) bool {
-	return s.Live() || s.Mark.Token != "" && s.UntilMs() > nowMs
-}
-
-// Hold is the record of a held slot.
-type Hold struct {
-	Holder
-	// Cluster is set by an import, for a slot that a host of that other cluster was using.
-	Cluster string `json:"cluster,omitempty"`
-	// Until is how far that host had reserved. The slot's mark could not come down again when the host stops sooner.
-	Until time.Time `json:"until,omitzero"`
-}
-
-// Hold returns the slot's hold, or the zero one.
-func (s SlotView) Hold() (hold Hold) {
-	if s.Held() {
-		hold, _ = decode[Hold]("", s.HolderVersion) // a key put by hand still fences the slot
-	}
-	return hold
-}
-
-// ImportedHold returns the hold for a slot that a host of another cluster may still be using.
-func ImportedHold(host, clusterID string, since, until time.Time) Hold {
-	return Hold{Holder{Host: host, Since: since, Note: "in use in cluster " + clusterID}, clusterID, until.UTC()}
-}
-
-// SelectImported returns the slots in the ranges that have an ImportedHold.
-func (s Snapshot) SelectImported(datacenters, workers Ranges) ([]SlotView, error) {
-	pool, err := NewPool(s.Cluster.Layout, datacenters, workers)
-	return slices.DeleteFunc(slices.Clone(s.Slots), func(view SlotView) bool {
-		return !pool.Has(view.Slot) || view.Hold().Cluster == ""
-	}), err
+	raised := record.Mark{Until: freeAt, Host: cmp.Or(view.Holder.Host, view.Mark.Host), Clock: now.UTC().Truncate(time.Millisecond), Era: cluster.Era.ID}
+	return freeAt, r.operate(ctx, cluster, view, r.put(mark, record.Encode(raised)), r.remove(holder))
 }
 
 // RaiseSlot makes a slot that is not in use taken until mark's time at least, and adds hold unless it is nil
 // or the slot has one. It reports which of them it changed.
-func (r *Registry) RaiseSlot(ctx context.Context, cluster ClusterView, view SlotView, mark Mark, hold *Hold) (raised, held bool, err error) {
-	holderKey, markKey := r.slotKeys(cluster.Layout, view.Slot)
+func (r *Registry) RaiseSlot(ctx context.Context, cluster record.ClusterView, view record.SlotView, mark record.Mark, hold *record.Hold) (raised, held bool, err error) {
+	holderKey, markKey := record.SlotPaths(cluster.Layout, view.Slot)
 	held = hold != nil && !view.Held()
 	raised = mark.Until.UnixMilli() > view.UntilMs() && !view.Unreadable
 	inHold := hold != nil && hold.Cluster != "" && (held || hold.Cluster == view.Hold().Cluster)
@@ -130,10 +77,10 @@ func (r *Registry) RaiseSlot(ctx context.Context, cluster ClusterView, view Slot
 	}
 	var changes []clientv3.Op
 	if held || raised && inHold {
-		changes = append(changes, clientv3.OpPut(holderKey, encode(*hold)))
+		changes = append(changes, r.put(holderKey, record.Encode(*hold)))
 	}
 	if raised && !inHold {
-		changes = append(changes, clientv3.OpPut(markKey, encode(mark)))
+		changes = append(changes, r.put(markKey, record.Encode(mark)))
 	}
 	if len(changes) == 0 {
 		return false, false, nil
@@ -141,8 +88,8 @@ func (r *Registry) RaiseSlot(ctx context.Context, cluster ClusterView, view Slot
 	return raised, held, r.operate(ctx, cluster, view, changes...)
 }
 
-func (r *Registry) operate(ctx context.Context, cluster ClusterView, view SlotView, changes ...clientv3.Op) error {
-	applied, err := r.changeSlot(ctx, cluster, view, changes...)
+func (r *Registry) operate(ctx context.Context, cluster record.ClusterView, view record.SlotView, changes ...clientv3.Op) error {
+	applied, err := r.changeSlot(ctx, cluster, view, nil, changes...)
 	if err == nil && !applied {
 		return fmt.Errorf("slot %s changed meanwhile; run the command again", view.Slot)
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -45,14 +44,14 @@ func (r *Registry) ReportWithSlots(ctx context.Context, report HostReport, slots
 		stored = append(stored, clientv3.Compare(clientv3.Value(key), "=", text))
 		puts = append(puts, clientv3.OpPut(key, text))
 	}
-	_, err := r.txn(ctx, stored, nil, puts)
+	_, err := r.Write(ctx, Txn{When: stored, Otherwise: puts})
 	return err
 }
 
 // ReportSlotless stores the report of a host without a slot. It fails with ErrLeaseLost if the lease is gone.
 func (r *Registry) ReportSlotless(ctx context.Context, report HostReport, lease record.Lease) error {
 	put := clientv3.OpPut(r.hostsFolder()+"slotless/"+report.Process, report.encode(), clientv3.WithLease(clientv3.LeaseID(lease)))
-	_, err := r.txn(ctx, nil, []clientv3.Op{put}, nil)
+	_, err := r.change(ctx, put)
 	return err
 }
 
@@ -64,16 +63,16 @@ type hostReports struct {
 
 func (r *Registry) readHostReports(ctx context.Context) (hostReports, error) {
 	reports := hostReports{bySlot: map[api.Slot]HostReport{}, slotless: map[string]HostReport{}}
-	found, err := r.read(ctx, clientv3.OpGet(r.hostsFolder(), clientv3.WithPrefix()))
+	found, err := r.Read(ctx, clientv3.OpGet(r.hostsFolder(), clientv3.WithPrefix()))
 	if err != nil {
 		return reports, err
 	}
 	for _, kv := range found[0] {
 		var report HostReport
-		if json.Unmarshal(kv.Value, &report) != nil {
+		if json.Unmarshal([]byte(kv.Value), &report) != nil {
 			continue
 		}
-		if slot, ok := parseSlot(strings.TrimPrefix(string(kv.Key), r.hostsFolder())); ok {
+		if slot, ok := record.ParseSlot(nameIn("hosts/", kv)); ok {
 			reports.bySlot[slot] = report
 		} else if kv.Lease != 0 { // a mirror copies keys without their leases
 			reports.slotless[report.Process] = report
@@ -127,15 +126,4 @@ func reserveLeftMs(info api.SlotInfo, now time.Time) int64 {
 		leftMs -= *info.ClockOffsetMs
 	}
 	return max(leftMs, 0)
-}
-
-// FreeSlots counts the slots of a pool that a daemon could take now.
-func (s Snapshot) FreeSlots(pool Pool, nowMs int64) int {
-	free := pool.Size()
-	for _, view := range s.Slots {
-		if pool.Has(view.Slot) && !view.Free(nowMs) {
-			free--
-		}
-	}
-	return free
 }

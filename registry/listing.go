@@ -1,13 +1,14 @@
 package registry
 
 import (
-	"bytes"
 	"context"
-	"net/url"
+	"strings"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 )
 
 // Cursor is a place in a listing. The zero Cursor is its start.
@@ -23,24 +24,24 @@ type Cursor struct {
 // PageKeys is how many keys a page reads: far more than one counter can have.
 const PageKeys = 1000
 
-// page reads the next keys under a prefix and before last, at a revision or with 0 at the latest.
+// Page reads the next keys whose paths have a prefix and come before last, at a revision or with 0 at the latest.
 // It returns none only at the end, and never parts a counter from its parts.
-func (r *Registry) page(ctx context.Context, prefix, last string, at Cursor, revision int64) ([]*mvccpb.KeyValue, Cursor, error) {
+func (r *Registry) Page(ctx context.Context, prefix, last string, at Cursor, revision int64) ([]record.Entry, Cursor, error) {
 	from, depth := max(prefix, string(at.From)), at.Depth
 	for widening := 1; from < last; widening *= 2 {
 		depth = min(max(depth, len(prefix)), len(from))
 		end := min(clientv3.GetPrefixRangeEnd(from[:depth]), last)
-		found, err := r.read(ctx, clientv3.OpGet(from, clientv3.WithRange(end), clientv3.WithLimit(PageKeys+1), clientv3.WithRev(revision)))
+		found, err := r.Read(ctx, clientv3.OpGet(r.Key(from), clientv3.WithRange(r.Key(end)), clientv3.WithLimit(PageKeys+1), clientv3.WithRev(revision)))
 		if err != nil {
 			return nil, at, err
 		}
 		keys := found[0]
 		if len(keys) > PageKeys {
-			next := recordKey(keys[PageKeys].Key)
-			for len(keys) > 1 && bytes.Equal(recordKey(keys[len(keys)-1].Key), next) {
+			next := RecordPath(keys[PageKeys].Path)
+			for len(keys) > 1 && RecordPath(keys[len(keys)-1].Path) == next {
 				keys = keys[:len(keys)-1]
 			}
-			return keys, Cursor{From: next, Depth: sharedLength(keys[0].Key, next)}, nil
+			return keys, Cursor{From: []byte(next), Depth: sharedLength(keys[0].Path, next)}, nil
 		}
 		from, depth = end, depth-widening
 		if len(keys) > 0 {
@@ -50,43 +51,27 @@ func (r *Registry) page(ctx context.Context, prefix, last string, at Cursor, rev
 	return nil, Cursor{Done: true}, nil
 }
 
-// recordKey returns the key of the record that a key is, or is a part of.
-func recordKey(key []byte) []byte {
-	record, _, _ := bytes.Cut(key, []byte(partPrefix))
-	return record
+// PartSeparator comes between the path of a counter's record and the name of one of its parts. No escaped name holds one.
+const PartSeparator = "\t"
+
+// RecordPath returns the path of the record that a key is, or is a part of.
+func RecordPath(path string) string {
+	path, _, _ = strings.Cut(path, PartSeparator)
+	return path
 }
 
-func sharedLength(a, b []byte) (n int) {
+func sharedLength(a, b string) (n int) {
 	for n < min(len(a), len(b)) && a[n] == b[n] {
 		n++
 	}
 	return n
 }
 
-// ListCounters returns a page of the counters whose names begin with an ASCII prefix,
-// as they were at a revision, or with 0 as they are.
-func (r *Registry) ListCounters(ctx context.Context, prefix CounterKey, at Cursor, revision int64) (page []Counter, next Cursor, err error) {
-	start := r.counterKey(prefix)
-	keys, next, err := r.page(ctx, start, clientv3.GetPrefixRangeEnd(start), at, revision)
-	for len(keys) > 0 {
-		record, count := recordKey(keys[0].Key), 1
-		for count < len(keys) && bytes.Equal(recordKey(keys[count].Key), record) {
-			count++
-		}
-		name, badName := url.PathUnescape(string(record[len(r.folder(prefix.Space)):]))
-		if counter := counterOf(CounterKey{prefix.Space, name}, string(record), keys[:count]); badName == nil && counter.Exists {
-			page = append(page, counter)
-		}
-		keys = keys[count:]
-	}
-	return page, next, err
-}
-
 // KeepHistory asks the daemons to compact nothing for a while, so that an export can read one revision.
 func (r *Registry) KeepHistory(ctx context.Context, lasting time.Duration) error {
 	lease, err := r.Grant(ctx, lasting)
 	if err == nil {
-		_, err = r.txn(ctx, nil, []clientv3.Op{clientv3.OpPut(r.prefix+"exporting/latest", "{}", clientv3.WithLease(clientv3.LeaseID(lease)))}, nil)
+		_, err = r.change(ctx, r.putLeased(etcdconn.ExportingFolder+"latest", "{}", lease))
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdtest"
+	"snowflaked/registry/record"
 )
 
 const prefix = registry.DefaultPrefix + "/"
@@ -45,7 +46,7 @@ func byHand(t *testing.T, etcd *etcdtest.Cluster, op clientv3.Op) clientv3.OpRes
 	return response
 }
 
-func list(t *testing.T, store *registry.Registry) registry.Snapshot {
+func list(t *testing.T, store *registry.Registry) record.Snapshot {
 	t.Helper()
 	snapshot, err := store.ListSlots(t.Context())
 	check(t, err)

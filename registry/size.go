@@ -27,7 +27,7 @@ func (r *Registry) CountKeys(ctx context.Context) (int64, error) {
 }
 
 func (r *Registry) count(ctx context.Context, key string, span clientv3.OpOption) (int64, error) {
-	response, err := r.txn(ctx, nil, []clientv3.Op{clientv3.OpGet(key, span, clientv3.WithCountOnly())}, nil)
+	response, err := r.send(ctx, nil, []clientv3.Op{clientv3.OpGet(key, span, clientv3.WithCountOnly())}, nil)
 	if err != nil {
 		return 0, err
 	}

@@ -9,13 +9,14 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
-func markFor(seen registry.Snapshot, worker int, token string, until time.Time) registry.SlotWrite {
-	return registry.SlotWrite{Cluster: seen.Cluster, Seen: seen.View(api.Slot{Worker: worker}), Mark: registry.Mark{Until: until, Token: token, Host: token}}
+func markFor(seen record.Snapshot, worker int, token string, until time.Time) record.SlotWrite {
+	return record.SlotWrite{Cluster: seen.Cluster, Seen: seen.View(api.Slot{Worker: worker}), Mark: record.Mark{Until: until, Token: token, Host: token}}
 }
 
-func expectWrite(t *testing.T, store *registry.Registry, write registry.SlotWrite, want bool) {
+func expectWrite(t *testing.T, store *registry.Registry, write record.SlotWrite, want bool) {
 	t.Helper()
 	if applied, err := store.WriteSlot(t.Context(), write); err != nil || applied != want {
 		t.Fatalf("WriteSlot = %t, %v; want %t", applied, err, want)
@@ -72,13 +73,13 @@ func TestHoldTakesNoSlotIfOneIsInUse(t *testing.T) {
 	lease, err := store.Grant(t.Context(), time.Hour)
 	check(t, err)
 	live := markFor(list(t, store), 2, "busy", time.Now().Add(time.Minute))
-	live.Holder, live.Lease = &registry.Holder{Host: "busy"}, lease
+	live.Holder, live.Lease = &record.Holder{Host: "busy"}, lease
 	expectWrite(t, store, live, true)
 	hold := func(at time.Time) error {
 		snapshot := list(t, store)
 		views, err := snapshot.Select(ranges(t, "0"), ranges(t, "0-3"))
 		check(t, err)
-		return store.Hold(t.Context(), snapshot.Cluster, views, registry.Holder{Host: "legacy", Since: at})
+		return store.Hold(t.Context(), snapshot.Cluster, views, record.Holder{Host: "legacy", Since: at})
 	}
 
 	expectError(t, hold(time.Now()), `slot 0/2 is in use by "busy"`)

@@ -26,10 +26,25 @@ func (c *Client) Freeze(ctx context.Context, note string, moving bool) (api.Free
 	return parseJSON[api.Freeze](c.ask(ctx, words...))
 }
 
-// Thaw adds skip to the counters and sequences that match a Redis glob, and ends the freeze.
-// It waits for the other hosts, so give it a context with a deadline of some minutes.
+// Thaw adds skip to the counters and sequences that match a Redis glob. With the pattern "*" it ends the freeze.
 func (c *Client) Thaw(ctx context.Context, skip int64, pattern string) (api.Thawed, error) {
-	return parseJSON[api.Thawed](c.change(ctx, "THAW", decimal(skip), "MATCH", pattern))
+	return c.EndFreeze(ctx, api.ThawRequest{Skip: &skip, Match: pattern})
+}
+
+// EndFreeze ends a freeze if nothing can be missing, or if the request has a skip for every name.
+// It waits for the fleet to refill etcd, so give it a context with a deadline of some minutes.
+// It is sent once, and so fails soon if etcd is away.
+func (c *Client) EndFreeze(ctx context.Context, request api.ThawRequest) (api.Thawed, error) {
+	words := []string{"THAW"}
+	if request.Skip != nil {
+		words = append(words, decimal(*request.Skip))
+	}
+	if request.Match != "" {
+		words = append(words, "MATCH", request.Match)
+	}
+	thaw := c.request(ctx, words...)
+	thaw.exact = true
+	return parseJSON[api.Thawed](c.daemons[:1].send(ctx, thaw))
 }
 
 // ExportPage returns some lines of an export, and the cursor of the next.

@@ -21,6 +21,9 @@ type Disk interface {
 	// It fails with ErrLocked if another daemon has it.
 	OpenLive(name string) (Live, error)
 
+	// File returns another file of the directory.
+	File(name string) File
+
 	// ReadClaimFile and EtcdHolds serve the migration from format 1.
 	ReadClaimFile() ([]byte, FileID, error)
 	EtcdHolds(text string) bool
@@ -29,6 +32,7 @@ type Disk interface {
 // Live is a small file in memory-backed storage. It survives a crash, and no reboot, backup or snapshot.
 type Live interface {
 	Read() []byte
+	// Write replaces the beginning of the file.
 	Write(data []byte) error
 }
 

@@ -68,7 +68,7 @@ func (s *State) Flush() error {
 	if s.coveredOffset == s.record.MaxOffset {
 		s.raised = moment{}
 	}
-	s.writeLive()
+	s.writeLive(true)
 	return nil
 }
 

@@ -29,6 +29,12 @@ type Origin struct {
 	Damaged    bool // one of the two copies of the record was unreadable
 }
 
+// IsOriginal reports whether the process that wrote the state has certainly ended, and none has run from it since.
+// A machine image or a cloned volume looks like a reboot or a remount, and its original may be running.
+func (o Origin) IsOriginal() bool {
+	return !o.Copied && !o.RolledBack && o.SameBoot && (o.SameDevice || o.Witnessed)
+}
+
 // Load reads the state. It changes nothing on the disk until Begin.
 func Load(disk Disk, clock clockguard.Clock) (*State, error) {
 	s := &State{disk: disk, clock: clock, dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1)}
@@ -48,10 +54,6 @@ func Load(disk Disk, clock clockguard.Clock) (*State, error) {
 	if s.origin.Copied {
 		s.record.Directory = rand.Text()
 		s.live, s.noLive = disk.OpenLive(s.record.Directory)
-	}
-	// A machine image or a cloned volume looks like a reboot or a remount, and its original may be running.
-	if from := s.origin; from.Copied || from.RolledBack || !from.SameBoot || !from.SameDevice && !from.Witnessed {
-		s.record.Memo.Process = ""
 	}
 	r := &s.record
 	r.LastIssuedMs = s.boundOnIssued()
@@ -95,7 +97,10 @@ func (s *State) consultLive() {
 	// The live record of another run is old: a process that could not see it has run since.
 	s.origin.Witnessed = live.Run != "" && live.Run == r.Run && s.origin.SameBoot && !s.origin.RolledBack
 	if s.origin.Witnessed || s.origin.RolledBack && !s.origin.Recovered {
-		r.LastIssuedMs, r.Seen = max(r.LastIssuedMs, live.LastIssuedMs), live.Seen
+		if !live.whole && live.Seen.Era == r.Seen.Era {
+			live.Seen.Writes = r.Seen.Writes
+		}
+		r.LastIssuedMs, r.Seen, r.Journal = max(r.LastIssuedMs, live.LastIssuedMs), live.Seen, max(r.Journal, live.Journal)
 	}
 	r.Generation = max(r.Generation, live.Flushed)
 }

@@ -100,7 +100,7 @@ func removeUnused(folder *os.Root) {
 type liveFile struct{ file *os.File }
 
 func (f liveFile) Read() []byte {
-	data := make([]byte, liveSize)
+	data := make([]byte, maxLiveSize)
 	length, _ := f.file.ReadAt(data, 0) // what is missing fails the checksum
 	return data[:length]
 }

@@ -16,7 +16,7 @@ import (
 // The state file is the same record twice, each padded to whole pages, so that a write torn at any
 // byte leaves one whole copy. A record is a line of JSON, a space and the JSON's CRC-32C in decimal.
 const (
-	stateFormat = 2
+	stateFormat = 3
 	pageSize    = 4096
 )
 
@@ -45,16 +45,25 @@ type Memo struct {
 	MayMove bool `json:"may_move,omitempty"`
 	// ImportPending is set while the counters in etcd/ have yet to be brought into the cluster.
 	ImportPending bool `json:"import_pending,omitempty"`
-	// Process is the key in etcd of the directory's latest process. It is dropped if this may be a copy.
-	Process string `json:"process,omitempty"`
+	// ImportFrom is what that etcd had acknowledged, which shows if it was replaced by an older copy.
+	ImportFrom Seen `json:"import_from,omitzero"`
+	// Identities lists those of the directory's processes that may still have keys in etcd.
+	Identities []string `json:"identities,omitempty"`
+	// Counting is set once a process has served a counter or a sequence in this cluster.
+	Counting bool `json:"counting,omitempty"`
+	// Era is the record of the cluster's era as it was last seen, and EtcdID the id of the etcd that had it.
+	Era    json.RawMessage `json:"era,omitempty"`
+	EtcdID uint64          `json:"etcd_id,omitempty"`
 }
 
-// Seen is the most that etcd has acknowledged to this host. It converts to registry.Seen.
+// Seen is the most that etcd has acknowledged to this host.
 type Seen struct {
 	Era       string `json:"era"`
 	Revision  int64  `json:"revision"`
 	LogIndex  uint64 `json:"log_index"`
 	ReserveMs int64  `json:"reserve_ms"`
+	// Writes is the latest ones, which stand for all before them.
+	Writes json.RawMessage `json:"writes,omitempty"`
 }
 
 type record struct {
@@ -80,7 +89,9 @@ type record struct {
 	Missing   bool `json:"missing,omitempty"`
 
 	Seen Seen `json:"seen"`
-	Memo Memo `json:"memo"`
+	// Journal is a serial number that the journal of unconfirmed writes has reached, or should have.
+	Journal int64 `json:"journal,omitempty"`
+	Memo    Memo  `json:"memo"`
 
 	old *format1 // set if the record was read in format 1
 }
@@ -130,6 +141,9 @@ func decodeRecord(line []byte) (decoded record, err error) {
 	}
 	var version struct {
 		Format int `json:"format"`
+		Memo   struct {
+			Process string `json:"process"` // the one identity that format 2 kept
+		} `json:"memo"`
 	}
 	switch err = json.Unmarshal(text, &version); {
 	case err != nil || version.Format < 1:
@@ -140,6 +154,9 @@ func decodeRecord(line []byte) (decoded record, err error) {
 		decoded, err = decodeFormat1(text)
 	default:
 		err = json.Unmarshal(text, &decoded)
+		if process := version.Memo.Process; process != "" {
+			decoded.Memo.Identities = []string{process}
+		}
 	}
 	if err != nil || decoded.LastIssuedMs < 0 {
 		return record{}, errDamaged

@@ -42,7 +42,7 @@ type State struct {
 	record  record // what the next flush writes
 	written record // what the last flush wrote
 	live    Live   // nil if there is none
-	buffer  [liveSize]byte
+	buffer  []byte
 	// flushed is the generation that the state file is known to have reached.
 	flushed uint64
 	// coveredOffset is at most the MaxOffset of the state file, whichever write has landed.
@@ -123,7 +123,24 @@ func (s *State) RecordSeen(seen Seen) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.record.Seen = seen
-	s.writeLive()
+	s.writeLive(true)
+	signal(s.dirty)
+}
+
+// Journal returns the serial number that the journal should have reached.
+func (s *State) Journal() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.record.Journal
+}
+
+// RecordJournal raises that number. If the journal's file is known to have it, the live record need not be told at once.
+func (s *State) RecordJournal(serial int64, inFile bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.record.Journal = max(s.record.Journal, serial); !inFile {
+		s.writeLive(true)
+	}
 	signal(s.dirty)
 }
 
@@ -147,7 +164,7 @@ func (s *State) RecordIssued(tickStartMs int64, now clockguard.Reading) error {
 		return ErrNotYet
 	}
 	s.record.LastIssuedMs = tickStartMs
-	s.writeLive()
+	s.writeLive(false)
 	s.unflushed.start(now.Mono)
 	signal(s.dirty)
 	return s.liveErr
@@ -197,12 +214,15 @@ func (s *State) Stop() {
 	s.record.Stopped = true
 }
 
-func (s *State) writeLive() {
+func (s *State) writeLive(withTail bool) {
 	if s.live == nil || s.flushed == 0 {
 		return // until the first flush, the old live record is the only evidence of a rollback
 	}
-	live := liveRecord{Run: s.record.Run, Flushed: s.flushed, LastIssuedMs: s.record.LastIssuedMs, Seen: s.record.Seen}
-	s.liveErr = s.live.Write(live.encode(&s.buffer))
+	live := liveRecord{Run: s.record.Run, Flushed: s.flushed, LastIssuedMs: s.record.LastIssuedMs, Seen: s.record.Seen, Journal: s.record.Journal}
+	if s.buffer = live.appendHead(s.buffer); withTail {
+		s.buffer = live.appendTail(s.buffer)
+	}
+	s.liveErr = s.live.Write(s.buffer)
 }
 
 // Health returns whether flushes are lagging, and the failure that prevents issuing, if any.

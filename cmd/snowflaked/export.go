@@ -67,6 +67,7 @@ func defineImport(flags *pflag.FlagSet) action {
 			count, done := showProgress("imported")
 			imported, err := exportfile.Import(ctx, cluster, file, count)
 			done()
+			warnIfUnconfirmed(imported.Unconfirmed)
 			for _, problem := range imported.Problems {
 				fmt.Fprintf(os.Stderr, "line %d: %s\n", problem.Line, api.Printable(problem.Message))
 			}
@@ -94,8 +95,12 @@ func printImported(imported api.Imported, source exportfile.Record) error {
 		}
 		text += fmt.Sprintf("%d of the holds are for slots in use in the other cluster; %s\n", imported.StillInUse, remedy)
 	}
-	if source.Type != "" && !source.Final && imported.Counters+imported.Sequences > 0 {
-		text += "the export was taken without a freeze, so it lacks the numbers that were handed out after it\n"
+	if source.Type != "" && !source.Moving && imported.Counters+imported.Sequences > 0 {
+		made := ""
+		if !source.Made.IsZero() {
+			made = ", at " + api.FormatTime(source.Made)
+		}
+		text += "the export lacks any numbers that were handed out after it was made" + made + "\n"
 	}
 	_, err := fmt.Print(text)
 	return err

@@ -18,6 +18,7 @@ import (
 	"snowflaked/daemon"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 )
 
 // Flags that several commands share.
@@ -87,11 +88,11 @@ func (l *layoutFlags) orDaemons(ctx context.Context, socket *socketFlag) (api.La
 
 type rangeFlags struct{ datacenter, worker string }
 
-func (r rangeFlags) parse() (datacenters, workers registry.Ranges, err error) {
-	if datacenters, err = registry.ParseRanges(r.datacenter); err != nil {
+func (r rangeFlags) parse() (datacenters, workers record.Ranges, err error) {
+	if datacenters, err = record.ParseRanges(r.datacenter); err != nil {
 		return nil, nil, usagef("--datacenter: %w", err)
 	}
-	if workers, err = registry.ParseRanges(r.worker); err != nil {
+	if workers, err = record.ParseRanges(r.worker); err != nil {
 		return nil, nil, usagef("--worker: %w", err)
 	}
 	return datacenters, workers, nil

@@ -26,7 +26,8 @@ func defineFreeze(flags *pflag.FlagSet) action {
 				return err
 			}
 			fmt.Printf("counters and new blocks of sequences are frozen since %s (%s)\n", api.FormatTime(freeze.Since), api.Printable(freeze.Cause))
-			next := "IDs go on; to end the freeze run: snowflaked thaw --skip N"
+			warnIfUnconfirmed(freeze.Unconfirmed)
+			next := "IDs go on; to end the freeze run: snowflaked thaw"
 			if freeze.Moving {
 				next = "IDs go on, but no daemon can take a slot in this cluster, not even after a restart; next run: snowflaked export --etcd OLD | snowflaked import --etcd NEW"
 			}
@@ -37,8 +38,8 @@ func defineFreeze(flags *pflag.FlagSet) action {
 }
 
 func defineThaw(flags *pflag.FlagSet) action {
-	skipText := flags.String("skip", "", "`number` to add to every counter and sequence: more than any one can have gained in the lost time; required, and may be 0")
-	pattern := flags.String("match", "*", "add the skip only to the names that match this Redis `pattern`")
+	skipText := flags.String("skip", "", "`number` to add to every counter and sequence, to cover what is missing (default: thaw only if nothing can be)")
+	pattern := flags.String("match", "", "add the skip only to the names that match this Redis `pattern`, and leave the freeze on")
 	cancelMove := flags.Bool("cancel-move", false, "thaw after freeze --moving, which is safe only while no host uses the new cluster")
 	asJSON, where := jsonFlag(flags), defineOperator(flags)
 	where.admit = func(freeze *api.Freeze) error {
@@ -51,32 +52,81 @@ func defineThaw(flags *pflag.FlagSet) action {
 	return func(ctx context.Context, _ []string) error {
 		// Millions of counters take minutes.
 		const limit = time.Hour
-		if *skipText == "" {
-			return usagef("thaw needs --skip N: more than any one counter or sequence can have gained in the time that etcd lost, or 0 if it lost nothing")
-		}
-		skip, err := strconv.ParseInt(strings.TrimSpace(*skipText), 10, 64)
-		if err != nil || skip < 0 {
-			return usagef("--skip: %q is not a whole number from 0 up, written with digits only", *skipText)
+		request := api.ThawRequest{Match: *pattern}
+		if *skipText != "" {
+			skip, err := strconv.ParseInt(strings.TrimSpace(*skipText), 10, 64)
+			if request.Skip = &skip; err != nil || skip < 0 {
+				return usagef("--skip: %q is not a whole number from 0 up, written with digits only", *skipText)
+			}
+		} else if *pattern != "" {
+			return usagef("--match needs --skip N; with 0 the names are exempt from a later skip")
 		}
 		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
 		return where.use(ctx, func(cluster operator) error {
-			thawed, err := cluster.Thaw(ctx, skip, *pattern)
-			if err != nil {
+			thawed, err := cluster.EndFreeze(ctx, request)
+			switch {
+			case err != nil:
 				return err
-			} else if *asJSON {
-				return json.NewEncoder(os.Stdout).Encode(thawed)
+			case *asJSON:
+				err = json.NewEncoder(os.Stdout).Encode(thawed)
+			default:
+				_, err = fmt.Print(describeThaw(thawed, request))
 			}
-			return printThawed(thawed, skip)
+			if err == nil && thawed.StillFrozen && request.Skip == nil {
+				return reportedError{errors.New("something may be missing")}
+			}
+			return err
 		})
 	}
 }
 
-func printThawed(thawed api.Thawed, skip int64) error {
-	text := fmt.Sprintf("thawed: added %d to %d counter(s) and %d sequence(s); %d host(s) had reported\n", skip, thawed.Counters, thawed.Sequences, len(thawed.Reported))
-	if len(thawed.Unheard) > 0 {
-		text += "not heard from, so only the skip covers what they handed out: " + api.Printable(strings.Join(thawed.Unheard, ", ")) + "\n"
+func describeThaw(thawed api.Thawed, request api.ThawRequest) string {
+	switch {
+	case thawed.Healed:
+		return "the fleet has refilled etcd and the freeze has ended by itself; nothing was missing, so nothing was added\n"
+	case request.Skip == nil && thawed.StillFrozen:
+		return "still frozen, as something may be missing; nothing was changed\n" + describeGaps(*thawed.Gaps) +
+			"bring those hosts back, or raise the names with snowflaked import, or choose N above what any one name can have gained; then run: snowflaked thaw --skip N\n"
+	case request.Skip == nil:
+		return "thawed: nothing was missing\n"
 	}
-	_, err := fmt.Print(text)
-	return err
+	state := "thawed"
+	if thawed.StillFrozen {
+		state = "still frozen until a thaw without --match"
+	}
+	text := fmt.Sprintf("%s: added %d to %d counter(s) and %d sequence(s)\n", state, *request.Skip, thawed.Counters, thawed.Sequences)
+	if thawed.Persisted > 0 {
+		text += fmt.Sprintf("removed the expiry of %d counter(s), as the lost time may have extended it\n", thawed.Persisted)
+	}
+	if len(thawed.Unheard) > 0 {
+		text += "only the skip covers the last writes of: " + api.Printable(strings.Join(thawed.Unheard, ", ")) + "\n"
+	}
+	return text
+}
+
+func describeGaps(gaps api.Gaps) string {
+	var text strings.Builder
+	switch until := gaps.CompleteUntil; {
+	case until == nil:
+		text.WriteString("  no host has a backup, so anything after the snapshot or export may be missing\n")
+	case gaps.Qualifies:
+		fmt.Fprintf(&text, "  the data is complete up to %s, when etcd was lost; only these hosts' last seconds may be missing\n", api.FormatTime(*until))
+	default:
+		fmt.Fprintf(&text, "  the data is complete up to %s, when the newest backup ended; hosts may have counted for any time after that\n", api.FormatTime(*until))
+	}
+	if len(gaps.Missing) > 0 {
+		fmt.Fprintf(&text, "  missing: %s\n", api.Printable(strings.Join(gaps.Missing, ", ")))
+	}
+	if len(gaps.Forgotten) > 0 {
+		fmt.Fprintf(&text, "  have forgotten: %s\n", api.Printable(strings.Join(gaps.Forgotten, ", ")))
+	}
+	for _, gain := range gaps.Busiest {
+		kind := "counter"
+		if gain.Sequence {
+			kind = "sequence"
+		}
+		fmt.Fprintf(&text, "  in the backup's last minute, %s %q gained %d\n", kind, gain.Name, gain.By)
+	}
+	return text.String()
 }

@@ -16,6 +16,7 @@ import (
 	"snowflaked/daemon"
 	"snowflaked/daemon/exportfile"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // holdFlags is what hold, unhold and sql share.
@@ -50,7 +51,7 @@ func (h *holdFlags) fit(layout api.Layout) error {
 	if _, err := layout.Decode(h.above); err != nil {
 		return usagef("--above: %w", err)
 	}
-	pool, err := registry.NewPool(layout, datacenters, workers)
+	pool, err := record.NewPool(layout, datacenters, workers)
 	if err == nil && h.onlyOne && pool.Size() > 1 {
 		return usagef("%s is %d slots; name one, with --datacenter and --worker", pool, pool.Size())
 	}
@@ -83,6 +84,7 @@ func (h *holdFlags) hold(ctx context.Context, request api.HoldRequest) (held api
 		held, err = cluster.Hold(ctx, request)
 		return err
 	})
+	warnIfUnconfirmed(held.Unconfirmed)
 	return held, err
 }
 

@@ -41,7 +41,7 @@ func commands() []command {
 		{name: "unhold", summary: "Give held slots back, once their generators have stopped", example: "unhold --etcd http://etcd1:2379 --datacenter 0 --worker 3", define: defineUnhold},
 		{name: "sql", summary: "Hold a slot for one PostgreSQL database, and print SQL that makes IDs there", example: "sql --datacenter 31 --worker 31 --note orders > ids.sql", define: defineSQL},
 		{name: "freeze", summary: "Stop counters and new blocks of sequences, before a planned move", example: `freeze --note "moving to the new etcd"`, define: defineFreeze},
-		{name: "thaw", summary: "Skip ahead of what etcd may have lost, and end a freeze", example: "thaw --skip 100000", define: defineThaw},
+		{name: "thaw", summary: "End a freeze, or say what may be missing and skip past it", example: "thaw", define: defineThaw},
 		{name: "export", summary: "Write counters, sequences, holds and marks to standard output", example: "export > backup.jsonl", define: defineExport},
 		{name: "import", summary: "Raise this cluster to what an export on standard input holds", example: "import < backup.jsonl", define: defineImport},
 		{name: "recover", summary: "Start a stopped daemon afresh after its clock ran far ahead", example: "recover --state-dir /var/lib/snowflaked", define: defineRecover},

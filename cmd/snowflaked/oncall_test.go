@@ -14,13 +14,14 @@ import (
 	"snowflaked/daemon/daemontest"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdtest"
+	"snowflaked/registry/record"
 )
 
 func namedHost(t *testing.T, etcd *etcdtest.Cluster, name string, worker int) *daemontest.Host {
 	t.Helper()
 	host := daemontest.New(t, etcd.URLs()...)
 	host.Config.HostName = name
-	host.Config.Datacenters, host.Config.Workers = registry.Ranges{{}}, registry.Ranges{{Low: worker, High: worker}}
+	host.Config.Datacenters, host.Config.Workers = record.Ranges{{}}, record.Ranges{{Low: worker, High: worker}}
 	return host
 }
 

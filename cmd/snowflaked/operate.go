@@ -14,13 +14,14 @@ import (
 	"snowflaked/daemon"
 	"snowflaked/daemon/exportfile"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // operator is the local daemon, or etcd itself.
 type operator interface {
 	exportfile.Cluster
 	Freeze(ctx context.Context, note string, moving bool) (api.Freeze, error)
-	Thaw(ctx context.Context, skip int64, pattern string) (api.Thawed, error)
+	EndFreeze(ctx context.Context, request api.ThawRequest) (api.Thawed, error)
 	Hold(ctx context.Context, request api.HoldRequest) (api.Held, error)
 	Unhold(ctx context.Context, request api.UnholdRequest) (api.Unheld, error)
 }
@@ -57,7 +58,7 @@ func (o *operatorFlags) use(ctx context.Context, act func(operator) error) error
 	defer store.Close()
 	cluster, created, err := o.findCluster(ctx, store)
 	if err == nil && o.admit != nil {
-		err = o.admit(cluster.Freeze)
+		err = o.admit(cluster.Era.Frozen.Public())
 	}
 	if err == nil && o.fit != nil {
 		err = o.fit(cluster.Layout)
@@ -69,21 +70,28 @@ func (o *operatorFlags) use(ctx context.Context, act func(operator) error) error
 		if o.source.Type == "" {
 			return act(direct)
 		}
-		frozen, err := daemon.FillCluster(ctx, store, o.source, created, func() error { return act(direct) })
-		if frozen {
-			fmt.Fprintln(os.Stderr, stillFrozen(o.source))
+		frozen, err := direct.Fill(ctx, o.source, created, func() error { return act(direct) })
+		if frozen != "" {
+			fmt.Fprintln(os.Stderr, stillFrozen(frozen))
 		}
 		return err
 	})
 }
 
-func stillFrozen(source exportfile.Record) string {
+func stillFrozen(reason record.Reason) string {
 	const closed = "the new cluster is frozen and admits no daemon"
-	if source.Final {
-		return closed + " until an import of this file has run without a problem; to go on without that, run: snowflaked thaw --skip N --etcd URL"
+	if reason == record.Filling {
+		return closed + " until the import of a new export has run without a problem; to go on without that, run: snowflaked thaw --skip N --etcd URL"
 	}
 	return closed + ", as the old one may have handed out more numbers since the export; choose N above what any one counter or sequence " +
 		"can have gained since then, and run: snowflaked thaw --skip N --etcd URL"
+}
+
+// warnIfUnconfirmed follows a change that no host keeps a record of.
+func warnIfUnconfirmed(unconfirmed bool) {
+	if unconfirmed {
+		fmt.Fprintln(os.Stderr, "no host's backup has confirmed this, so repeat it if etcd is lost before one has; snowflaked slots shows the backups")
+	}
 }
 
 func (o *operatorFlags) useDaemon(ctx context.Context, act func(operator) error) error {
@@ -107,7 +115,7 @@ func (o *operatorFlags) useDaemon(ctx context.Context, act func(operator) error)
 	return act(local)
 }
 
-func (o *operatorFlags) findCluster(ctx context.Context, store *registry.Registry) (cluster registry.ClusterView, created bool, err error) {
+func (o *operatorFlags) findCluster(ctx context.Context, store *registry.Registry) (cluster record.ClusterView, created bool, err error) {
 	// No daemon may take a slot before the marks are in. The thaw after the import ends the wait.
 	const settling = 7 * 24 * time.Hour
 	if cluster, err = store.ReadCluster(ctx); err == nil {

@@ -61,6 +61,7 @@ func defineServe(flags *pflag.FlagSet) action {
 	flags.DurationVar(&config.MaxClockWait, "max-clock-wait", daemon.DefaultMaxClockWait, "the largest step back of the clock to wait out rather than refuse")
 	flags.StringVar(&config.HostName, "host-name", "", "`name` that slots and whois show for this host (default: the system's)")
 	stateDirFlag(flags, &config.StateDir)
+	flags.BoolVar(&config.NoBackup, "no-backup", false, "never keep the cluster's backup here, as the state directory does not outlast this host")
 	flags.StringVar(&config.MemoryDir, "memory-dir", daemon.DefaultMemoryDir, "memory-backed `directory` that outlasts a restart of the daemon")
 	flags.StringVar(&config.Sockets.IDs, "socket", "", "`path` of the socket (default: in a directory private to this user)")
 	flags.StringVar(&config.Sockets.HTTP, "http-socket", "", "`path` of the HTTP socket (default: http.sock beside the socket)")

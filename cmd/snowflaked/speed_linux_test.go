@@ -25,6 +25,7 @@ import (
 	"snowflaked/daemon/daemontest"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdtest"
+	"snowflaked/registry/record"
 )
 
 // An iteration is one trial, of this length on the socket, so -benchtime=15x gives medians of 15.
@@ -240,9 +241,9 @@ func fillWithHosts(b *testing.B, cluster *registry.Registry) {
 	must(b, err)
 	for _, view := range views {
 		host, now := "host-"+view.Slot.String(), time.Now()
-		_, err := cluster.WriteSlot(b.Context(), registry.SlotWrite{
-			Cluster: snapshot.Cluster, Seen: view, Lease: lease, Holder: &registry.Holder{Host: host, PID: 1, Version: "1.0.0", Since: now},
-			Mark: registry.Mark{Until: now.Add(time.Hour), Token: strings.Repeat("0", 32), Host: host, Clock: now},
+		_, err := cluster.WriteSlot(b.Context(), record.SlotWrite{
+			Cluster: snapshot.Cluster, Seen: view, Lease: lease, Holder: &record.Holder{Host: host, PID: 1, Version: "1.0.0", Since: now},
+			Mark: record.Mark{Until: now.Add(time.Hour), Token: strings.Repeat("0", 32), Host: host, Clock: now},
 		})
 		must(b, err)
 	}

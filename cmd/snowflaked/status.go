@@ -56,6 +56,7 @@ func printStatus(status api.Status) error {
 	if !status.Layout.IsZero() {
 		row("layout", status.Layout.String())
 	}
+	row("backups", api.DescribeBackups(status.Backups, time.Now()))
 	row("cluster id", status.ClusterID)
 	row("state directory", status.StateDir)
 	row("version", status.Version)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,10 +39,10 @@ type Disk struct {
 	current *faultyDisk
 }
 
-// FailWrites makes every write of the state file fail with err.
+// FailWrites makes every write in the state directory fail with err.
 func (d *Disk) FailWrites(err error) { d.with(func() { d.failure = err }) }
 
-// StallWrites makes every write of the state file hang until Mend.
+// StallWrites makes every such write hang until Mend.
 func (d *Disk) StallWrites() { d.with(func() { d.gate = make(chan struct{}) }) }
 
 // Mend ends every fault.
@@ -128,6 +129,33 @@ type mortalLive struct {
 func (l mortalLive) Write(data []byte) error {
 	return l.disk.unlessKilled(func() error { return l.Live.Write(data) })
 }
+
+func (d *faultyDisk) File(name string) statedir.File { return faultyFile{d.Disk.File(name), d} }
+
+type faultyFile struct {
+	statedir.File
+	disk *faultyDisk
+}
+
+// Replace may take long to gather its content, which must not hold up a kill.
+func (f faultyFile) Replace(durable bool, write func(io.Writer) error) error {
+	var content bytes.Buffer
+	if err := write(&content); err != nil {
+		return err
+	}
+	return f.disk.write(func() error {
+		return f.File.Replace(durable, func(to io.Writer) error {
+			_, err := content.WriteTo(to)
+			return err
+		})
+	})
+}
+
+func (f faultyFile) Append(durable bool, data []byte) error {
+	return f.disk.write(func() error { return f.File.Append(durable, data) })
+}
+
+func (f faultyFile) Remove() error { return f.disk.write(f.File.Remove) }
 
 // Log collects what a daemon logs.
 type Log struct {

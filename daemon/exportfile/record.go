@@ -15,8 +15,8 @@ import (
 	"snowflaked/daemon/internal/counter"
 )
 
-// Format is the version of the file.
-const Format = 1
+// Format is the version of the file. Format 1 does not say when it was made.
+const Format = 2
 
 // Type says what a line holds.
 type Type string
@@ -39,7 +39,8 @@ type Record struct {
 	Format    int        `json:"format,omitempty"`
 	ClusterID string     `json:"cluster_id,omitempty"`
 	Layout    api.Layout `json:"layout,omitzero"`
-	// Final means that the cluster was frozen by hand, so the file has every number that it handed out.
+	Made      time.Time  `json:"made,omitzero"`
+	// Final means that the cluster was frozen, so the file has every number that it had handed out by then.
 	Final bool `json:"final,omitempty"`
 	// Moving means that a slot which is not in use will not be again.
 	Moving bool `json:"moving,omitempty"`
@@ -56,15 +57,6 @@ type Record struct {
 	// InUse marks a slot whose holder may go on to extend its mark.
 	InUse bool   `json:"in_use,omitempty"`
 	Note  string `json:"note,omitempty"`
-}
-
-// HeaderOf returns the first line of a cluster's file. freeze may be nil.
-func HeaderOf(clusterID string, layout api.Layout, freeze *api.Freeze) Record {
-	header := Record{Type: Header, Format: Format, ClusterID: clusterID, Layout: layout}
-	if freeze != nil && !freeze.LostHistory {
-		header.Final, header.Moving = true, freeze.Moving
-	}
-	return header
 }
 
 // written is a Record as it is on its line. JSON cannot hold every name as text, nor JavaScript every value as a number.

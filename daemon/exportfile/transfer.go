@@ -131,7 +131,12 @@ func Import(ctx context.Context, cluster Cluster, in io.Reader, progress func(li
 		return im.total, errors.New("standard input is empty; give it the output of snowflaked export")
 	}
 	im.checkEnded(number)
-	err := im.flush(ctx)
+	if err := im.flush(ctx); err != nil {
+		return im.total, err
+	}
+	end, _ := Append(nil, Record{Type: End}) // nothing in it can fail
+	confirmed, err := cluster.ImportLines(ctx, "", []string{string(bytes.TrimSpace(end))})
+	im.total.Unconfirmed = confirmed.Unconfirmed
 	return im.total, err
 }
 

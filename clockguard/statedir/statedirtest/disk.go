@@ -3,6 +3,7 @@ package statedirtest
 
 import (
 	"io/fs"
+	"slices"
 	"strconv"
 
 	"snowflaked/clockguard/statedir"
@@ -24,6 +25,8 @@ type Disk struct {
 	// Failure, if set, fails every write of the state file.
 	Failure error
 	Writes  int
+	// Files is the directory's other files.
+	Files Files
 
 	files uint64
 }
@@ -34,8 +37,11 @@ func (d *Disk) NewFile(data []byte) File {
 	return File{Data: data, ID: statedir.FileID{Device: d.State.ID.Device, Inode: 1 + d.files%2, BirthNs: int64(d.files)}}
 }
 
-// Reboot loses the live records, and changes the boot.
-func (d *Disk) Reboot() { d.Boots, d.Memory = d.Boots+1, nil }
+// Reboot loses the live records and what was not written durably, and changes the boot.
+func (d *Disk) Reboot() {
+	d.Boots, d.Memory = d.Boots+1, nil
+	d.Files.cutPower()
+}
 
 // Path implements statedir.Disk.
 func (d *Disk) Path() string { return "/state" }
@@ -98,6 +104,7 @@ type live struct {
 func (l live) Read() []byte { return l.memory[l.name] }
 
 func (l live) Write(data []byte) error {
-	l.memory[l.name] = append(l.memory[l.name][:0], data...)
+	old := l.memory[l.name]
+	l.memory[l.name] = slices.Concat(data, old[min(len(old), len(data)):])
 	return nil
 }

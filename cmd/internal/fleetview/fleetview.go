@@ -66,7 +66,7 @@ func Write(w io.Writer, fleet api.Fleet) error {
 	slices.SortStableFunc(rows, func(a, b api.FleetRow) int { return cmp.Compare(conditionOf(a), conditionOf(b)) })
 	var text bytes.Buffer
 	out := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(out, "%s\n\nDATACENTER\tWORKER\tSTATE\tHOST\tVERSION\tCLOCK\tRESERVE\tSINCE\tNOTE\n", verdict(rows))
+	fmt.Fprintf(out, "%s\n\nDATACENTER\tWORKER\tSTATE\tHOST\tVERSION\tCLOCK\tRESERVE\tSINCE\tNOTE\n", verdict(rows, fleet.Frozen != nil))
 	for _, row := range rows {
 		fmt.Fprintln(out, strings.Join(cells(row), "\t"))
 	}
@@ -75,13 +75,16 @@ func Write(w io.Writer, fleet api.Fleet) error {
 		counts[symbolOf(slot)]++
 	}
 	fmt.Fprintf(out, "\n%s\n%d live (#), %d reserved (r), %d held (H), %d free (.)\n", slotMap(fleet), counts['#'], counts['r'], counts['H'], fleet.Free())
+	if len(fleet.Backups) > 0 {
+		fmt.Fprintln(out, "backups:", api.DescribeBackups(fleet.Backups, time.Now()))
+	}
 	_ = out.Flush() // a buffer cannot fail
 	_, err := text.WriteTo(w)
 	return err
 }
 
 // verdict takes rows that are sorted, so that a host with several slots counts once, at its worst.
-func verdict(rows []api.FleetRow) string {
+func verdict(rows []api.FleetRow, frozen bool) string {
 	type daemon struct {
 		host string
 		pid  int
@@ -94,7 +97,7 @@ func verdict(rows []api.FleetRow) string {
 		}
 	}
 	var findings []string
-	if slices.ContainsFunc(rows, func(row api.FleetRow) bool { return row.Frozen }) {
+	if frozen || slices.ContainsFunc(rows, func(row api.FleetRow) bool { return row.Frozen }) {
 		findings = append(findings, "counters are frozen")
 	}
 	troubled := len(findings) > 0
@@ -112,7 +115,7 @@ func verdict(rows []api.FleetRow) string {
 		hosts = "1 host"
 	}
 	switch {
-	case len(seen) == 0:
+	case len(seen) == 0 && !troubled:
 		return "no daemon is running"
 	case troubled:
 		return fmt.Sprintf("needs attention: %s (%s in all)", strings.Join(findings, ", "), hosts)

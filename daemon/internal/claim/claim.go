@@ -1,4 +1,4 @@
-// Package claim holds every rule behind "never twice", as pure functions of a claim, what etcd
+// Package claim holds every rule behind "never twice" for IDs, as pure functions of a claim, what etcd
 // showed and the time. It has no I/O, no clock and no words for people.
 //
 // Two IDs are equal only if they have one slot, one tick and one sequence number. The issuer counts
@@ -11,6 +11,7 @@
 //   - One process at a time uses a claim, and starts above the last: rules 7 to 9, in resume.go.
 //   - A claim means something in one history of one cluster: rules 10 to 12, in review.go and home.go.
 //
+// Package tally has the rules that notice a loss, and those for counters.
 // None of this needs a right clock or a lease. clocks.go and lead.go only keep slots from being wasted.
 package claim
 
@@ -18,7 +19,7 @@ import (
 	"time"
 
 	"snowflaked/api"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // Span is time of one slot that nobody else may use: after FloorMs, up to CeilingMs.
@@ -49,16 +50,15 @@ type Claim struct {
 	Span
 	Standing Standing  `json:"standing,omitempty"`
 	Since    time.Time `json:"since"`
-	// MarkedMs is the mark that etcd last showed, and Era the history in which it did.
-	MarkedMs int64  `json:"marked_ms,omitempty"`
-	Era      string `json:"era,omitempty"`
+	// Era is the history in which etcd last showed its mark.
+	Era string `json:"era,omitempty"`
 }
 
 // Rule 1: use a ceiling only once etcd has shown it under the claim's token.
 // Until then another host may win the same time. A write that timed out is settled by the same read.
-func confirm(c Claim, cluster registry.ClusterView, view registry.SlotView) Claim {
-	c.Standing, c.Era = Confirmed, cluster.Era
-	c.CeilingMs, c.MarkedMs = max(c.CeilingMs, view.UntilMs()), view.UntilMs()
+func confirm(c Claim, cluster record.ClusterView, view record.SlotView) Claim {
+	c.Standing, c.Era = Confirmed, cluster.Era.ID
+	c.CeilingMs = max(c.CeilingMs, view.UntilMs())
 	return c
 }
 
@@ -68,14 +68,14 @@ func (c Claim) Usable() bool { return c.Standing == Confirmed }
 // NewBid starts a claim on a slot that was seen free. Its span is empty.
 //
 // Rule 2: start above the mark that the last holder left. That holder may have used all time up to it.
-func NewBid(cluster registry.ClusterView, view registry.SlotView, token string, nowMs int64) Claim {
+func NewBid(cluster record.ClusterView, view record.SlotView, token string, nowMs int64) Claim {
 	return Claim{
 		Span:     Span{Slot: view.Slot, Token: token, FloorMs: floorAbove(cluster, view)},
-		Standing: Bid, Since: utc(nowMs), Era: cluster.Era,
+		Standing: Bid, Since: utc(nowMs), Era: cluster.Era.ID,
 	}
 }
 
-func floorAbove(cluster registry.ClusterView, view registry.SlotView) int64 {
+func floorAbove(cluster record.ClusterView, view record.SlotView) int64 {
 	return max(view.UntilMs(), cluster.Layout.StartOf(0))
 }
 
@@ -91,21 +91,21 @@ func (s Span) Ticks(layout api.Layout) (first, last int64) {
 // Rule 3: a write applies only if the slot is still as it was seen when the write was decided on.
 // Otherwise two hosts could win one slot, or a delayed write could undo a later one.
 // Registry.WriteSlot turns Seen into the guards of its transaction.
-func Write(cluster registry.ClusterView, seen registry.SlotView, token string, untilMs, nowMs int64) registry.SlotWrite {
-	return registry.SlotWrite{Cluster: cluster, Seen: seen, Mark: registry.Mark{Until: utc(untilMs), Token: token, Clock: utc(nowMs)}}
+func Write(cluster record.ClusterView, seen record.SlotView, token string, untilMs, nowMs int64) record.SlotWrite {
+	return record.SlotWrite{Cluster: cluster, Seen: seen, Mark: record.Mark{Until: utc(untilMs), Token: token, Clock: utc(nowMs)}}
 }
 
 // ExtendedMark returns the mark to write for a claim that wants the time up to wantedMs.
 //
 // Rule 4: only a release lowers a mark, however far the clock went back. The time below it may be in use.
-func ExtendedMark(c Claim, view registry.SlotView, wantedMs int64) int64 {
+func ExtendedMark(c Claim, view record.SlotView, wantedMs int64) int64 {
 	return max(wantedMs, c.CeilingMs, view.UntilMs())
 }
 
 // ReleaseMark returns the mark that gives back the time which a claim did not use.
 //
 // Rule 5: never release below the floor, which earlier holders used, nor below the last issued time.
-func ReleaseMark(c Claim, view registry.SlotView, lastIssuedMs int64) int64 {
+func ReleaseMark(c Claim, view record.SlotView, lastIssuedMs int64) int64 {
 	usedMs := min(lastIssuedMs, max(c.CeilingMs, view.UntilMs()))
 	return max(c.FloorMs, usedMs)
 }
@@ -116,7 +116,7 @@ func ReleaseMark(c Claim, view registry.SlotView, lastIssuedMs int64) int64 {
 // Rule 6: this must be on the disk before the release is sent. Otherwise a crash would leave a
 // claim on time that another host is free to take.
 func AfterRelease(c Claim, markMs int64, standalone bool) (left Claim, kept bool) {
-	c.CeilingMs, c.MarkedMs = markMs, min(c.MarkedMs, markMs)
+	c.CeilingMs = markMs
 	return c, standalone && c.Usable()
 }
 

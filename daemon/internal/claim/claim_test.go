@@ -5,13 +5,13 @@ import (
 	"time"
 
 	"snowflaked/api"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // In these tests a time is so many milliseconds after base.
 const base = 1_900_000_000_000
 
-var cluster = registry.ClusterView{Cluster: registry.Cluster{Layout: api.DefaultLayout()}, Era: "first", Examined: true}
+var cluster = record.ClusterView{Cluster: record.Cluster{Layout: api.DefaultLayout()}, Era: "first", Examined: true}
 
 // claimed is the span from 100 to 200, which etcd has shown.
 func claimed(standing Standing) Claim {
@@ -22,12 +22,12 @@ func claimed(standing Standing) Claim {
 	return c
 }
 
-func marked(token string, until int64) registry.SlotView {
-	return registry.SlotView{Mark: registry.Mark{Token: token, Until: utc(base + until)}, MarkVersion: registry.Version{Revision: 1}}
+func marked(token string, until int64) record.SlotView {
+	return record.SlotView{Mark: record.Mark{Token: token, Until: utc(base + until)}, MarkVersion: record.Version{Revision: 1}}
 }
 
 func TestABidIsEmptyAndStartsAboveTheMark(t *testing.T) {
-	for floorMs, view := range map[int64]registry.SlotView{base + 100: marked("", 100), cluster.Layout.StartOf(0): {}} {
+	for floorMs, view := range map[int64]record.SlotView{base + 100: marked("", 100), cluster.Layout.StartOf(0): {}} {
 		if bid := NewBid(cluster, view, "ours", base+500); bid.FloorMs != floorMs || bid.CeilingMs != 0 || bid.Usable() {
 			t.Errorf("got %+v, want the floor %d", bid, floorMs)
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"snowflaked/clockguard"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // Comparison is a host's clock against its live peers'.
@@ -26,7 +26,7 @@ func (c Comparison) Ahead() bool { return c.Behind >= 2 && 2*c.Behind > c.Peers 
 func (c Comparison) Lagging() bool { return c.Later >= 2 && 2*c.Later > c.Peers }
 
 // CompareClocks compares nowMs with the readings that live peers left in their marks.
-func CompareClocks(nowMs int64, others []registry.SlotView) Comparison {
+func CompareClocks(nowMs int64, others []record.SlotView) Comparison {
 	latest := map[string]int64{} // by process, so that a host with many slots counts once
 	for _, view := range others {
 		if view.Live() && view.MarkVersion.Exists() && !view.Unreadable {

@@ -31,10 +31,10 @@ func IsCopy(from statedir.Origin, standalone bool) bool {
 	return from.Copied || from.RolledBack || standalone && !from.HasEtcd
 }
 
-// IsStrayEtcd reports whether a standalone host's etcd came without a readable state file (rule 7).
+// IsStrayEtcd reports whether a standalone host's etcd came without a readable state file (rule 7), in any mode.
 // That file is written first, so the etcd may be a backup, and nothing is left to show how old.
-func IsStrayEtcd(from statedir.Origin, standalone bool) bool {
-	return standalone && from.HasEtcd && from.Missing
+func IsStrayEtcd(from statedir.Origin) bool {
+	return from.HasEtcd && from.Missing
 }
 
 // Rule 8: resume only if the last issued time is known, and so only within one boot.

@@ -1,6 +1,10 @@
 package claim
 
-import "snowflaked/registry"
+import (
+	"time"
+
+	"snowflaked/registry/record"
+)
 
 // Outcome is what a read of its slot means for a claim.
 type Outcome int
@@ -20,8 +24,11 @@ const (
 func (o Outcome) Gone() bool { return o >= Held }
 
 // Review brings a claim up to date with a read of its slot.
-func Review(c Claim, cluster registry.ClusterView, view registry.SlotView, nowMs int64) (Claim, Outcome) {
+func Review(c Claim, cluster record.ClusterView, view record.SlotView, nowMs int64) (Claim, Outcome) {
 	switch {
+	case !outlivedHistory(c, cluster, nowMs) && isSuperseded(c, cluster, view):
+		c.Standing = Confirmed
+		return c, PutBack
 	case view.Held() || view.Unreadable:
 		return c, Held
 	case c.Standing == Retired && c.CoveredBy(view):
@@ -33,7 +40,7 @@ func Review(c Claim, cluster registry.ClusterView, view registry.SlotView, nowMs
 	case outlivedHistory(c, cluster, nowMs):
 		c.Standing = Retired
 		return c, Outlived
-	case cluster.Freeze != nil && cluster.Freeze.Moving && c.CeilingMs < nowMs:
+	case cluster.Moving() && c.CeilingMs < nowMs:
 		return c, Held // an export has shown the slot as unused, so the new cluster may have given it away
 	case view.Mark.Token == c.Token:
 		return confirm(c, cluster, view), Stands
@@ -47,36 +54,55 @@ func Review(c Claim, cluster registry.ClusterView, view registry.SlotView, nowMs
 }
 
 // CoveredBy reports whether a slot's mark keeps others out of all of a claim's time.
-func (c Claim) CoveredBy(view registry.SlotView) bool { return view.UntilMs() >= c.CeilingMs }
+func (c Claim) CoveredBy(view record.SlotView) bool { return view.UntilMs() >= c.CeilingMs }
 
-func mayHaveBeenReleased(c Claim, cluster registry.ClusterView, view registry.SlotView) bool {
+// isSuperseded reports whether a loss has brought back a mark or a hold that had ended before the claim began.
+func isSuperseded(c Claim, cluster record.ClusterView, view record.SlotView) bool {
+	if c.Standing == Bid || c.Standing == Retired || view.Unreadable || !historyLostSince(c, cluster) || view.Mark.Era == cluster.Era.ID {
+		return false
+	}
+	began := func(since time.Time) bool { return !since.IsZero() && !since.After(c.Since) }
+	oldMark := view.Mark.Token != "" && view.Mark.Token != c.Token && began(view.Mark.From)
+	if view.Held() {
+		return began(view.Holder.Since) && (oldMark || view.UntilMs() <= c.FloorMs)
+	}
+	return oldMark
+}
+
+func mayHaveBeenReleased(c Claim, cluster record.ClusterView, view record.SlotView) bool {
 	return c.Standing == Doubted && view.MarkVersion.Exists() && view.Mark.Token != c.Token && !historyLostSince(c, cluster)
 }
 
-// MarkLost reports whether a read proves that etcd has lost history that no freeze accounts for yet.
+// HoldBack limits what a claim gains by a review. backedUpMs is its latest mark that a backup has, or 0.
 //
-// Rule 10: a mark below the one that etcd showed is evidence of a loss. By rules 2, 4 and 5
-// no later holder leaves one, and by rule 6 a claim is gone before its own release.
-func MarkLost(c Claim, cluster registry.ClusterView, view registry.SlotView) bool {
-	explained := view.Unreadable || mayHaveBeenReleased(c, cluster, view) || historyLostSince(c, cluster)
-	return view.UntilMs() < c.MarkedMs && !explained
+// Rule 10: use no time that a refill could miss. A refill keeps a listed host's slot taken for marginMs past
+// that mark. It would know nothing of a claim that no backup has.
+func HoldBack(before, after Claim, backedUpMs, marginMs int64) Claim {
+	if backedUpMs == 0 {
+		marginMs = 0
+		if before.Standing == Bid && after.Usable() {
+			after.Standing = Bid
+		}
+	}
+	after.CeilingMs = min(after.CeilingMs, max(before.CeilingMs, backedUpMs+marginMs))
+	return after
 }
 
 // Rule 11: after a loss, take no time that a forgotten holder may have. A claim that has not run out
 // kept others away, and goes on. A bid, or a claim that has, must not trust the mark that it finds.
-func outlivedHistory(c Claim, cluster registry.ClusterView, nowMs int64) bool {
+func outlivedHistory(c Claim, cluster record.ClusterView, nowMs int64) bool {
 	return historyLostSince(c, cluster) && c.CeilingMs < nowMs
 }
 
 // MayAcquire reports whether a slot that this read shows free is free indeed (rule 11).
 // After a loss, the cluster is settling until every forgotten claim has run out.
-func MayAcquire(cluster registry.ClusterView) bool {
+func MayAcquire(cluster record.ClusterView) bool {
 	return cluster.Examined && !cluster.Settling
 }
 
-func historyLostSince(c Claim, cluster registry.ClusterView) bool {
+func historyLostSince(c Claim, cluster record.ClusterView) bool {
 	if c.Era == "" { // the claim is older than the cluster's first era
-		return cluster.Freeze != nil && cluster.Freeze.LostHistory
+		return cluster.FrozenByLoss()
 	}
-	return c.Era != cluster.Era
+	return c.Era != cluster.Era.ID
 }

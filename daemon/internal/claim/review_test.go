@@ -3,7 +3,7 @@ package claim
 import (
 	"testing"
 
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 func TestReview(t *testing.T) {
@@ -11,7 +11,7 @@ func TestReview(t *testing.T) {
 	held.HolderVersion.Revision = 1
 	for name, c := range map[string]struct {
 		was       Standing
-		view      registry.SlotView
+		view      record.SlotView
 		now       int64
 		afterLoss bool
 
@@ -58,16 +58,16 @@ func TestReview(t *testing.T) {
 }
 
 func TestNoSlotIsAcquiredOnAnUnexaminedOrSettlingCluster(t *testing.T) {
-	if !MayAcquire(cluster) || MayAcquire(registry.ClusterView{}) || MayAcquire(registry.ClusterView{Examined: true, Settling: true}) {
+	if !MayAcquire(cluster) || MayAcquire(record.ClusterView{}) || MayAcquire(record.ClusterView{Examined: true, Settling: true}) {
 		t.Error("only an examined cluster that is not settling should admit a claim")
 	}
 }
 
 func TestAnEmptyClaimIsGivenUpOnlyWhileItLiesAhead(t *testing.T) {
 	empty := Claim{Span: Span{Token: "ours", FloorMs: base, CeilingMs: base}}
-	view := registry.SlotView{Mark: registry.Mark{Until: utc(base), Token: "ours"}}
+	view := record.SlotView{Mark: record.Mark{Until: utc(base), Token: "ours"}}
 	for nowMs, want := range map[int64]Outcome{base - 1: Unused, base: Stands} {
-		if _, got := Review(empty, registry.ClusterView{}, view, nowMs); got != want {
+		if _, got := Review(empty, record.ClusterView{}, view, nowMs); got != want {
 			t.Errorf("at %+d ms: got %d, want %d", nowMs-base, got, want)
 		}
 	}

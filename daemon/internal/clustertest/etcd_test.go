@@ -15,6 +15,7 @@ import (
 	"snowflaked/daemon/daemontest"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdtest"
+	"snowflaked/registry/record"
 )
 
 const (
@@ -114,7 +115,7 @@ func (s *site) awaitKeys(start string, want ...string) {
 	})
 }
 
-func (s *site) snapshot() (snapshot registry.Snapshot) {
+func (s *site) snapshot() (snapshot record.Snapshot) {
 	s.t.Helper()
 	s.must("the list of slots", func(ctx context.Context) (err error) {
 		snapshot, err = s.registry.ListSlots(ctx)
@@ -123,7 +124,7 @@ func (s *site) snapshot() (snapshot registry.Snapshot) {
 	return snapshot
 }
 
-func (s *site) awaitView(slot api.Slot, what string, holds func(registry.SlotView) bool) (view registry.SlotView) {
+func (s *site) awaitView(slot api.Slot, what string, holds func(record.SlotView) bool) (view record.SlotView) {
 	s.t.Helper()
 	daemontest.Eventually(s.t, what, func() error {
 		if view = s.snapshot().View(slot); !holds(view) {
@@ -135,16 +136,16 @@ func (s *site) awaitView(slot api.Slot, what string, holds func(registry.SlotVie
 }
 
 // awaitRegistered waits until etcd shows the slot live, and its mark covers all that the daemon may use.
-func (s *site) awaitRegistered(status api.Status) registry.SlotView {
+func (s *site) awaitRegistered(status api.Status) record.SlotView {
 	s.t.Helper()
-	return s.awaitView(status.Slots[0], "the claim", func(view registry.SlotView) bool {
+	return s.awaitView(status.Slots[0], "the claim", func(view record.SlotView) bool {
 		return view.Live() && !view.Mark.Until.Before(*status.ReservedUntil)
 	})
 }
 
 func (s *site) awaitLeaseEnd(slot api.Slot) {
 	s.t.Helper()
-	s.awaitView(slot, "the lease's end", func(view registry.SlotView) bool { return !view.Live() })
+	s.awaitView(slot, "the lease's end", func(view record.SlotView) bool { return !view.Live() })
 }
 
 // host prepares a host that may take the given workers of datacenter 0, or any slot if none are given.

@@ -8,12 +8,12 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/daemontest"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
-func ranges(t testing.TB, text string) registry.Ranges {
+func ranges(t testing.TB, text string) record.Ranges {
 	t.Helper()
-	parsed, err := registry.ParseRanges(text)
+	parsed, err := record.ParseRanges(text)
 	check(t, err)
 	return parsed
 }

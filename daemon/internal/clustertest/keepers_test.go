@@ -17,7 +17,7 @@ import (
 	"snowflaked/daemon/internal/claim"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // pacedClock is the host's clock until it is first advanced. From then on it moves only when told to.
@@ -48,7 +48,7 @@ type bareHost struct {
 }
 
 // newBareHost has the daemon's default settings, a name of its own and an empty state. The caller closes its dir.
-func newBareHost(t testing.TB, root string, number int, store keeper.Store, clock *pacedClock, datacenters, workers registry.Ranges) *bareHost {
+func newBareHost(t testing.TB, root string, number int, store keeper.Store, clock *pacedClock, datacenters, workers record.Ranges) *bareHost {
 	t.Helper()
 	name := fmt.Sprintf("host-%04d", number)
 	dir, err := statedir.OpenDir(filepath.Join(root, name), "")
@@ -61,7 +61,7 @@ func newBareHost(t testing.TB, root string, number int, store keeper.Store, cloc
 		Settings: keeper.Settings{Slots: 1, LeaseTTL: daemon.DefaultLeaseTTL, Datacenters: datacenters, Workers: workers},
 		Store:    store, State: state, Flush: state.Flush, Watch: watch, Rand: random, Log: hclog.NewNullLogger(),
 		Issuer: issuer.New(issuer.Config{Watch: watch, State: state, Rand: random, Stepped: func() {}}),
-		Self:   registry.Holder{Host: name, PID: number, Version: "test"},
+		Self:   record.Holder{Host: name, PID: number, Version: "test"},
 	})
 	check(t, err)
 	return &bareHost{Keeper: kept, dir: dir, clock: clock}

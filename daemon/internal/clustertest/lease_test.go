@@ -6,7 +6,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/api"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 func TestLeaseRevokedEarlyIsReplacedUnaided(t *testing.T) {
@@ -16,7 +16,7 @@ func TestLeaseRevokedEarlyIsReplacedUnaided(t *testing.T) {
 	finish := demandIDs(t, host)
 	before := etcd.awaitRegistered(host.Status())
 	check(t, etcd.registry.Revoke(t.Context(), before.Lease))
-	etcd.awaitView(before.Slot, "the same claim under a new lease", func(view registry.SlotView) bool {
+	etcd.awaitView(before.Slot, "the same claim under a new lease", func(view record.SlotView) bool {
 		return view.Live() && view.Lease != before.Lease && view.Mark.Token == before.Mark.Token
 	})
 	finish()
@@ -29,7 +29,7 @@ func TestKeyDeletedUnderARenewingLeaseIsPutBack(t *testing.T) {
 	finish := demandIDs(t, host)
 	before := etcd.awaitRegistered(host.Status())
 	etcd.do(clientv3.OpDelete(prefix+"slots/", clientv3.WithPrefix()))
-	etcd.awaitView(before.Slot, "the same claim with a new key", func(view registry.SlotView) bool {
+	etcd.awaitView(before.Slot, "the same claim with a new key", func(view record.SlotView) bool {
 		return view.Live() && view.HolderVersion != before.HolderVersion && view.Mark.Token == before.Mark.Token
 	})
 	finish()
@@ -44,7 +44,7 @@ func TestPartitionedHostKeepsItsReservationAndMovesOnOnceItsSlotIsTaken(t *testi
 	link.Cut()
 	etcd.awaitLeaseEnd(slot)
 	rival := etcd.host("0")
-	rival.Config.Workers[0] = registry.Range{Low: slot.Worker, High: slot.Worker}
+	rival.Config.Workers[0] = record.Range{Low: slot.Worker, High: slot.Worker}
 	awaitRefusal(t, launch(t, rival), api.NoSlot, "is taken", "wait until")
 	issued.draw(cutOff)
 

@@ -12,6 +12,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/daemon/daemontest"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 func TestARestartedContainerResumesWithEtcdDownAndIssuesNothingEarlier(t *testing.T) {
@@ -106,7 +107,7 @@ var errKilled = errors.New("killed")
 // unanswered is an etcd whose answers to writes never arrive.
 type unanswered struct{ *registry.Registry }
 
-func (s unanswered) WriteSlot(ctx context.Context, write registry.SlotWrite) (bool, error) {
+func (s unanswered) WriteSlot(ctx context.Context, write record.SlotWrite) (bool, error) {
 	applied, err := s.Registry.WriteSlot(ctx, write)
 	if applied {
 		return false, errKilled

@@ -10,7 +10,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/daemontest"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 func TestHostsThatStartTogetherGetDistinctSlotsWithinTheirRanges(t *testing.T) {
@@ -50,14 +50,14 @@ func TestFullDatacenterIsExplainedAndAFreedSlotIsTakenOver(t *testing.T) {
 func TestHeldSlotIsPassedOverUntilAMinuteAfterUnhold(t *testing.T) {
 	t.Parallel()
 	etcd := settledSite(t, 1)
-	selected := func(workers string) (registry.ClusterView, []registry.SlotView) {
+	selected := func(workers string) (record.ClusterView, []record.SlotView) {
 		snapshot := etcd.snapshot()
 		views, err := snapshot.Select(ranges(t, "0"), ranges(t, workers))
 		check(t, err)
 		return snapshot.Cluster, views
 	}
 	cluster, views := selected("0")
-	check(t, etcd.registry.Hold(t.Context(), cluster, views, registry.Holder{Host: "legacy", Since: time.Now()}))
+	check(t, etcd.registry.Hold(t.Context(), cluster, views, record.Holder{Host: "legacy", Since: time.Now()}))
 	if got := decode(t, etcd.host("0-1").Start().AwaitID()).Worker; got != 1 {
 		t.Errorf("the daemon took worker %d", got)
 	}

@@ -42,17 +42,17 @@ func (s countedStore) Renew(ctx context.Context, lease record.Lease) error {
 	return s.Registry.Renew(ctx, lease)
 }
 
-func (s countedStore) ReadSlots(ctx context.Context, layout api.Layout, slots []api.Slot) (registry.Snapshot, error) {
+func (s countedStore) ReadSlots(ctx context.Context, layout api.Layout, slots []api.Slot) (record.Snapshot, error) {
 	defer s.admit(&s.reads)()
 	return s.Registry.ReadSlots(ctx, layout, slots)
 }
 
-func (s countedStore) ListSlots(ctx context.Context) (registry.Snapshot, error) {
+func (s countedStore) ListSlots(ctx context.Context) (record.Snapshot, error) {
 	defer s.admit(&s.listings)()
 	return s.Registry.ListSlots(ctx)
 }
 
-func (s countedStore) WriteSlot(ctx context.Context, write registry.SlotWrite) (bool, error) {
+func (s countedStore) WriteSlot(ctx context.Context, write record.SlotWrite) (bool, error) {
 	defer s.admit(&s.writes)()
 	return s.Registry.WriteSlot(ctx, write)
 }

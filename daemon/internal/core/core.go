@@ -21,10 +21,12 @@ import (
 	"snowflaked/daemon/internal/health"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
-	"snowflaked/daemon/internal/operator"
+	"snowflaked/daemon/internal/recovery"
+	"snowflaked/daemon/internal/recovery/journal"
 	"snowflaked/daemon/internal/sequence"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/retry"
 )
 
 const (
@@ -46,8 +48,10 @@ type Config struct {
 	Clock        clockguard.Clock
 	MaxClockWait time.Duration
 	HostName     string
-	Version      string
-	Log          hclog.Logger
+	// NoBackup keeps the host from being chosen to keep one.
+	NoBackup bool
+	Version  string
+	Log      hclog.Logger
 	// WithStandaloneEtcd calls use on the etcd in the state directory of a host that has since joined a cluster.
 	WithStandaloneEtcd func(ctx context.Context, use func(context.Context, *registry.Registry) error) error
 }
@@ -62,16 +66,19 @@ type Core struct {
 	Counters  *counter.Engine
 	Sequences *sequence.Set
 	Clock     *fleet.Clock
-	Operator  *operator.Operator
+	Operator  *recovery.Operator
 
-	config    Config
-	state     *statedir.State
-	watch     *clockguard.Watch
-	keeper    *keeper.Keeper
-	quota     *quota.Guard
-	reporter  *operator.Reporter
+	config Config
+	state  *statedir.State
+	watch  *clockguard.Watch
+	keeper *keeper.Keeper
+	quota  *quota.Guard
+	views  *keeper.LossDetector
+	// These are nil on a standalone host, which keeps neither a journal nor a backup.
+	journal   *journal.Journal
+	recovery  *recovery.Host
 	examined  chan struct{}
-	stepped   chan struct{}
+	wake      chan struct{}
 	attempted chan struct{}
 	listings  chan struct{}
 	// lifetime ends when Run stops its workers, for the waits that are given no context.
@@ -79,6 +86,8 @@ type Core struct {
 	end      context.CancelFunc
 
 	importFailure atomic.Pointer[error]
+	// hurriedAt is when a crowded journal last brought a round forward, in monotonic nanoseconds.
+	hurriedAt atomic.Int64
 }
 
 // New loads the state. Nothing is sent to etcd until Run.
@@ -92,19 +101,20 @@ func New(config Config) (*Core, error) {
 	}
 	c := &Core{
 		Version: config.Version, config: config, state: state, watch: clockguard.NewWatch(config.Clock), quota: quota.New(config.Registry),
-		examined: make(chan struct{}, 1), stepped: make(chan struct{}, 1), attempted: make(chan struct{}), listings: make(chan struct{}, maxListings),
+		examined: make(chan struct{}, 1), wake: make(chan struct{}, 1), attempted: make(chan struct{}), listings: make(chan struct{}, maxListings),
 	}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.Clock = newFleetClock(config)
-	c.Issuer = issuer.New(issuer.Config{Watch: c.watch, State: state, MaxClockWait: config.MaxClockWait, Rand: newRand(), Stepped: c.noteStep})
+	c.Issuer = issuer.New(issuer.Config{Watch: c.watch, State: state, MaxClockWait: config.MaxClockWait, Rand: newRand(), Stepped: c.wakeKeeper})
+	c.views = keeper.NewLossDetector(config.Registry, c.now)
+	hooks := c.wireNumbers()
 	c.keeper, err = keeper.New(keeper.Config{
-		Settings: config.Settings, Store: config.Registry, State: state, Watch: c.watch, SeemsBehind: c.seemsBehind, Issuer: c.Issuer, Rand: newRand(),
+		Settings: config.Settings, Store: config.Registry, Detector: c.views, Hooks: hooks, State: state, Watch: c.watch, SeemsBehind: c.seemsBehind, Issuer: c.Issuer, Rand: newRand(),
 		Log: config.Log, Self: config.self(), Standalone: config.Registry.Embedded(), Flush: c.flush,
 	})
 	if err != nil {
 		return nil, err
 	}
-	c.wireNumbers(c.keeper.Self)
 	if err := state.NoLive(); err != nil && !errors.Is(err, statedir.ErrNoMemoryDir) {
 		config.Log.Warn(health.NoLiveRecord{Err: err}.String())
 	}
@@ -128,19 +138,14 @@ func newRand() *rand.Rand {
 
 func (c *Core) flush() error { return c.state.FlushWithin(diskPatience) }
 
-func (c *Core) noteStep() {
-	select {
-	case c.stepped <- struct{}{}:
-	default:
-	}
-}
+func (c *Core) wakeKeeper() { retry.Signal(c.wake) }
 
 // Run works until ctx ends and then releases the slots. An error means that the daemon must exit.
 func (c *Core) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	go c.state.KeepFlushed(ctx) // not waited for: a frozen disk must not hold up the stop
 	var workers sync.WaitGroup
-	for _, work := range []func(context.Context){c.Issuer.Run, c.Counters.Run, c.Sequences.Run, c.reporter.Run, c.importStandalone, c.keepHouse, c.keepInTouch} {
+	for _, work := range []func(context.Context){c.Issuer.Run, c.Counters.Run, c.Sequences.Run, c.runRecovery, c.importStandalone, c.runMaintenance, c.runFleetReporting} {
 		workers.Go(func() { work(ctx) })
 	}
 	err := c.keepSlots(ctx)
@@ -155,6 +160,11 @@ func (c *Core) Run(ctx context.Context) error {
 		}
 	}
 	workers.Wait()
+	if c.journal != nil {
+		if err := c.journal.Close(diskPatience); err != nil {
+			c.config.Log.Warn("could not flush the journal", "cause", err.Error())
+		}
+	}
 	if err := c.flush(); err != nil {
 		c.config.Log.Warn("could not flush the state file", "cause", err.Error())
 	}
@@ -171,13 +181,15 @@ func (c *Core) keepSlots(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-timer.C:
-		case <-c.stepped:
+		case <-c.wake:
 		}
 		wait, err := c.keeper.Step(ctx)
 		if err != nil || ctx.Err() != nil {
 			return err
 		}
-		attempted()
+		if !c.keeper.Report().AwaitsBackup {
+			attempted()
+		}
 		report, status := c.examine()
 		changes.Note(report, status)
 		c.noteStatus(status)
@@ -185,8 +197,8 @@ func (c *Core) keepSlots(ctx context.Context) error {
 	}
 }
 
-// keepHouse follows etcd's size and sweeps expired counters.
-func (c *Core) keepHouse(ctx context.Context) {
+// runMaintenance follows etcd's size and sweeps expired counters.
+func (c *Core) runMaintenance(ctx context.Context) {
 	const usageInterval = 30 * time.Second
 	c.AwaitFirstAttempt(ctx, joinPatience)
 	var sweptAt time.Time
@@ -197,21 +209,15 @@ func (c *Core) keepHouse(ctx context.Context) {
 				sweptAt = now
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, usageInterval) {
 			return
-		case <-time.After(usageInterval):
 		}
 	}
 }
 
 // AwaitFirstAttempt waits, up to a limit, until the daemon has tried once to get its slots.
 func (c *Core) AwaitFirstAttempt(ctx context.Context, limit time.Duration) {
-	select {
-	case <-c.attempted:
-	case <-ctx.Done():
-	case <-time.After(limit):
-	}
+	retry.SleepOrWake(ctx, limit, c.attempted)
 }
 
 func (c *Core) ready(ctx context.Context) error {

@@ -12,13 +12,13 @@ import (
 	"snowflaked/clockguard"
 	"snowflaked/daemon/internal/fleet"
 	"snowflaked/daemon/internal/health"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // self is how the daemon is shown to people. Nothing depends on its being unique.
-func (c Config) self() registry.Holder {
+func (c Config) self() record.Holder {
 	system, _ := os.Hostname()
-	return registry.Holder{Host: cmp.Or(strings.TrimSpace(c.HostName), system), PID: os.Getpid(), Version: c.Version}
+	return record.Holder{Host: cmp.Or(strings.TrimSpace(c.HostName), system), PID: os.Getpid(), Version: c.Version}
 }
 
 func newFleetClock(config Config) *fleet.Clock {
@@ -28,9 +28,9 @@ func newFleetClock(config Config) *fleet.Clock {
 	return fleet.NewClock(config.Clock, config.Registry)
 }
 
-// keepInTouch runs what the host does for the fleet, beside the keeper.
+// runFleetReporting runs what the host does for the fleet, beside the keeper.
 // It waits for the join, so that a daemon that is in the wrong cluster writes nothing there.
-func (c *Core) keepInTouch(ctx context.Context) {
+func (c *Core) runFleetReporting(ctx context.Context) {
 	if !pollUntil(ctx, func() bool { return c.keeper.Report().Joined }) {
 		return
 	}

@@ -84,6 +84,14 @@ func (m *Metrics) collect(c *Core, out chan<- prometheus.Metric) {
 	emit(gauge, "reservation_seconds", "How long the daemon can issue without etcd.", reserved.Seconds(), nil)
 	emit(gauge, "reservation_overdue_seconds", "How long ago the reservation should have been extended.", overdue.Seconds(), nil)
 	emit(gauge, "frozen", "1 while counters and new blocks of sequences are frozen.", oneIf(status.Frozen != nil), nil)
+	if c.recovery != nil {
+		emit(gauge, "backups", "Hosts that keep a backup of etcd.", float64(len(status.Backups)), nil)
+		_, keeps := c.views.Latest().OwnBackup()
+		emit(gauge, "keeps_backup", "1 if this host is one of them.", oneIf(keeps), nil)
+	}
+	if at, found := api.NewestBackup(status.Backups); found {
+		emit(gauge, "backup_age_seconds", "How long ago a backup last had all of etcd; up to a minute while nothing changes.", max(c.now().Sub(at), 0).Seconds(), nil)
+	}
 	if offset, known := c.Clock.Offset(); known {
 		emit(gauge, "clock_offset_seconds", "How far the clock is ahead of the fleet's.", float64(offset.Ms)/1000, nil)
 		emit(gauge, "clock_witnesses", "Other clocks that the offset is measured against.", float64(offset.Witnesses), nil)

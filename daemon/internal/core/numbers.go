@@ -2,30 +2,122 @@ package core
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"snowflaked/api"
-	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/daemon/internal/health"
-	"snowflaked/daemon/internal/operator"
+	"snowflaked/daemon/internal/keeper"
+	"snowflaked/daemon/internal/recovery"
+	"snowflaked/daemon/internal/recovery/backup"
+	"snowflaked/daemon/internal/recovery/journal"
 	"snowflaked/daemon/internal/sequence"
-	"snowflaked/registry"
+	"snowflaked/daemon/internal/tally"
+	"snowflaked/registry/counters"
+	"snowflaked/registry/record"
+	"snowflaked/registry/retry"
 )
 
-// wireNumbers sets up counters, sequences, and what an operator does to them.
-func (c *Core) wireNumbers(self registry.Holder) {
-	store := c.config.Registry
-	c.Counters = counter.New(counter.Config{Registry: store, Quota: c.quota, Ready: c.ready, Closed: func() *api.Refusal { return health.Refuse(c.importing()) }, Now: c.moment})
-	c.Sequences = sequence.NewSet(sequence.Config{
-		Registry: store, Submit: c.Counters.Submit, Ready: c.ready, Host: self.Host, Process: self.Process,
-		Reserve:     func() time.Duration { return c.keeper.Report().Reserve },
-		Predecessor: c.state.Memo().Process,
-		Registering: func() { c.state.Update(func(memo *statedir.Memo) { memo.Process = self.Process }) },
+// wireNumbers sets up counters, sequences and their recovery. It returns what ties them to the keeper's rounds.
+func (c *Core) wireNumbers() keeper.Hooks {
+	store, host := c.config.Registry, c.config.self().Host
+	c.Counters = counter.New(counter.Config{
+		Registry: store, Views: c.views, Quota: c.quota, Ready: c.ready, Admit: c.admit, Keep: c.keep, Now: c.moment,
+		Closed: func(view record.ClusterView) *api.Refusal { return health.Refuse(c.closed(view)) },
 	})
-	parts := operator.Config{Registry: store, Counters: c.Counters, Sequences: c.Sequences, Ready: c.ready, Now: c.now}
-	c.Operator = operator.New(parts)
-	c.reporter = &operator.Reporter{Config: parts, Host: self.Host, Process: self.Process, Log: c.config.Log}
+	c.Sequences = sequence.NewSet(sequence.Config{
+		Registry: store, Submit: c.Counters.Submit, Ready: c.ready, Latest: c.views.Latest, News: c.views.Subscribe(), Host: host,
+		Reserve: func() time.Duration { return c.keeper.Report().Reserve },
+	})
+	parts := recovery.Config{Registry: store, Views: c.views, Counters: c.Counters, Sequences: c.Sequences, Ready: c.ready, Now: c.now}
+	if c.Operator = recovery.NewOperator(parts); store.Embedded() {
+		return keeper.Hooks{Wake: c.wakeKeeper}
+	}
+	c.journal = journal.Open(c.config.Disk.File(journal.FileName), c.state, store.Identity)
+	c.recovery = recovery.NewHost(recovery.HostConfig{
+		Config: parts, Store: counter.NewStore(store, c.views), Quota: c.quota, Journal: c.journal, Name: host,
+		BackupFile: c.config.Disk.File(backup.FileName), KeepsBackups: !c.config.NoBackup, LeaseTTL: c.config.LeaseTTL, Log: c.config.Log,
+	})
+	return keeper.Hooks{
+		Wake: c.wakeKeeper, CanBackUp: c.recovery.CanBackUp, OnView: c.journal.Observe, OnEtcdAway: c.journal.NoteEtcdAway, OnMove: c.recovery.Move,
+		OnTwin: func() {
+			c.journal.Disown()
+			c.Sequences.DropBlocks()
+		},
+	}
+}
+
+// runRecovery also brings a round forward when the era or a floor changes. That is only for speed: the next round would see it.
+func (c *Core) runRecovery(ctx context.Context) {
+	if c.recovery == nil {
+		return
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { c.recovery.Run(ctx) })
+	for views := c.views.Subscribe(); retry.SleepOrWake(ctx, time.Hour, views); {
+		// A watch from a revision that etcd has lost waits in silence.
+		watching, cancel := context.WithTimeout(ctx, 2*time.Minute)
+		err := c.config.Registry.AwaitNews(watching, c.views.Latest().Revision)
+		cancel()
+		select {
+		case <-views: // it is from before the news
+		default:
+		}
+		if c.keeper.Hurry(); err != nil {
+			retry.Sleep(ctx, time.Second)
+		}
+	}
+}
+
+// closed returns the host's own reason not to hand out numbers, or nil.
+func (c *Core) closed(view record.ClusterView) health.Refusal {
+	switch {
+	case c.journal == nil:
+		return nil
+	case c.state.Memo().ImportPending:
+		return c.importing()
+	case !tally.MayCount(view.Self):
+		return health.AwaitingBackup{}
+	case c.journal.Settled() != view.Era.ID:
+		return health.PuttingBack{}
+	}
+	return nil
+}
+
+// admit waits for what passes in a moment: the host's first mark as one that counts, or its part in a refill.
+func (c *Core) admit(ctx context.Context) error {
+	const patience = 3 * time.Second
+	c.keeper.StartCounting()
+	view, err := c.views.Cluster(ctx)
+	if err == nil && view.Closed() {
+		// A refused command sends no transaction, so read again to see whether the freeze has ended.
+		view, err = c.views.Read(ctx)
+	}
+	if err != nil || view.Closed() || c.closed(view) == nil || c.importing() != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	retry.Pace{First: 2 * time.Millisecond, Most: 20 * time.Millisecond}.Until(ctx, func() bool {
+		view := c.views.Latest()
+		return view.Closed() || c.closed(view) == nil
+	})
+	return nil
+}
+
+// keep journals a write. A crowded journal brings a round forward, to learn of the backups' confirmations.
+func (c *Core) keep(updated counters.Updated) bool {
+	if c.journal == nil {
+		return true
+	}
+	kept, crowded := c.journal.Add(updated)
+	if now := c.config.Clock.Read().Mono; crowded && now-time.Duration(c.hurriedAt.Load()) > time.Second/2 {
+		c.hurriedAt.Store(int64(now))
+		c.keeper.Hurry()
+	}
+	return kept
 }
 
 func (c *Core) now() time.Time { return time.Unix(0, c.config.Clock.Read().WallNs) }

@@ -7,7 +7,9 @@ import (
 	"snowflaked/api"
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/health"
+	"snowflaked/daemon/internal/keeper"
 	"snowflaked/registry"
+	"snowflaked/registry/retry"
 )
 
 const importRetryInterval = 5 * time.Second
@@ -38,10 +40,8 @@ func (c *Core) importStandalone(ctx context.Context) {
 			c.importOnce(ctx, lastIssued)
 			wait = importRetryInterval
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, wait) {
 			return
-		case <-time.After(wait):
 		}
 	}
 }
@@ -49,14 +49,14 @@ func (c *Core) importStandalone(ctx context.Context) {
 func (c *Core) importOnce(ctx context.Context, lastIssued time.Time) {
 	var done api.Imported
 	err := c.config.WithStandaloneEtcd(ctx, func(ctx context.Context, old *registry.Registry) (err error) {
-		done, err = c.Operator.ImportStandalone(ctx, old, lastIssued)
+		done, err = c.Operator.ImportStandalone(ctx, old, keeper.SeenOf(c.state.Memo().ImportFrom), lastIssued)
 		return err
 	})
 	if err != nil {
 		c.importFailure.Store(&err)
 		return
 	}
-	c.state.Update(func(memo *statedir.Memo) { memo.ImportPending = false })
+	c.state.Update(func(memo *statedir.Memo) { memo.ImportPending, memo.ImportFrom = false, statedir.Seen{} })
 	// Importing again after a crash would undo a client's later SET or DEL.
 	_ = c.flush() // a failing disk has its own warning
 	c.config.Log.Info("imported the numbers from this host's time alone", "counters", done.Counters, "sequences", done.Sequences)

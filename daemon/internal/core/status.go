@@ -7,6 +7,7 @@ import (
 	"snowflaked/daemon/internal/fleet"
 	"snowflaked/daemon/internal/fleet/quota"
 	"snowflaked/daemon/internal/health"
+	"snowflaked/daemon/internal/recovery"
 )
 
 const lastYear = 365 * 24 * time.Hour
@@ -40,7 +41,10 @@ func (c *Core) examine() (health.Report, api.Status) {
 	report.Warn(clockWarning)
 	report.Warn(health.Note{Topic: "quota", Text: quota.Warning(status.Etcd)})
 	report.Warn(health.Note{Topic: "members", Text: fleet.StrayWarning(status.Etcd)})
-	if status.Frozen = c.reporter.Frozen(); status.Frozen != nil {
+	cluster := c.views.Latest()
+	status.Backups = cluster.PublicBackups()
+	c.warnOfRecovery(&report)
+	if status.Frozen = recovery.Frozen(cluster, c.recovery); status.Frozen != nil {
 		report.Warn(health.Frozen{Freeze: status.Frozen})
 	}
 	report.Warn(c.importing())
@@ -52,6 +56,18 @@ func (c *Core) examine() (health.Report, api.Status) {
 	}
 	report.Describe(&status)
 	return report, status
+}
+
+func (c *Core) warnOfRecovery(report *health.Report) {
+	if c.recovery == nil {
+		return
+	}
+	if err := c.recovery.BackupFailure(); err != nil {
+		report.Warn(health.BackupFailed{Err: err})
+	}
+	if err := c.journal.Failure(); err != nil {
+		report.Warn(health.JournalFailed{Err: err})
+	}
 }
 
 func timeOrNil(unixMs int64) *time.Time {

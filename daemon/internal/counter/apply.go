@@ -4,14 +4,16 @@ import (
 	"math"
 
 	"snowflaked/api"
-	"snowflaked/registry"
+	"snowflaked/daemon/internal/tally"
+	"snowflaked/registry/record"
 )
 
 var (
-	errOverflow   = api.Refuse(api.BadRequest, "increment or decrement would overflow")
-	errNoSuchKey  = api.Refuse(api.BadRequest, "no such key")
-	errUnreadable = api.Refuse(api.BadRequest, "value is not an integer or out of range: its record in etcd was changed by hand; SET or DEL it")
-	errUsedUp     = api.Refuse(api.Exhausted, "the sequence has reached the largest 64-bit integer; use another name")
+	errOverflow    = api.Refuse(api.BadRequest, "increment or decrement would overflow")
+	errNoSuchKey   = api.Refuse(api.BadRequest, "no such key")
+	errUnreadable  = api.Refuse(api.BadRequest, "value is not an integer or out of range: its record in etcd was changed by hand; SET or DEL it")
+	errFreezeEnded = api.Refuse(api.BadRequest, "the freeze has ended meanwhile")
+	errUsedUp      = api.Refuse(api.Exhausted, "the sequence has reached the largest 64-bit integer; use another name")
 )
 
 // Moment is the time as far as a host can vouch for it. No single wrong clock puts
@@ -30,8 +32,10 @@ type Moment struct {
 type conditions struct {
 	clock  func() Moment
 	moment *Moment // nil until an Op needs the time
-	// closed is set during a freeze or settling. It stops every job but those that run Regardless.
+	// closed is set during a freeze or settling. It stops every job but those with AllowWhileFrozen.
 	closed *api.Refusal
+	// frozen is the freeze in force, or nil.
+	frozen *record.Frozen
 	// full stops whatever would make etcd grow.
 	full *api.Refusal
 	// overHardLimit means that full stops deletions and the blocks of existing sequences too.
@@ -48,7 +52,7 @@ func (at *conditions) now() *Moment {
 
 // expire removes a counter whose time has passed. The removal is a write like any other,
 // so no host acts on an expiry that a host with a slower clock could undo.
-func (at *conditions) expire(c *registry.Counter) {
+func (at *conditions) expire(c *record.Counter) {
 	if c.ExpiresMs == 0 || at.closed != nil || at.now().Refusal != nil {
 		return
 	}
@@ -60,12 +64,15 @@ func (at *conditions) expire(c *registry.Counter) {
 }
 
 // forbids returns why the conditions rule an Op out, if they do.
-func (at *conditions) forbids(op *Op, c *registry.Counter) *api.Refusal {
+func (at *conditions) forbids(op *Op, c *record.Counter) *api.Refusal {
 	if op.Flags&(ExpireAt|ExpireIn) != 0 && at.now().Refusal != nil {
 		return at.now().Refusal
 	}
+	if op.Kind == Skip && (at.frozen == nil || at.frozen.ID != op.To) {
+		return errFreezeEnded
+	}
 	switch op.Kind {
-	case Get, TTL, Watch, look:
+	case Get, TTL, Watch, expireIfDue:
 		return nil
 	case Delete:
 		if !at.overHardLimit { // it frees room, but takes more until the next compaction
@@ -84,16 +91,16 @@ func (at *conditions) forbids(op *Op, c *registry.Counter) *api.Refusal {
 //
 // Whatever depends on a counter's value, other than a result, must mark it Exact:
 // otherwise the same writes have to follow from any value that other hosts have added up to.
-func (at *conditions) apply(op *Op, counters []registry.Counter) Result {
+func (at *conditions) apply(op *Op, counters []record.Counter) Result {
 	c := &counters[op.at]
 	// A lost write may have extended the expiry of a counter that is being put right.
-	if repairs := op.Kind == Raise || op.Kind == Skip; !repairs && (op.Kind != look || !at.overHardLimit) {
+	if repairs := op.Kind == Raise || op.Kind == Skip; !repairs && (op.Kind != expireIfDue || !at.overHardLimit) {
 		at.expire(c)
 	}
 	if refusal := at.forbids(op, c); refusal != nil {
 		return Result{Refusal: refusal}
 	}
-	if ignoresValue := op.Kind == Delete || op.Kind == look || op.Kind == Set && !op.Flags.Has(ReturnOld); c.Unreadable && !ignoresValue {
+	if ignoresValue := op.Kind == Delete || op.Kind == expireIfDue || op.Kind == Set && !op.Flags.Has(ReturnOld); c.Unreadable && !ignoresValue {
 		return Result{Refusal: errUnreadable}
 	}
 	result := Result{Existed: c.Exists, Value: c.Value}
@@ -127,20 +134,18 @@ func (at *conditions) apply(op *Op, counters []registry.Counter) Result {
 		op.writes = c.Writes
 	case Raise:
 		result.Changed = at.raise(op, c)
+		tally.Pin(c, at.frozen)
 	case Skip:
-		if result.Changed = c.Exists && op.Value > 0; result.Changed {
-			c.Exact = true
-			_ = add(c, min(c.Value, math.MaxInt64-op.Value), op.Value, errOverflow) // cannot overflow
-		}
-	case look:
+		result.Changed = tally.Skip(c, op.Value, *at.frozen, op.Flags.Has(KeepExpiry))
+	case expireIfDue:
 		result.Value = c.ExpiresMs
 	case Get:
 	}
 	return result
 }
 
-func add(c *registry.Counter, from, n int64, overflow *api.Refusal) *api.Refusal {
-	if n > registry.MaxSharedAmount || n < -registry.MaxSharedAmount || c.Writes >= registry.MaxSharedWrites {
+func add(c *record.Counter, from, n int64, overflow *api.Refusal) *api.Refusal {
+	if n > record.MaxSharedAmount || n < -record.MaxSharedAmount || c.Writes >= record.MaxSharedWrites {
 		c.Exact = true
 	}
 	if n > 0 && from > math.MaxInt64-n || n < 0 && from < math.MinInt64-n {
@@ -151,7 +156,7 @@ func add(c *registry.Counter, from, n int64, overflow *api.Refusal) *api.Refusal
 }
 
 // reserve takes a block above a floor. A sequence only rises, so a floor below any known value is below the true one.
-func reserve(op *Op, c *registry.Counter) *api.Refusal {
+func reserve(op *Op, c *record.Counter) *api.Refusal {
 	from := max(c.Value, op.Floor, 0)
 	if from > c.Value {
 		c.Exact = true
@@ -162,7 +167,7 @@ func reserve(op *Op, c *registry.Counter) *api.Refusal {
 }
 
 // raise never lowers a value, and never brings an expiry closer.
-func (at *conditions) raise(op *Op, c *registry.Counter) (changed bool) {
+func (at *conditions) raise(op *Op, c *record.Counter) (changed bool) {
 	value, expiresMs := op.Value, min(op.ExpiryMs, api.MaxUnixMs)
 	c.Exact = true
 	if c.Exists {
@@ -181,7 +186,7 @@ func (at *conditions) raise(op *Op, c *registry.Counter) (changed bool) {
 	return changed
 }
 
-func rename(from, to *registry.Counter) *api.Refusal {
+func rename(from, to *record.Counter) *api.Refusal {
 	if !from.Exists {
 		return errNoSuchKey
 	}
@@ -193,7 +198,7 @@ func rename(from, to *registry.Counter) *api.Refusal {
 	return nil
 }
 
-func (at *conditions) set(op *Op, c *registry.Counter) bool {
+func (at *conditions) set(op *Op, c *record.Counter) bool {
 	if op.Flags&IfAbsent != 0 && c.Exists || op.Flags&IfPresent != 0 && !c.Exists {
 		return false
 	}
@@ -218,7 +223,7 @@ func (at *conditions) expiryOf(op *Op) int64 {
 	return min(at.now().LatestMs+min(op.ExpiryMs, api.MaxUnixMs), api.MaxUnixMs)
 }
 
-func (at *conditions) setExpiry(op *Op, c *registry.Counter) bool {
+func (at *conditions) setExpiry(op *Op, c *record.Counter) bool {
 	expiresMs, has := at.expiryOf(op), c.ExpiresMs != 0
 	if has && op.Flags&(IfLater|IfSooner) != 0 {
 		c.Exact = true
@@ -231,7 +236,7 @@ func (at *conditions) setExpiry(op *Op, c *registry.Counter) bool {
 	return true
 }
 
-func (at *conditions) expireAt(c *registry.Counter, expiresMs int64) {
+func (at *conditions) expireAt(c *record.Counter, expiresMs int64) {
 	if sureMs := c.SureUntilMs(); sureMs == 0 || expiresMs < sureMs {
 		c.Exact = true // hosts that add without reading rely on that time
 	}

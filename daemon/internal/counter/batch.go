@@ -2,16 +2,18 @@ package counter
 
 import (
 	"cmp"
+	"slices"
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/health"
-	"snowflaked/registry"
+	"snowflaked/registry/counters"
+	"snowflaked/registry/record"
 )
 
 // Limits on a Job.
 const (
 	MaxNameBytes = 512
-	MaxKeys      = registry.MaxUpdateKeys
+	MaxKeys      = counters.MaxUpdateKeys
 )
 
 // CheckName refuses a name that is too long.
@@ -28,8 +30,8 @@ type Job struct {
 	Watches Watches
 	// AllOrNothing refuses the whole job if the clock or the quota rules out any of it.
 	AllOrNothing bool
-	// Regardless runs the job during a freeze or settling too.
-	Regardless bool
+	// AllowWhileFrozen runs the job during a freeze or settling too.
+	AllowWhileFrozen bool
 	// Done is called once the outcome is set. It must not block.
 	Done func()
 
@@ -43,15 +45,12 @@ var errTooManyKeys = api.Refuse(api.BadRequest, "a command or transaction is lim
 // batch is the jobs that share one etcd transaction.
 type batch struct {
 	jobs  []*Job
-	keys  []registry.CounterKey
-	index map[registry.CounterKey]int
+	keys  []record.CounterKey
+	index map[record.CounterKey]int
 
 	engine *Engine
 	era    string
 	at     conditions
-	// putBack raises counters to what the host knew before a loss. It comes before the jobs,
-	// so the host repeats none of its own numbers even if the cluster was thawed without it.
-	putBack []Op
 	// refusal is set if the transaction failed as a whole.
 	refusal *api.Refusal
 }
@@ -69,7 +68,7 @@ func (b *batch) answer() {
 	b.jobs, b.keys = b.jobs[:0], b.keys[:0]
 }
 
-func (b *batch) place(key registry.CounterKey) int {
+func (b *batch) place(key record.CounterKey) int {
 	if last := len(b.keys) - 1; last >= 0 && b.keys[last] == key {
 		return last
 	}
@@ -85,12 +84,12 @@ func (b *batch) place(key registry.CounterKey) int {
 func (b *batch) admit(job *Job) bool {
 	before := len(b.keys)
 	for name := range job.Watches.Versions {
-		b.place(registry.CounterKey{Name: name})
+		b.place(record.CounterKey{Name: name})
 	}
 	for i := 0; i < len(job.Ops) && len(b.keys) <= MaxKeys; i++ {
 		op := &job.Ops[i]
 		if op.at = b.place(op.Key); op.Kind == Rename {
-			op.to = b.place(registry.CounterKey{Name: op.To})
+			op.to = b.place(record.CounterKey{Name: op.To})
 		}
 	}
 	if len(b.keys) > MaxKeys {
@@ -104,59 +103,55 @@ func (b *batch) admit(job *Job) bool {
 	return true
 }
 
-// Begin implements registry.Decider.
-func (b *batch) Begin(cluster registry.ClusterView) {
-	e := b.engine
-	b.era = cluster.Era
-	b.at.clock, b.at.moment = e.config.Now, nil
-	b.at.closed = cmp.Or(health.Refuse(health.CountersClosed(cluster.Freeze, cluster.Settling)), e.config.Closed())
-	b.putBack = e.cache.toPutBack(b.keys, e.era)
-	if b.at.overHardLimit { // nothing is handed out either
-		b.putBack = nil
-	}
+// handsOut reports whether a job is a client's, and not an operator's or the sweep's.
+func (b *batch) handsOut() bool {
+	return slices.ContainsFunc(b.jobs, func(job *Job) bool { return !job.AllowWhileFrozen })
+}
+
+// Begin implements counters.Decider.
+func (b *batch) Begin(cluster record.ClusterView) {
+	config := &b.engine.config
+	b.era, b.at.frozen = cluster.Era.ID, cluster.Era.Frozen
+	b.at.clock, b.at.moment = config.Now, nil
+	b.at.closed = cmp.Or(health.Refuse(health.CountersClosed(cluster)), config.Closed(cluster))
 }
 
 // Decide runs every job in order. It may be run again on other counters.
-func (b *batch) Decide(counters []registry.Counter) {
+func (b *batch) Decide(all []record.Counter) {
 	at := &b.at
-	for i := range b.putBack {
-		if op := &b.putBack[i]; !counters[op.at].Unreadable {
-			op.Result.Changed = at.raise(op, &counters[op.at])
-		}
-	}
 	for _, job := range b.jobs {
 		job.Era, job.Aborted, job.Refusal = b.era, false, nil
-		if at.closed != nil && !job.Regardless {
+		if at.closed != nil && !job.AllowWhileFrozen {
 			job.Refusal = at.closed
 			continue
 		}
 		job.Aborted = len(job.Watches.Versions) > 0 && !job.Watches.everyEra && job.Watches.Era != b.era
 		for name, version := range job.Watches.Versions {
-			c := &counters[b.index[registry.CounterKey{Name: name}]]
+			c := &all[b.index[record.CounterKey{Name: name}]]
 			at.expire(c)
 			// A counter that is past the watched version stays so, whatever is added to it.
 			c.Exact = c.Exact || c.Version() <= version
 			job.Aborted = job.Aborted || c.Writes > 0 || c.Version() != version
 		}
 		for i := 0; job.AllOrNothing && job.Refusal == nil && i < len(job.Ops); i++ {
-			job.Refusal = at.forbids(&job.Ops[i], &counters[job.Ops[i].at])
+			job.Refusal = at.forbids(&job.Ops[i], &all[job.Ops[i].at])
 		}
 		if job.Aborted || job.Refusal != nil {
 			continue
 		}
 		for i := range job.Ops {
-			job.Ops[i].Result = at.apply(&job.Ops[i], counters)
+			job.Ops[i].Result = at.apply(&job.Ops[i], all)
 		}
 	}
 }
 
-// settle gives each Watch its version, which is known only after the commit.
-func (b *batch) settle(counters []registry.Counter) {
+// versionWatches gives each Watch its version, which is known only after the commit.
+func (b *batch) versionWatches(all []record.Counter) {
 	for _, job := range b.jobs {
 		for i := range job.Ops {
 			if op := &job.Ops[i]; op.Kind == Watch {
-				if op.Result.Value = brokenWatch; op.writes == counters[op.at].Writes {
-					op.Result.Value = counters[op.at].Version()
+				if op.Result.Value = brokenWatch; op.writes == all[op.at].Writes {
+					op.Result.Value = all[op.at].Version()
 				}
 			}
 		}
@@ -171,7 +166,7 @@ func RefusalFor(ops []Op, shared *api.Refusal) *api.Refusal {
 		return shared
 	}
 	for i := range ops {
-		if kind := ops[i].Kind; kind != Get && kind != TTL && kind != Watch && kind != look {
+		if kind := ops[i].Kind; kind != Get && kind != TTL && kind != Watch && kind != expireIfDue {
 			return shared
 		}
 	}

@@ -15,7 +15,10 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/health"
+	"snowflaked/daemon/internal/tally"
 	"snowflaked/registry"
+	"snowflaked/registry/counters"
+	"snowflaked/registry/record"
 )
 
 const (
@@ -32,14 +35,31 @@ type Quota interface {
 	Wait()
 }
 
+// Views gives views of the cluster that have been searched for lost history; *keeper.LossDetector documents it.
+type Views interface {
+	Latest() record.ClusterView
+	Cluster(context.Context) (record.ClusterView, error)
+	Read(context.Context) (record.ClusterView, error)
+}
+
+// NewStore returns the store of counters that goes by the rules of package tally.
+func NewStore(registry *registry.Registry, views Views) *counters.Store {
+	return &counters.Store{Registry: registry, Cluster: views.Cluster, Rules: counters.Rules{IsAddition: tally.IsAddition, WasApplied: tally.WasApplied}}
+}
+
 // Config is what an Engine needs.
 type Config struct {
 	Registry *registry.Registry
+	Views    Views
 	Quota    Quota
 	// Ready returns an error until the daemon knows that it is in the right cluster.
 	Ready func(context.Context) error
-	// Closed returns the host's own reason, if it has one, to run only jobs that run Regardless.
-	Closed func() *api.Refusal
+	// Admit waits a while until the host may hand out numbers, unless the whole cluster may not.
+	Admit func(context.Context) error
+	// Closed returns the host's own reason, if it has one, to run only the jobs with AllowWhileFrozen.
+	Closed func(record.ClusterView) *api.Refusal
+	// Keep is given each write before its results are. If it returns false they must not be used.
+	Keep func(counters.Updated) bool
 	// Now may wait a moment for the time to become known.
 	Now func() Moment
 }
@@ -47,9 +67,9 @@ type Config struct {
 // Engine is safe for concurrent use.
 type Engine struct {
 	config  Config
+	store   *counters.Store
 	arrived chan struct{}
 	commits atomic.Uint64
-	raised  atomic.Int64 // counters put back since PutBack last returned
 	cursors cursors
 	cache   cache
 	outage  atomic.Pointer[outage]
@@ -71,14 +91,13 @@ type outage struct {
 
 // committer has one transaction in flight at a time.
 type committer struct {
-	batch  batch
-	writer *registry.Writer
-	start  chan struct{}
+	batch batch
+	start chan struct{}
 }
 
 // New returns an engine, which does nothing until Run.
 func New(config Config) *Engine {
-	return &Engine{config: config, arrived: make(chan struct{}, 1), schedule: schedule{inFlight: nameSet{}, promised: nameSet{}}}
+	return &Engine{config: config, store: NewStore(config.Registry, config.Views), arrived: make(chan struct{}, 1), schedule: schedule{inFlight: nameSet{}, promised: nameSet{}}}
 }
 
 // Commits counts the transactions that changed something.
@@ -133,7 +152,7 @@ func (e *Engine) Run(ctx context.Context) {
 		finished <- c
 	}
 	for n := range idle {
-		c := &committer{batch: batch{index: map[registry.CounterKey]int{}, engine: e}, writer: e.config.Registry.NewWriter(), start: make(chan struct{}, 1)}
+		c := &committer{batch: batch{index: map[record.CounterKey]int{}, engine: e}, start: make(chan struct{}, 1)}
 		idle[n] = c
 		defer close(c.start)
 		go func() { // a lasting goroutine keeps the large stack that a commit needs
@@ -192,20 +211,20 @@ func (e *Engine) commit(ctx context.Context, c *committer) *api.Refusal {
 	if last != nil && start.Before(last.holdUntil) {
 		return last.refusal
 	}
-	err := e.update(ctx, c, last != nil)
+	err := e.update(ctx, &c.batch, last != nil)
 	switch {
 	case err == nil:
 		e.outage.Store(nil)
 		return nil
-	case errors.Is(err, registry.ErrContended):
+	case errors.Is(err, counters.ErrContended):
 		return unavailable(err)
 	case errors.Is(err, registry.ErrHistoryLost):
-		if freeze := e.config.Registry.Latest().Freeze; freeze != nil {
-			return health.Refuse(health.Frozen{Freeze: freeze})
+		if cluster, _ := e.config.Views.Cluster(ctx); cluster.Era.Frozen != nil {
+			return health.Refuse(health.CountersClosed(cluster))
 		}
-		err = registry.UncertainError{Cause: err}
+		err = counters.UncertainError{Cause: err}
 	}
-	uncertain, maybeApplied := errors.AsType[registry.UncertainError](err)
+	uncertain, maybeApplied := errors.AsType[counters.UncertainError](err)
 	if maybeApplied {
 		err = uncertain.Cause
 	}
@@ -220,42 +239,30 @@ func (e *Engine) commit(ctx context.Context, c *committer) *api.Refusal {
 	return failure.refusal
 }
 
-func (e *Engine) update(ctx context.Context, c *committer, afterFailure bool) error {
-	store, b := e.config.Registry, &c.batch
-	if err := e.config.Ready(ctx); err != nil {
-		return err
-	}
-	if afterFailure {
+func (e *Engine) update(ctx context.Context, b *batch, afterFailure bool) error {
+	err := e.config.Ready(ctx)
+	if err == nil && afterFailure {
 		// Reading first makes a lasting outage a plain "no" instead of a series of "maybe".
-		if _, err := store.ReadCluster(ctx); err != nil {
-			return err
-		}
+		_, err = e.config.Views.Read(ctx)
 	}
-	b.at.full, b.at.overHardLimit = e.config.Quota.Check(ctx)
-	known, err := c.writer.Update(ctx, e.cache.guess(b.keys), b)
+	if err == nil && b.handsOut() {
+		err = e.config.Admit(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	b.settle(known.Counters)
-	var written, nameBytes int
-	for i := range known.Counters {
-		if counter := &known.Counters[i]; counter.Writes > 0 {
-			written, nameBytes = written+1, nameBytes+len(counter.Name)
-		}
+	b.at.full, b.at.overHardLimit = e.config.Quota.Check(ctx)
+	updated, err := e.store.Update(ctx, e.cache.guess(b.keys), b)
+	if err != nil {
+		return err
 	}
-	if written > 0 {
+	b.versionWatches(updated.Counters)
+	if written, nameBytes := updated.Size(); written > 0 {
 		e.config.Quota.Spend(written+1, nameBytes) // one more for the receipt
-		e.commits.Add(1)
-	}
-	if !e.cache.keep(known, b.putBack) {
-		return registry.ErrHistoryLost
-	}
-	for i := range b.putBack {
-		if b.putBack[i].Result.Changed {
-			e.raised.Add(1)
+		if e.commits.Add(1); !e.config.Keep(updated) {
+			return registry.ErrHistoryLost
 		}
 	}
+	e.cache.keep(updated.Known)
 	return nil
 }
-
-func (e *Engine) era() string { return e.config.Registry.Seen().Era }

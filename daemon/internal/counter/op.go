@@ -2,7 +2,7 @@ package counter
 
 import (
 	"snowflaked/api"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // Kind is what an Op does.
@@ -10,22 +10,22 @@ type Kind uint8
 
 // The kinds, with what each leaves in the Result besides Existed.
 const (
-	Get     Kind = iota // Value
-	Add                 // Value, after adding
-	Set                 // Value, from before; Changed
-	Delete              // nothing
-	Rename              // nothing; moves Key to To
-	Expire              // Changed
-	Persist             // Changed
-	TTL                 // Value in ms, or -1 for no expiry
-	Watch               // Value: the version to pass to Job.Watches
-	Reserve             // Value, after raising it to Floor and adding
-	Raise               // Changed; makes the value at least Value, and the expiry no sooner than ExpiryMs
-	Skip                // Changed; adds Value if the counter exists, stopping at the largest integer
-	look                // Value: its expiry; it only commits an expiry that is due
+	Get         Kind = iota // Value
+	Add                     // Value, after adding
+	Set                     // Value, from before; Changed
+	Delete                  // nothing
+	Rename                  // nothing; moves Key to To
+	Expire                  // Changed
+	Persist                 // Changed
+	TTL                     // Value in ms, or -1 for no expiry
+	Watch                   // Value: the version to pass to Job.Watches
+	Reserve                 // Value, after raising it to Floor and adding
+	Raise                   // Changed; makes the value at least Value, and the expiry no sooner than ExpiryMs
+	Skip                    // Changed; adds Value once in the freeze whose id is To
+	expireIfDue             // Value: its expiry; it only commits an expiry that is due
 )
 
-// Flags qualify Set and Expire.
+// Flags qualify Set, Expire and Skip.
 type Flags uint8
 
 // The flags. IfAbsent and IfPresent speak of the counter for Set, and of its expiry for Expire.
@@ -47,7 +47,7 @@ func (f Flags) Has(all Flags) bool { return f&all == all }
 type Op struct {
 	Kind     Kind
 	Flags    Flags
-	Key      registry.CounterKey
+	Key      record.CounterKey
 	To       string
 	Value    int64
 	Floor    int64

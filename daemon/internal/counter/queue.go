@@ -4,24 +4,24 @@ import (
 	"iter"
 	"slices"
 
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // smallJob is the most names that a job may have and still go ahead of bulk work.
 const smallJob = 8
 
 // names yields a job's names, some perhaps more than once.
-func (j *Job) names() iter.Seq[registry.CounterKey] {
-	return func(yield func(registry.CounterKey) bool) {
+func (j *Job) names() iter.Seq[record.CounterKey] {
+	return func(yield func(record.CounterKey) bool) {
 		for name := range j.Watches.Versions {
-			if !yield(registry.CounterKey{Name: name}) {
+			if !yield(record.CounterKey{Name: name}) {
 				return
 			}
 		}
 		for i := range j.Ops {
 			op := &j.Ops[i]
 			repeated := i > 0 && op.Key == j.Ops[i-1].Key
-			if !repeated && !yield(op.Key) || op.Kind == Rename && !yield(registry.CounterKey{Name: op.To}) {
+			if !repeated && !yield(op.Key) || op.Kind == Rename && !yield(record.CounterKey{Name: op.To}) {
 				return
 			}
 		}
@@ -38,7 +38,7 @@ func (j *Job) isSmall() bool {
 	return true
 }
 
-type nameSet map[registry.CounterKey]struct{}
+type nameSet map[record.CounterKey]struct{}
 
 func (s nameSet) meets(job *Job) bool {
 	if len(s) == 0 {

@@ -5,13 +5,13 @@ import (
 	"slices"
 	"testing"
 
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 func jobOn(names ...string) *Job {
 	job := &Job{Done: func() {}}
 	for _, name := range names {
-		job.Ops = append(job.Ops, Op{Kind: Add, Key: registry.CounterKey{Name: name}})
+		job.Ops = append(job.Ops, Op{Kind: Add, Key: record.CounterKey{Name: name}})
 	}
 	return job
 }
@@ -32,7 +32,7 @@ func scheduleOf(jobs ...*Job) *schedule {
 
 func expectNext(t *testing.T, s *schedule, want ...*Job) *batch {
 	t.Helper()
-	b := &batch{index: map[registry.CounterKey]int{}}
+	b := &batch{index: map[record.CounterKey]int{}}
 	if s.fill(b); !slices.Equal(b.jobs, want) {
 		t.Fatalf("the next transaction has %d job(s) on %.3v", len(b.jobs), b.keys)
 	}

@@ -2,12 +2,11 @@ package counter
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
+	"snowflaked/registry/record"
 
-	"snowflaked/registry"
+	"golang.org/x/sync/errgroup"
 )
 
 // DoAll runs any number of operations on different names, during a freeze too. They are not one step.
@@ -18,7 +17,7 @@ func (e *Engine) DoAll(ctx context.Context, ops []Op) error {
 	for chunk := range slices.Chunk(ops, MaxKeys) {
 		group.Go(func() error {
 			// A copy, since a job that ctx gives up on goes on writing to its operations.
-			done, err := e.run(ctx, Job{Ops: slices.Clone(chunk), Regardless: true, AllOrNothing: true})
+			done, err := e.run(ctx, Job{Ops: slices.Clone(chunk), AllowWhileFrozen: true, AllOrNothing: true})
 			copy(chunk, done)
 			return err
 		})
@@ -27,22 +26,15 @@ func (e *Engine) DoAll(ctx context.Context, ops []Op) error {
 }
 
 // RaiseTo returns the Op that makes a counter or sequence at least what it was known to be.
-func RaiseTo(known registry.Counter) Op {
+func RaiseTo(known record.Counter) Op {
 	return Op{Kind: Raise, Key: known.CounterKey, Value: known.Value, ExpiryMs: known.ExpiresMs}
 }
 
-// PutBack raises every counter and sequence to the latest that this host knew of it before etcd
-// lost history. It returns how many it had to raise. After an error, the next call tries again.
-func (e *Engine) PutBack(ctx context.Context) (raised int, err error) {
-	var ops []Op
-	for _, key := range e.cache.lostNames(e.era) {
-		ops = append(ops, Op{Kind: look, Key: key}) // any transaction on a name puts it back
+// SkipIn returns the Op that adds to a counter or sequence what may be missing, once in a freeze.
+func SkipIn(frozen record.Frozen, key record.CounterKey, amount int64, trustsExpiries bool) Op {
+	op := Op{Kind: Skip, Key: key, To: frozen.ID, Value: amount}
+	if trustsExpiries {
+		op.Flags = KeepExpiry
 	}
-	if err := e.DoAll(ctx, ops); err != nil {
-		return 0, err
-	}
-	if left := len(e.cache.lostNames(e.era)); left > 0 {
-		return 0, fmt.Errorf("%d counters are not put back, as etcd is full or has lost history again", left)
-	}
-	return int(e.raised.Swap(0)), nil
+	return op
 }

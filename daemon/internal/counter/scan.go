@@ -8,6 +8,8 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/counters"
+	"snowflaked/registry/record"
 )
 
 const maxCursors = 1024
@@ -45,19 +47,19 @@ func (c *cursors) find(number uint64) (at registry.Cursor, found bool) {
 }
 
 // List returns the matching counters of one page as they are stored, expired or not.
-func (e *Engine) List(ctx context.Context, space registry.Space, pattern string, at registry.Cursor) ([]registry.Counter, registry.Cursor, error) {
+func (e *Engine) List(ctx context.Context, space record.Space, pattern string, at registry.Cursor) ([]record.Counter, registry.Cursor, error) {
 	if err := e.config.Ready(ctx); err != nil {
 		return nil, at, unavailable(err)
 	}
-	page, next, err := e.config.Registry.ListCounters(ctx, registry.CounterKey{Space: space, Name: literalPrefix(pattern)}, at, 0)
+	page, next, err := counters.List(ctx, e.config.Registry, record.CounterKey{Space: space, Name: literalPrefix(pattern)}, at, 0)
 	if err != nil {
 		return nil, at, unavailable(err)
 	}
-	return slices.DeleteFunc(page, func(c registry.Counter) bool { return !Match(pattern, c.Name) }), next, nil
+	return slices.DeleteFunc(page, func(c record.Counter) bool { return !Match(pattern, c.Name) }), next, nil
 }
 
 // Scan returns the matching counters of one page, and the cursor of the next or 0.
-func (e *Engine) Scan(ctx context.Context, space registry.Space, cursor uint64, pattern string) (matches []registry.Counter, next uint64, err error) {
+func (e *Engine) Scan(ctx context.Context, space record.Space, cursor uint64, pattern string) (matches []record.Counter, next uint64, err error) {
 	at, found := e.cursors.find(cursor)
 	if !found {
 		return nil, 0, api.Refuse(api.BadRequest, "invalid cursor: it is from another daemon or too old; start again from 0")
@@ -71,7 +73,7 @@ func (e *Engine) Scan(ctx context.Context, space registry.Space, cursor uint64, 
 	now := sync.OnceValue(e.config.Now)
 	for _, counter := range page {
 		if counter.ExpiresMs != 0 && counter.ExpiresMs < now().EarliestMs {
-			looks = append(looks, Op{Kind: look, Key: counter.CounterKey})
+			looks = append(looks, Op{Kind: expireIfDue, Key: counter.CounterKey})
 		}
 	}
 	if err := e.DoAll(ctx, looks); err != nil {
@@ -81,5 +83,5 @@ func (e *Engine) Scan(ctx context.Context, space registry.Space, cursor uint64, 
 	for _, op := range looks {
 		gone[op.Key.Name] = !op.Result.Existed
 	}
-	return slices.DeleteFunc(page, func(c registry.Counter) bool { return gone[c.Name] }), e.cursors.open(at), nil
+	return slices.DeleteFunc(page, func(c record.Counter) bool { return gone[c.Name] }), e.cursors.open(at), nil
 }

@@ -6,6 +6,8 @@ import (
 
 	"snowflaked/daemon/internal/health"
 	"snowflaked/registry"
+	"snowflaked/registry/counters"
+	"snowflaked/registry/record"
 )
 
 // SweepInterval is how often some host removes the counters that expired untouched.
@@ -13,19 +15,19 @@ const SweepInterval = 10 * time.Minute
 
 // Sweep removes the counters that expired before this hour, unless another host has just done so.
 func (e *Engine) Sweep(ctx context.Context) error {
-	store, now := e.config.Registry, e.config.Now()
+	store, now := e.store, e.config.Now()
 	if now.Refusal != nil {
 		return now.Refusal
 	}
-	if cluster := store.Latest(); cluster.Freeze != nil || cluster.Settling {
-		return health.Refuse(health.CountersClosed(cluster.Freeze, cluster.Settling))
+	if closed := health.CountersClosed(e.config.Views.Latest()); closed != nil {
+		return health.Refuse(closed)
 	}
 	ours, indexed, err := store.ClaimSweep(ctx, time.UnixMilli(now.EarliestMs), SweepInterval)
 	if ours && !indexed {
 		err = store.IndexExpiries(ctx, time.UnixMilli(now.EarliestMs))
 	}
 	for at := (registry.Cursor{Done: !ours}); err == nil && !at.Done; {
-		var due []registry.Expiry
+		var due []counters.Expiry
 		if due, at, err = store.DueExpiries(ctx, now.EarliestMs, at); err == nil {
 			err = e.sweepPage(ctx, due)
 		}
@@ -33,10 +35,10 @@ func (e *Engine) Sweep(ctx context.Context) error {
 	return err
 }
 
-func (e *Engine) sweepPage(ctx context.Context, due []registry.Expiry) error {
+func (e *Engine) sweepPage(ctx context.Context, due []counters.Expiry) error {
 	ops := make([]Op, len(due))
 	for i, entry := range due {
-		ops[i] = Op{Kind: look, Key: registry.CounterKey{Name: entry.Name}}
+		ops[i] = Op{Kind: expireIfDue, Key: record.CounterKey{Name: entry.Name}}
 	}
 	if err := e.DoAll(ctx, ops); err != nil {
 		return err
@@ -44,5 +46,5 @@ func (e *Engine) sweepPage(ctx context.Context, due []registry.Expiry) error {
 	for i := range due {
 		due[i].NextMs = ops[i].Result.Value
 	}
-	return e.config.Registry.Reindex(ctx, due)
+	return e.store.Reindex(ctx, due)
 }

@@ -1,6 +1,6 @@
 package counter
 
-import "snowflaked/registry"
+import "snowflaked/registry/record"
 
 const (
 	missingVersion = 0
@@ -35,7 +35,7 @@ func (w *Watches) NoteReads(ops []Op) {
 	for i := range ops {
 		op := &ops[i]
 		version, watched := w.Versions[op.Key.Name]
-		if watched && version == missingVersion && op.Key.Space == registry.Counters && op.Result.Existed {
+		if watched && version == missingVersion && op.Key.Space == record.Counters && op.Result.Existed {
 			w.Versions[op.Key.Name] = brokenWatch
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/daemon/internal/sequence"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // lifetime is the time to live of the counters that expire.
@@ -18,7 +18,7 @@ const answerPatience = time.Minute
 
 var errCrashed = api.Refuse(api.Uncertain, "the daemon crashed")
 
-func named(name string) registry.CounterKey { return registry.CounterKey{Name: name} }
+func named(name string) record.CounterKey { return record.CounterKey{Name: name} }
 
 func (p *process) await(done <-chan struct{}) *api.Refusal {
 	select {

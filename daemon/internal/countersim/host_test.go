@@ -25,6 +25,7 @@ import (
 	"snowflaked/daemon/internal/sequence"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 )
 
 // host is a machine, which outlives its processes.
@@ -117,7 +118,7 @@ func (h *host) launch() {
 	watch, log := clockguard.NewWatch(h), hclog.New(&hclog.LoggerOptions{Output: p, DisableTime: true, Level: hclog.Warn})
 	p.keeper, err = keeper.New(keeper.Config{
 		Settings: keeper.Settings{Layout: api.DefaultLayout(), Slots: 1, ClusterID: clusterID, Reserve: reserve, LeaseTTL: leaseTTL},
-		Store:    p.store, State: state, Flush: state.Flush, Watch: watch, Rand: random, Log: log, Self: registry.Holder{Host: p.name},
+		Store:    p.store, State: state, Flush: state.Flush, Watch: watch, Rand: random, Log: log, Self: record.Holder{Host: p.name},
 		Issuer: issuer.New(issuer.Config{Watch: watch, State: state, Rand: rand.New(rand.NewPCG(0, 0)), Stepped: func() {}}),
 	})
 	h.check(err)

@@ -12,6 +12,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // pair runs a scenario on two hosts, and the checks of a storm after it.
@@ -96,7 +97,7 @@ func TestWriteWhoseAnswerIsLostReturnsWhatItAddedTo(t *testing.T) {
 
 func TestAdditionWaitsForAFence(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
-		const large = registry.MaxSharedAmount + 1 // so it is written behind a fence
+		const large = record.MaxSharedAmount + 1 // so it is written behind a fence
 		value := w.share("orders", a, b)
 		a.once("receipts/", fate{requestDelay: 500 * time.Millisecond})
 		w.workers.Go(func() { _, _ = a.add("orders", large) })

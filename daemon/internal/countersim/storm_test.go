@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"snowflaked/daemon/internal/counter"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 var (
@@ -156,7 +156,7 @@ func (p *process) runAnyCommand(dice *rand.Rand) {
 	case 0:
 		p.swap(name)
 	case 1:
-		_, _ = p.add(name, registry.MaxSharedAmount+1)
+		_, _ = p.add(name, record.MaxSharedAmount+1)
 	case 2:
 		_, _ = p.add(name, 1, counter.Op{Kind: counter.Rename, Key: named(name), To: "aside"}, counter.Op{Kind: counter.Rename, Key: named("aside"), To: name})
 	case 3:

@@ -8,6 +8,7 @@ import (
 
 	"snowflaked/clockguard"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 
 // Count is how many slots of a host's pool were free.
 type Count struct {
-	Pool registry.Pool
+	Pool record.Pool
 	Free int
 	At   time.Time // by the system clock
 }
@@ -33,7 +34,7 @@ type Census struct {
 func (c *Census) Latest() *Count { return c.latest.Load() }
 
 // Run counts until ctx ends.
-func (c *Census) Run(ctx context.Context, store *registry.Registry, clock clockguard.Clock, pool registry.Pool) {
+func (c *Census) Run(ctx context.Context, store *registry.Registry, clock clockguard.Clock, pool record.Pool) {
 	holders, _ := store.CountHolders(ctx) // only spreads the load
 	for wait := rand.N(time.Duration(holders+1) * startSpacing); ; {
 		select {

@@ -12,6 +12,7 @@ import (
 	"snowflaked/clockguard"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 )
 
 // Store is the part of etcd that a Clock uses; *registry.Registry documents it.
@@ -22,7 +23,7 @@ type Store interface {
 	AnswerTime(ctx context.Context, seen registry.ClockSeat, answer registry.ClockAnswer) (applied bool, err error)
 	ClearClockSeat(ctx context.Context, seen registry.ClockSeat) error
 	CountHolders(ctx context.Context) (int, error)
-	ListSlots(ctx context.Context) (registry.Snapshot, error)
+	ListSlots(ctx context.Context) (record.Snapshot, error)
 }
 
 // Clock compares a host's clock with those of etcd's members and of its peers, so that

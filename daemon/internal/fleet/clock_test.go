@@ -17,6 +17,7 @@ import (
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdtest"
+	"snowflaked/registry/record"
 )
 
 const day = 24 * time.Hour
@@ -206,10 +207,10 @@ func TestMarksOfOlderDaemonsAreTheLastResort(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = etcd.WriteSlot(ctx, registry.SlotWrite{
-		Cluster: registry.ClusterView{Cluster: registry.Cluster{Layout: api.DefaultLayout()}},
-		Mark:    registry.Mark{Until: time.Now().Add(time.Hour), Token: "old", Clock: time.Now()},
-		Holder:  &registry.Holder{Process: "old"}, Lease: lease,
+	_, err = etcd.WriteSlot(ctx, record.SlotWrite{
+		Cluster: record.ClusterView{Cluster: record.Cluster{Layout: api.DefaultLayout()}},
+		Mark:    record.Mark{Until: time.Now().Add(time.Hour), Token: "old", Clock: time.Now()},
+		Holder:  &record.Holder{Process: "old"}, Lease: lease,
 	})
 	if err != nil {
 		t.Fatal(err)

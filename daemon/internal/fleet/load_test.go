@@ -16,6 +16,7 @@ import (
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdtest"
+	"snowflaked/registry/record"
 )
 
 // countingStore counts the readings of the members' clocks, which are not calls of the registry's.
@@ -43,7 +44,7 @@ func BenchmarkAddedLoad(b *testing.B) {
 			etcd, layout := etcdtest.Start(b, 3), api.DefaultLayout()
 			client, store := etcd.Client(), countingStore{Registry: etcd.Registry(), calls: &atomic.Int64{}}
 			store.Observe = func(time.Duration, error) { store.calls.Add(1) }
-			pool, err := registry.NewPool(layout, nil, nil)
+			pool, err := record.NewPool(layout, nil, nil)
 			must(err)
 			lease, err := client.Grant(b.Context(), 24*3600)
 			must(err)

@@ -31,7 +31,7 @@ const (
 type ReportConfig struct {
 	Registry *registry.Registry
 	// Self is the host, pid and version, as in the daemon's slot keys.
-	Self   registry.Holder
+	Self   record.Holder
 	Status func() api.Status
 	// Wake, if set, says that the status may have changed.
 	Wake <-chan struct{}

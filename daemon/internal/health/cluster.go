@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/tally"
 )
 
 // AwaitingEtcd is a daemon whose first round has not ended.
@@ -54,7 +55,7 @@ func (c OtherCluster) String() string {
 
 func (c OtherCluster) Error() string { return c.String() }
 
-// RecordLost is evidence of lost history: the cluster record is gone, or is that of FoundID.
+// RecordLost is a cluster record that is gone, or is that of FoundID.
 type RecordLost struct{ HomeID, FoundID string }
 
 func (c RecordLost) String() string {
@@ -64,29 +65,43 @@ func (c RecordLost) String() string {
 	return fmt.Sprintf("etcd lost cluster %s, and cluster %s was created in its place", c.HomeID, c.FoundID)
 }
 
-// MarkLost is evidence of lost history: a slot's mark is lower than etcd had shown it.
-type MarkLost struct{ Slot api.Slot }
+// Loss is the evidence that etcd has lost history.
+type Loss struct{ Evidence tally.Evidence }
 
-func (c MarkLost) String() string {
-	return fmt.Sprintf("etcd lost the mark of slot %s", c.Slot)
+var evidenceWords = map[tally.Evidence]string{
+	tally.WriteLost:           "etcd has lost a write that it had acknowledged",
+	tally.EraReplaced:         "etcd was wiped, replaced, or restored to before an earlier loss",
+	tally.LogRestarted:        "etcd's log has started again, so it was restored",
+	tally.KeysCopied:          "the keys were restored or copied from another etcd or prefix",
+	tally.DirectoryCopied:     "the state directory is a copy or a restored backup",
+	tally.DirectoryRolledBack: "the state directory was rolled back",
+	tally.EtcdFolderLost:      "the state directory has lost its etcd/",
+	tally.StateFileLost:       "the state directory has an etcd/, but its state file was missing or unreadable, so its counters may be from a backup",
 }
 
-// StandaloneCopy is evidence of lost history: a standalone host's counters may be older than those it handed out.
-type StandaloneCopy struct{ RolledBack, EtcdLost bool }
+// String gives the evidence itself for a state directory of format 2, which stored the words.
+func (c Loss) String() string { return cmp.Or(evidenceWords[c.Evidence], string(c.Evidence)) }
 
-func (c StandaloneCopy) String() string {
-	switch {
-	case c.EtcdLost:
-		return "the state directory has lost its etcd/"
-	case c.RolledBack:
-		return "the state directory was rolled back"
-	}
-	return "the state directory is a copy or a restored backup"
+// AwaitingBackup is a host whose place on the list is not yet in another host's backup.
+type AwaitingBackup struct{}
+
+func (AwaitingBackup) String() string {
+	return "waiting for another host's backup to list this one; retry shortly, as that takes a moment, or one --lease-ttl if that host has just died"
 }
 
-// StrayEtcd is evidence of lost history: a standalone host's etcd/ may have been restored by itself.
-type StrayEtcd struct{}
+// Code implements Refusal.
+func (AwaitingBackup) Code() api.Code { return api.Unavailable }
 
-func (StrayEtcd) String() string {
-	return "the state directory has an etcd/, but its state file was missing or unreadable, so its counters may be from a backup"
+// BackupFailed is a host that cannot keep its backup.
+type BackupFailed struct{ Err error }
+
+func (c BackupFailed) String() string {
+	return fmt.Sprintf("this host cannot keep a backup (%v); free or repair its disk, and meanwhile another host takes over", c.Err)
+}
+
+// JournalFailed is a host that cannot store its unconfirmed writes.
+type JournalFailed struct{ Err error }
+
+func (c JournalFailed) String() string {
+	return fmt.Sprintf("this host cannot store its latest writes (%v), so a crash would make it forget them; free or repair its disk", c.Err)
 }

@@ -4,31 +4,53 @@ import (
 	"fmt"
 
 	"snowflaked/api"
+	"snowflaked/registry/record"
 )
 
 // CountersClosed returns why a cluster's counters cannot be trusted, or not yet. It returns nil if they can.
-func CountersClosed(freeze *api.Freeze, settling bool) Refusal {
+func CountersClosed(cluster record.ClusterView) Refusal {
 	switch {
-	case freeze != nil:
-		return Frozen{freeze}
-	case settling:
+	case cluster.Era.Frozen != nil:
+		return Frozen{cluster.Era.Frozen.Public()}
+	case cluster.Settling:
 		return CountersSettling{}
 	}
 	return nil
 }
 
+// FreezeCause returns the words that are stored with a freeze for another reason than a loss.
+// detail is the operator's note, or where the numbers are from.
+func FreezeCause(reason record.Reason, detail string) string {
+	switch {
+	case reason == record.Filling:
+		return "it is being filled from an export of " + detail
+	case reason == record.OldData:
+		return "it has numbers from " + detail + ", which may have handed out more since"
+	case detail != "":
+		return "frozen by an operator: " + detail
+	}
+	return "frozen by an operator"
+}
+
 // moveRemedy does not offer a thaw, after which both clusters would hand out the same numbers.
 const moveRemedy = "the fleet is moving to another cluster, so restart this daemon with that one's --etcd and --cluster-id"
 
-// Frozen is a cluster whose counters wait for an operator.
+// Frozen is a cluster whose counters are stopped.
 type Frozen struct{ *api.Freeze }
 
 func (c Frozen) String() string {
-	remedy := "to end the freeze run: snowflaked thaw --skip N, with N = 0 if no numbers were lost"
-	if c.Moving {
+	var remedy string
+	switch {
+	case c.Moving:
 		remedy = moveRemedy
-	} else if c.LostHistory {
+	case c.Gaps != nil:
+		remedy = "something may be missing, so run snowflaked thaw, which says what"
+	case c.EndsByItself:
+		remedy = "the fleet refills etcd and goes on by itself if nothing can be missing, and snowflaked thaw says if something is"
+	case c.LostHistory:
 		remedy = "choose N above what any one counter can have gained in the lost time, then run: snowflaked thaw --skip N"
+	default:
+		remedy = "to end the freeze run: snowflaked thaw"
 	}
 	return fmt.Sprintf("counters and sequences are frozen since %s (%s); %s", api.FormatTime(c.Since), api.Printable(c.Cause), remedy)
 }
@@ -62,3 +84,13 @@ func (c Importing) String() string {
 
 // Code implements Refusal.
 func (Importing) Code() api.Code { return api.Unavailable }
+
+// PuttingBack is a host that has yet to put back what it knew before a loss.
+type PuttingBack struct{}
+
+func (PuttingBack) String() string {
+	return "nothing was applied: this host is putting back what it knew before etcd lost history; retry shortly"
+}
+
+// Code implements Refusal.
+func (PuttingBack) Code() api.Code { return api.Unavailable }

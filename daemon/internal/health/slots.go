@@ -131,10 +131,10 @@ func (c Settling) String() string {
 	case c.Freeze.Moving:
 		return fmt.Sprintf("the cluster is frozen (%s), and admits no daemon; %s", c.Freeze.Cause, moveRemedy)
 	case c.Freeze.LostHistory:
-		return fmt.Sprintf("etcd has lost history (%s), so only returning daemons are admitted until the longest --reserve has passed; "+
-			"wait, or once every host is back or stopped, run: snowflaked thaw --skip N", c.Freeze.Cause)
+		return fmt.Sprintf("etcd has lost history (%s), so only returning daemons are admitted until the fleet has refilled it "+
+			"or the longest --reserve has passed; wait, or run snowflaked thaw to see what is missing", c.Freeze.Cause)
 	}
-	return fmt.Sprintf("the cluster is frozen (%s), and only returning daemons are admitted; to end that, run: snowflaked thaw --skip 0", c.Freeze.Cause)
+	return fmt.Sprintf("the cluster is frozen (%s), and only returning daemons are admitted; to end that, run: snowflaked thaw", c.Freeze.Cause)
 }
 
 func (c Settling) subCause() string { return fmt.Sprint(c.Freeze != nil) }

@@ -13,7 +13,7 @@ import (
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/daemon/internal/sequence"
 	"snowflaked/daemon/internal/users"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // soleParameter returns a request's one parameter, or "1" if it has none. It refuses anything else
@@ -89,7 +89,7 @@ func (h handlers) increment(w http.ResponseWriter, r *http.Request, user *users.
 	if err != nil {
 		return err
 	}
-	ops, err := h.core.Counters.Do(r.Context(), counter.Op{Kind: counter.Add, Key: registry.CounterKey{Name: name}, Value: by})
+	ops, err := h.core.Counters.Do(r.Context(), counter.Op{Kind: counter.Add, Key: record.CounterKey{Name: name}, Value: by})
 	switch {
 	case err != nil && r.Context().Err() != nil: // a client that has closed only its own side still reads this
 		return api.Refuse(api.Uncertain, "the connection was closed while waiting for etcd; the write may have been applied")

@@ -24,8 +24,7 @@ const (
 
 // acquireMissing acquires slots until the host has as many as it wants.
 // A retired claim holds a place until its mark is written, which the next round does.
-func (k *Keeper) acquireMissing(ctx context.Context, cluster registry.ClusterView) error {
-	var lease record.Lease // left over from a lost race
+func (k *Keeper) acquireMissing(ctx context.Context, cluster record.ClusterView) error {
 	for bids := k.Slots + spareBids; len(k.held) < k.Slots; bids-- {
 		if k.shortage = k.obstacle(cluster); k.shortage != nil {
 			return nil
@@ -44,10 +43,13 @@ func (k *Keeper) acquireMissing(ctx context.Context, cluster registry.ClusterVie
 				return err
 			}
 		}
+		if now := free.cluster.Self; now.Identity != k.identity || now.Listing.Created != k.listedAt {
+			return registry.ErrStale
+		}
 		if k.shortage = k.obstacle(free.cluster); k.shortage != nil {
 			return nil
 		}
-		won, err := k.tryAcquire(ctx, *free, &lease)
+		won, err := k.tryAcquire(ctx, *free)
 		if err == nil && won {
 			cluster, err = k.refresh(ctx)
 		}
@@ -56,13 +58,13 @@ func (k *Keeper) acquireMissing(ctx context.Context, cluster registry.ClusterVie
 		}
 	}
 	if slices.ContainsFunc(k.held, func(h *heldSlot) bool { return h.Standing == claim.Retired }) {
-		k.wakeIn(k.jitter(10 * time.Millisecond))
+		k.wakeIn(k.jitter(minRoundInterval))
 	}
 	return nil
 }
 
 // obstacle says why no slot can be acquired now, if none can.
-func (k *Keeper) obstacle(cluster registry.ClusterView) health.Condition {
+func (k *Keeper) obstacle(cluster record.ClusterView) health.Condition {
 	// Acquiring while behind would pass over this host's own slot, and yield no ID.
 	if behind := k.now.Until(k.State.LastIssuedMs()); behind > 0 {
 		k.wakeIn(behind)
@@ -74,7 +76,7 @@ func (k *Keeper) obstacle(cluster registry.ClusterView) health.Condition {
 	if !claim.MayAcquire(cluster) {
 		k.wakeIn(k.jitter(retryInterval / 2))
 		if cluster.Settling {
-			return health.Settling{Freeze: cluster.Freeze}
+			return health.Settling{Freeze: cluster.Era.Frozen.Public()}
 		}
 		return health.Unexamined{}
 	}
@@ -83,22 +85,21 @@ func (k *Keeper) obstacle(cluster registry.ClusterView) health.Condition {
 
 // freeSlot is a slot that was seen free, and the cluster in the same read.
 type freeSlot struct {
-	cluster registry.ClusterView
-	view    registry.SlotView
+	cluster record.ClusterView
+	view    record.SlotView
 }
 
-// tryAcquire bids for a slot. It uses up spare, or leaves its own lease there if it loses.
-func (k *Keeper) tryAcquire(ctx context.Context, free freeSlot, spare *record.Lease) (won bool, err error) {
+// tryAcquire bids for a slot.
+func (k *Keeper) tryAcquire(ctx context.Context, free freeSlot) (won bool, err error) {
 	held := &heldSlot{
-		Claim: claim.NewBid(free.cluster, free.view, k.newToken(), k.now.WallMs()), view: free.view, lease: *spare,
+		Claim: claim.NewBid(free.cluster, free.view, k.newToken(), k.now.WallMs()), view: free.view,
 		lead: claim.FirstLead(k.plan.reserve, k.taken, k.plan.pool.Size()),
 	}
 	k.held = append(k.held, held)
 	k.store() // so that the next process knows the token, should this one die before the answer
 	won, err = k.reserve(ctx, held, free.cluster, held.lead)
-	if *spare = 0; !won && err == nil {
-		*spare = held.lease
-		k.forget(held)
+	if !won && err == nil {
+		k.drop(held)
 	}
 	return won, err
 }
@@ -110,7 +111,7 @@ func (k *Keeper) findFree(ctx context.Context) (*freeSlot, error) {
 		return nil, err
 	}
 	k.vetBySample(snapshot)
-	if n := slices.IndexFunc(snapshot.Slots, func(v registry.SlotView) bool { return v.Free(k.now.WallMs()) }); n >= 0 {
+	if n := slices.IndexFunc(snapshot.Slots, func(v record.SlotView) bool { return v.Free(k.now.WallMs()) }); n >= 0 {
 		return &freeSlot{snapshot.Cluster, snapshot.Slots[n]}, nil
 	}
 	if k.plan.pool.Size() > probeSize {
@@ -131,10 +132,9 @@ func (k *Keeper) findFree(ctx context.Context) (*freeSlot, error) {
 // candidates starts with the slots held last, and ends with those to avoid. Between them
 // it picks at random, so that hosts which start together seldom race.
 func (k *Keeper) candidates() (slots []api.Slot) {
-	const mostInOneRead = 60
 	pool, memo := k.plan.pool, k.State.Memo()
 	consider := func(slot api.Slot) {
-		if pool.Has(slot) && !k.holds(slot) && !slices.Contains(slots, slot) && len(slots) < mostInOneRead {
+		if pool.Has(slot) && !k.holds(slot) && !slices.Contains(slots, slot) && len(slots) < registry.MaxSlotsRead {
 			slots = append(slots, slot)
 		}
 	}
@@ -158,8 +158,8 @@ func (k *Keeper) candidates() (slots []api.Slot) {
 
 // pickFree chooses evenly among the free slots. The pool may be vast, but it is nearly full here,
 // so it looks at no more of it than a few times the number of slots that have keys.
-func (k *Keeper) pickFree(listing registry.Snapshot) *freeSlot {
-	var free []registry.SlotView
+func (k *Keeper) pickFree(listing record.Snapshot) *freeSlot {
+	var free []record.SlotView
 	pool := k.plan.pool
 	for n := range min(pool.Size(), 2*len(listing.Slots)+probeSize+MaxSlots) {
 		if view := listing.View(pool.At(n)); view.Free(k.now.WallMs()) && !k.holds(view.Slot) {
@@ -172,10 +172,10 @@ func (k *Keeper) pickFree(listing registry.Snapshot) *freeSlot {
 	return &freeSlot{listing.Cluster, free[k.Rand.IntN(len(free))]}
 }
 
-func (k *Keeper) explainFull(views []registry.SlotView) health.Condition {
+func (k *Keeper) explainFull(views []record.SlotView) health.Condition {
 	pool := k.plan.pool
 	full := health.PoolFull{Pool: pool.String(), Size: pool.Size(), Live: len(k.held), Have: len(k.held), Want: k.Slots}
-	var last registry.SlotView
+	var last record.SlotView
 	for _, view := range views {
 		switch {
 		case !pool.Has(view.Slot) || k.holds(view.Slot):

@@ -3,19 +3,21 @@ package keeper
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"snowflaked/api"
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/claim"
 	"snowflaked/daemon/internal/health"
+	"snowflaked/daemon/internal/tally"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
-// joinReads allows for creating the cluster record, losing the race for it, and a loss of data in between.
-const joinReads = 5
+// joinReads allows for creating the cluster record, losing the race for it, raising its format, and a loss of data in between.
+const joinReads = 6
 
 func (k *Keeper) destination(memo statedir.Memo) claim.Destination {
 	to := claim.Destination{Where: k.Store.Name(), Standalone: k.Standalone, WantID: k.ClusterID, Consent: memo.MayMove}
@@ -51,7 +53,7 @@ func (k *Keeper) otherCluster(home statedir.Home, foundID string) error {
 
 // join returns a read of this host's slots in the directory's own cluster. On the way it creates,
 // restores or enters the cluster, as package claim decides.
-func (k *Keeper) join(ctx context.Context) (registry.Snapshot, error) {
+func (k *Keeper) join(ctx context.Context) (record.Snapshot, error) {
 	for range joinReads {
 		snapshot, err := k.readHeld(ctx)
 		if err != nil {
@@ -63,16 +65,22 @@ func (k *Keeper) join(ctx context.Context) (registry.Snapshot, error) {
 			if cluster.Examined && memo.Loss != "" {
 				k.State.Update(func(memo *statedir.Memo) { memo.Loss = "" })
 			}
-			return snapshot, nil
+			if !cluster.Examined || cluster.Format == record.Format {
+				return snapshot, nil
+			}
+			if err := k.Store.RaiseFormat(ctx, cluster); err != nil {
+				return snapshot, err
+			}
+			continue
 		}
 		if err := k.arrive(ctx, memo, cluster); err != nil {
 			return snapshot, err
 		}
 	}
-	return registry.Snapshot{}, errors.New("the cluster record vanished as it was written; stop whatever deletes keys in etcd")
+	return record.Snapshot{}, errors.New("the cluster record vanished as it was written; stop whatever deletes keys in etcd")
 }
 
-func (k *Keeper) arrive(ctx context.Context, memo statedir.Memo, cluster registry.ClusterView) error {
+func (k *Keeper) arrive(ctx context.Context, memo statedir.Memo, cluster record.ClusterView) error {
 	arrival := claim.Arrive(memo.Home, k.destination(memo), cluster.ID)
 	switch {
 	case arrival == claim.WrongID:
@@ -112,12 +120,12 @@ func (k *Keeper) adoptLayout(layout api.Layout) (err error) {
 
 // accept makes a cluster the directory's home, and has every later read searched for lost history.
 func (k *Keeper) accept(arrival claim.Arrival, clusterID string) {
-	memo := k.State.Memo()
-	was, loss, lossEra := memo.Home, memo.Loss, ""
+	memo, seen := k.State.Memo(), k.State.Seen()
+	was, loss := memo.Home, memo.Loss
 	switch arrival {
 	case claim.Enter:
 		k.held = nil // they mean nothing here
-		k.State.RecordSeen(statedir.Seen{})
+		call(k.OnMove)
 		if was.ClusterID != "" && !was.Standalone {
 			loss = "" // it was the old cluster's; only a standalone host brings its numbers along
 		}
@@ -127,8 +135,8 @@ func (k *Keeper) accept(arrival claim.Arrival, clusterID string) {
 			lost.FoundID = clusterID
 		}
 		k.Log.Error(lost.String())
-		if loss == "" {
-			loss, lossEra = lost.String(), k.State.Seen().Era
+		if loss == "" && seen.Era == "" { // otherwise the era shows it
+			loss = string(tally.EraReplaced)
 		}
 	default:
 	}
@@ -136,28 +144,38 @@ func (k *Keeper) accept(arrival claim.Arrival, clusterID string) {
 		memo.Layout, memo.MayMove, memo.Loss = k.plan.layout, false, loss
 		memo.Home = statedir.Home{ClusterID: clusterID, Where: k.Store.Name(), Standalone: k.Standalone}
 		if arrival == claim.Enter {
-			k.noteMove(memo, was)
+			k.noteMove(memo, was, seen)
 		}
 	})
+	if arrival == claim.Enter {
+		k.State.RecordSeen(statedir.Seen{})
+	}
 	if changed {
 		_ = k.Flush() // if it fails, the next process comes to the same decision
 	}
-	k.Store.Guard(registry.Memory{
-		ClusterID: clusterID, Seen: registry.Seen(k.State.Seen()), Reserve: k.plan.reserve,
-		Now:      func() time.Time { return time.UnixMilli(k.Watch.Observe().WallMs()) },
-		Remember: func(seen registry.Seen) { k.State.RecordSeen(statedir.Seen(seen)) },
-	})
-	if loss != "" {
-		k.Store.ReportLoss(lossEra, loss)
+	memo = k.State.Memo()
+	if k.membership < accepted {
+		k.Store.Guard(registry.Memory{Seen: SeenOf(k.State.Seen()), EtcdID: memo.EtcdID, Remember: k.storeSeen, Doubt: k.doubt})
 	}
+	var era record.Era
+	_ = json.Unmarshal(memo.Era, &era) // format 2 has none
+	k.Detector.Guard(Memory{ClusterID: clusterID, Reserve: k.plan.reserve, Era: era, Evidence: tally.Evidence(loss)})
 	if k.membership < accepted {
 		k.Log.Info("joined the cluster", "cluster_id", clusterID, "layout", k.plan.layout.Name())
 		k.membership = accepted
 	}
 }
 
-func (k *Keeper) noteMove(memo *statedir.Memo, from statedir.Home) {
-	memo.Claims, memo.Process = nil, ""
+func (k *Keeper) doubt() {
+	k.Detector.Doubt()
+	k.Hurry()
+}
+
+func (k *Keeper) noteMove(memo *statedir.Memo, from statedir.Home, seen statedir.Seen) {
+	memo.Claims, memo.Identities, memo.Era, memo.EtcdID = nil, nil, nil, 0
+	if from.Standalone {
+		memo.ImportFrom = seen
+	}
 	wasStandalone := from.Standalone || from.ClusterID == ""
 	memo.ImportPending = !k.Standalone && (memo.ImportPending || wasStandalone && k.State.Origin().HasEtcd)
 	if from.ClusterID != "" {

@@ -1,5 +1,5 @@
-// Package keeper runs the rounds in which a host's claims are acquired, extended and given up.
-// A round reads etcd and the clock, asks package claim, writes, stores the result and publishes it.
+// Package keeper runs the rounds that keep a host in its cluster: on the list, in its slots, and aware of a loss.
+// A round reads etcd and the clock, asks packages claim and tally, writes, stores the result and publishes one view.
 //
 // It starts no goroutine and never sleeps, so a simulation can drive it step by step.
 package keeper
@@ -29,11 +29,14 @@ import (
 type Store interface {
 	Name() string
 	Guard(memory registry.Memory)
-	ReportLoss(era, evidence string)
 	CreateCluster(ctx context.Context, id string, layout api.Layout, settling time.Duration) error
-	ReadSlots(ctx context.Context, layout api.Layout, slots []api.Slot) (registry.Snapshot, error)
-	ListSlots(ctx context.Context) (registry.Snapshot, error)
-	WriteSlot(ctx context.Context, write registry.SlotWrite) (bool, error)
+	RaiseFormat(ctx context.Context, view record.ClusterView) error
+	ReadSlots(ctx context.Context, layout api.Layout, slots []api.Slot) (record.Snapshot, error)
+	ListSlots(ctx context.Context) (record.Snapshot, error)
+	WriteSlot(ctx context.Context, write record.SlotWrite) (bool, error)
+	Enlist(ctx context.Context, view record.ClusterView, entry registry.Enlistment) error
+	Leave(ctx context.Context) error
+	Expect(etcdID uint64)
 	Grant(ctx context.Context, ttl time.Duration) (record.Lease, error)
 	Renew(ctx context.Context, lease record.Lease) error
 	Revoke(ctx context.Context, lease record.Lease) error
@@ -43,6 +46,8 @@ type Store interface {
 type Config struct {
 	Settings
 	Store Store
+	// Detector examines the reads of that Store. New sets its hooks.
+	Detector *LossDetector
 	// Standalone is set if Store is the embedded etcd.
 	Standalone bool
 	// State has been loaded. New begins it.
@@ -55,13 +60,33 @@ type Config struct {
 	Log    hclog.Logger
 	// SeemsBehind, if set, says that the clock should be compared with the peers' again. It must not block.
 	SeemsBehind func() bool
-	// Self is the host, pid and version to publish. New adds the process's random name.
-	Self registry.Holder
+	// Self is the host, pid and version to publish.
+	Self record.Holder
+	// Member is set if the host runs a member of etcd.
+	Member bool
+	Hooks
+}
+
+// Hooks ties the rest of the daemon to the rounds. Any may be nil, and none may block.
+type Hooks struct {
+	// Wake asks for Step to be called at once.
+	Wake func()
+	// CanBackUp says whether the host is able to keep a backup now.
+	CanBackUp func() bool
+	// OnView is called with each examined view, before it is published.
+	OnView func(record.ClusterView)
+	// OnEtcdAway is called when etcd has not answered a read.
+	OnEtcdAway func()
+	// OnTwin is called when the process finds that it has one.
+	OnTwin func()
+	// OnMove is called when the host enters another cluster.
+	OnMove func()
 }
 
 const (
 	clockCheckInterval = time.Second
 	retryInterval      = 500 * time.Millisecond
+	minRoundInterval   = 10 * time.Millisecond
 )
 
 // membership is how far a process is in its cluster.
@@ -74,17 +99,22 @@ const (
 	joined                     // one such read has been made
 )
 
-// Keeper is used by one goroutine, apart from Report and Self.
+// Keeper is used by one goroutine, apart from the methods that say otherwise.
 type Keeper struct {
 	Config
 	plan       plan // zero until the layout is known
 	membership membership
 	held       []*heldSlot
+	presence
+	// These are set from any goroutine.
+	hurried, counting, twin atomic.Bool
 
 	// now is the clock as it was read at the start of the round, or after etcd's latest snapshot.
 	now   clockguard.Observation
 	steps clockguard.Steps
 	dueAt time.Duration // monotonic, like every field that ends in At
+	// soonestAt is when a round may be brought forward to. After a failure that is no sooner than the retry.
+	soonestAt time.Duration
 
 	vetted   bool // the clock has been compared with the peers'
 	vettedAt time.Duration
@@ -99,19 +129,24 @@ type Keeper struct {
 type Report struct {
 	Joined    bool // the cluster record has been read and fits
 	ClusterID string
-	Pool      registry.Pool // zero until the layout is known
+	Pool      record.Pool // zero until the layout is known
 	Reserve   time.Duration
 	Trouble   health.Condition // why the host is not fully registered; nil if it is
 	Warning   health.Condition
+	// AwaitsBackup is set while a slot has been won, and is not yet in another host's backup.
+	AwaitsBackup bool
 }
 
 // New checks the settings against the stored state, and resumes what the last process left.
 func New(config Config) (*Keeper, error) {
 	k := &Keeper{Config: config, trouble: health.AwaitingEtcd{Where: config.Store.Name()}, now: config.Watch.Observe()}
-	k.Self.Process = k.newToken()
+	k.Detector.OnView, k.Detector.OnTwin = k.noteView, k.noteTwin
 	memo := k.State.Memo()
 	if err := k.checkFlags(memo); err != nil {
 		return nil, err
+	}
+	if k.membership == presumed {
+		k.Store.Expect(memo.EtcdID)
 	}
 	if err := k.State.Begin(k.resume(memo)); err != nil {
 		return nil, err
@@ -124,6 +159,27 @@ func New(config Config) (*Keeper, error) {
 // Report is safe to call from any goroutine.
 func (k *Keeper) Report() Report { return *k.report.Load() }
 
+// Hurry brings the next round forward. It is safe to call from any goroutine.
+func (k *Keeper) Hurry() {
+	if !k.hurried.Swap(true) {
+		call(k.Wake)
+	}
+}
+
+func call(hook func()) {
+	if hook != nil {
+		hook()
+	}
+}
+
+func (k *Keeper) noteTwin() {
+	k.twin.Store(true)
+	call(k.OnTwin)
+	k.Hurry()
+}
+
+func (k *Keeper) noteEtcdAway() { call(k.OnEtcdAway) }
+
 // fatalError ends the daemon: it is in the wrong cluster, and no retry will change that.
 type fatalError struct{ error }
 
@@ -135,6 +191,9 @@ func (k *Keeper) Step(ctx context.Context) (time.Duration, error) {
 	k.now = k.Watch.Observe()
 	if k.now.Steps != k.steps {
 		k.noteStep()
+	}
+	if k.hurried.Swap(false) {
+		k.dueAt = min(k.dueAt, k.soonestAt)
 	}
 	if k.now.Mono >= k.dueAt || k.now.Leap > 0 && k.veto == nil {
 		if err := k.round(ctx); err != nil {
@@ -165,10 +224,10 @@ func (k *Keeper) noteStep() {
 func (k *Keeper) round(ctx context.Context) error {
 	start := k.now
 	k.dueAt, k.shortage = start.Mono+k.LeaseTTL/3, nil
-	renewErr := k.renewLeases(ctx)
+	renewErr := k.renewLease(ctx)
 	err := k.reconcile(ctx)
 	k.now = k.Watch.Observe()
-	if _, fatal := errors.AsType[fatalError](err); fatal || errors.Is(err, registry.ErrNewerFormat) {
+	if _, fatal := errors.AsType[fatalError](err); fatal || errors.Is(err, record.ErrNewerFormat) {
 		k.Issuer.Stop()
 		k.distrustClaims()
 		return err
@@ -176,13 +235,18 @@ func (k *Keeper) round(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // the daemon is stopping, and Release comes next
 	}
-	if err != nil {
+	k.soonestAt = k.now.Mono + minRoundInterval
+	switch {
+	case errors.Is(err, registry.ErrStale) || errors.Is(err, registry.ErrClusterChanged):
+		err, k.dueAt = nil, k.now.Mono+k.jitter(minRoundInterval) // etcd has answered, and the next read says more
+	case err != nil:
 		k.carryOnUnanswered(start)
-	} else {
+	default:
 		err = renewErr
 	}
 	if err != nil {
 		k.dueAt = k.now.Mono + k.jitter(k.retryAfter(start))
+		k.soonestAt = k.dueAt
 	}
 	k.trouble = k.diagnose(err)
 	k.store()
@@ -194,14 +258,25 @@ func (k *Keeper) round(ctx context.Context) error {
 func (k *Keeper) reconcile(ctx context.Context) error {
 	cluster, err := k.refresh(ctx)
 	if err != nil {
+		k.noteEtcdAway()
 		return err
+	}
+	wrote, err := k.enlist(ctx, cluster)
+	if wrote && err == nil {
+		cluster, err = k.refresh(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if cluster.Examined && !k.Standalone && cluster.Self.Listing.Created == 0 {
+		return registry.ErrStale // it has lost its place again
 	}
 	if !k.trustsClock() || k.SeemsBehind != nil && k.SeemsBehind() {
 		if err := k.vetClock(ctx); err != nil {
 			return err
 		}
 	}
-	wrote := false
+	wrote = false
 	for _, held := range slices.Clone(k.held) {
 		applied, err := k.writeIfDue(ctx, held, cluster)
 		if err != nil {
@@ -214,7 +289,9 @@ func (k *Keeper) reconcile(ctx context.Context) error {
 			return err
 		}
 	}
-	return k.acquireMissing(ctx, cluster)
+	err = k.acquireMissing(ctx, cluster)
+	k.awaitBackup(k.Detector.Latest())
+	return err
 }
 
 // carryOnUnanswered decides what etcd would have been asked about.
@@ -238,10 +315,17 @@ func (k *Keeper) diagnose(err error) health.Condition {
 		return health.EtcdFailed{Err: err}
 	case k.veto != nil:
 		return health.NotReserving{Because: k.veto}
-	case k.shortage == nil && slices.ContainsFunc(k.held, func(h *heldSlot) bool { return !h.registered() }):
+	case k.awaitsBackup():
+		return health.AwaitingBackup{}
+	case k.shortage == nil && slices.ContainsFunc(k.held, func(h *heldSlot) bool { return !k.isRegistered(h) }):
 		return health.LeaseLost{}
 	}
 	return k.shortage
+}
+
+// awaitsBackup reports whether IDs wait for nothing but a backup.
+func (k *Keeper) awaitsBackup() bool {
+	return slices.ContainsFunc(k.held, func(h *heldSlot) bool { return h.backup.holdsBack && h.CeilingMs < k.now.WallMs() })
 }
 
 // retryAfter pauses a host that has no slot for as long as its failed round took,
@@ -281,7 +365,7 @@ func (k *Keeper) spans() (spans []claim.Span) {
 func (k *Keeper) publish() {
 	k.report.Store(&Report{
 		Joined: k.membership == joined, ClusterID: k.State.Memo().Home.ClusterID,
-		Pool: k.plan.pool, Reserve: k.plan.reserve, Trouble: k.trouble, Warning: k.warning,
+		Pool: k.plan.pool, Reserve: k.plan.reserve, Trouble: k.trouble, Warning: k.warning, AwaitsBackup: k.awaitsBackup(),
 	})
 	k.Issuer.Supply(issuer.Supply{Layout: k.plan.layout, Spans: k.spans(), Trouble: k.trouble, Veto: k.veto})
 }

@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,22 +8,26 @@ import (
 	"snowflaked/api"
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/claim"
-	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 )
 
 // releaseAttempts allows for earlier writes of ours that land in between.
 const releaseAttempts = 3
 
-// Release stops the issuer and gives back the time that it did not use, so that the slots
-// are free at once. If etcd does not answer, the claims are kept for the next start.
+// Release stops the issuer, gives back the time that it did not use, so that the slots are free at once,
+// and leaves the list. If etcd does not answer, the claims are kept for the next start.
 func (k *Keeper) Release(ctx context.Context) error {
 	lastMs := k.Issuer.Stop()
-	if len(k.held) == 0 || k.membership == away || k.Standalone && k.membership != joined {
+	if len(k.held) == 0 && k.membership != joined || k.membership == away || k.Standalone && k.membership != joined {
 		return nil // an embedded etcd that is still loading would only hold up the stop
 	}
 	snapshot, err := k.readHeld(ctx)
-	if err == nil {
+	if err != nil {
+		k.noteEtcdAway()
+	} else if k.twin.Load() {
+		k.followIdentity(snapshot.Cluster.Self) // the slots are the twin's to release
+	} else if len(k.held) > 0 {
 		err = k.storeReleased(snapshot, lastMs)
 	}
 	if err != nil {
@@ -33,6 +36,12 @@ func (k *Keeper) Release(ctx context.Context) error {
 	for n, held := range k.held {
 		err = errors.Join(err, k.release(ctx, held, snapshot.Cluster, snapshot.Slots[n], lastMs))
 	}
+	if err == nil && snapshot.Cluster.Self.Listing.Created != 0 {
+		err = k.Store.Leave(ctx)
+	}
+	if err == nil {
+		err = k.revoke(ctx, k.lease)
+	}
 	if err != nil {
 		return fmt.Errorf("the slot may stay taken until its reservation ends: %w", err)
 	}
@@ -40,7 +49,7 @@ func (k *Keeper) Release(ctx context.Context) error {
 }
 
 // storeReleased keeps rule 6.
-func (k *Keeper) storeReleased(snapshot registry.Snapshot, lastMs int64) error {
+func (k *Keeper) storeReleased(snapshot record.Snapshot, lastMs int64) error {
 	var left []claim.Claim
 	for n, held := range k.held {
 		if held.Standing == claim.Retired {
@@ -57,23 +66,22 @@ func (k *Keeper) storeReleased(snapshot registry.Snapshot, lastMs int64) error {
 	return err
 }
 
-func (k *Keeper) release(ctx context.Context, held *heldSlot, cluster registry.ClusterView, view registry.SlotView, lastMs int64) error {
-	lease := held.lease
+func (k *Keeper) release(ctx context.Context, held *heldSlot, cluster record.ClusterView, view record.SlotView, lastMs int64) error {
 	for attempt := 0; held.Standing != claim.Retired && view.Mark.Token == held.Token && attempt < releaseAttempts; attempt++ {
-		lease = cmp.Or(view.Lease, lease) // may be the dead process's, if the claim was resumed
 		markMs, token := claim.ReleaseMark(held.Claim, view, lastMs), ""
 		if _, kept := claim.AfterRelease(held.Claim, markMs, k.Standalone); kept {
 			token = held.Token
 		}
-		write := claim.Write(cluster, view, token, markMs, k.now.WallMs())
-		write.Mark.Host = k.Self.Host
-		applied, err := k.Store.WriteSlot(ctx, write)
+		applied, err := k.Store.WriteSlot(ctx, k.signed(claim.Write(cluster, view, token, markMs, k.now.WallMs())))
 		if err != nil {
 			return err
 		}
 		if applied {
 			k.Log.Info("released a slot", "slot", held.String())
-			break
+			if view.Lease == k.lease {
+				return nil
+			}
+			return k.revoke(ctx, view.Lease) // the dead process's, as the claim was resumed
 		}
 		snapshot, err := k.read(ctx, []api.Slot{held.Slot})
 		if err != nil {
@@ -81,6 +89,10 @@ func (k *Keeper) release(ctx context.Context, held *heldSlot, cluster registry.C
 		}
 		cluster, view = snapshot.Cluster, snapshot.Slots[0]
 	}
+	return nil
+}
+
+func (k *Keeper) revoke(ctx context.Context, lease record.Lease) error {
 	if lease == 0 {
 		return nil
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"snowflaked/api"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 type Settings struct {
 	// Layout, if zero, is the stored one, or the cluster's, or the default.
 	Layout               api.Layout
-	Datacenters, Workers registry.Ranges
+	Datacenters, Workers record.Ranges
 	// WorkerAddress, if valid, gives the worker number in its low bits.
 	WorkerAddress netip.Addr
 	Slots         int
@@ -36,7 +36,7 @@ type Settings struct {
 // plan is the settings applied to a layout.
 type plan struct {
 	layout  api.Layout
-	pool    registry.Pool
+	pool    record.Pool
 	reserve time.Duration
 }
 
@@ -56,9 +56,9 @@ func (s Settings) planFor(layout api.Layout) (plan, error) {
 	if s.WorkerAddress.IsValid() {
 		address := s.WorkerAddress.As16()
 		worker := int(binary.BigEndian.Uint32(address[12:])) % layout.Workers()
-		s.Workers = registry.Ranges{{Low: worker, High: worker}}
+		s.Workers = record.Ranges{{Low: worker, High: worker}}
 	}
-	pool, err := registry.NewPool(layout, s.Datacenters, s.Workers)
+	pool, err := record.NewPool(layout, s.Datacenters, s.Workers)
 	switch {
 	case err != nil:
 	case s.Slots > 1 && layout.Step() != 1:

@@ -9,19 +9,24 @@ import (
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/claim"
 	"snowflaked/daemon/internal/health"
+	"snowflaked/daemon/internal/tally"
+	"snowflaked/registry/record"
 )
 
 // resume takes up the stored claims, and returns the memo with all that follows from the state's origin.
 func (k *Keeper) resume(memo statedir.Memo) statedir.Memo {
 	origin, standalone := k.State.Origin(), memo.Home.Standalone
 	if standalone && claim.IsCopy(origin, standalone) {
-		memo.Loss = health.StandaloneCopy{RolledBack: origin.RolledBack, EtcdLost: !origin.HasEtcd}.String()
+		memo.Loss = string(evidenceOfCopy(origin))
 		memo.Avoid, memo.Slots = slices.Concat(memo.Slots, memo.Avoid[:min(len(memo.Avoid), MaxSlots)]), nil
-		k.Log.Error(memo.Loss + "; freezing the counters, and taking another slot")
+		k.Log.Error(health.Loss{Evidence: tally.Evidence(memo.Loss)}.String() + "; freezing the counters, and taking another slot")
 	}
-	if claim.IsStrayEtcd(origin, k.Standalone) {
-		memo.Loss = health.StrayEtcd{}.String()
-		k.Log.Error(memo.Loss + "; freezing the counters")
+	if claim.IsStrayEtcd(origin) {
+		memo.Loss = string(tally.StateFileLost)
+		k.Log.Error(health.Loss{Evidence: tally.Evidence(memo.Loss)}.String() + "; freezing the counters")
+	}
+	if !origin.IsOriginal() {
+		k.doubtful, memo.Identities = memo.Identities, nil
 	}
 	var stored []claim.Claim
 	if json.Unmarshal(memo.Claims, &stored) != nil {
@@ -43,6 +48,16 @@ func (k *Keeper) resume(memo statedir.Memo) statedir.Memo {
 	}
 	memo.Claims = encode(k.claims())
 	return memo
+}
+
+func evidenceOfCopy(origin statedir.Origin) tally.Evidence {
+	switch {
+	case !origin.HasEtcd:
+		return tally.EtcdFolderLost
+	case origin.RolledBack:
+		return tally.DirectoryRolledBack
+	}
+	return tally.DirectoryCopied
 }
 
 func (k *Keeper) takeUp(c claim.Claim) {
@@ -111,4 +126,29 @@ func (k *Keeper) distrustClaims() {
 		return !kept
 	})
 	k.store()
+}
+
+// noteView stores what the next process must know of the era. It is called from any goroutine.
+func (k *Keeper) noteView(view record.ClusterView) {
+	k.State.Update(func(memo *statedir.Memo) {
+		memo.Era, memo.EtcdID = json.RawMessage(record.Encode(view.Era)), view.EtcdID
+	})
+	if k.OnView != nil {
+		k.OnView(view)
+	}
+}
+
+// SeenOf reads what a state directory has stored of etcd.
+func SeenOf(stored statedir.Seen) record.Seen {
+	seen := record.Seen{Era: stored.Era, Revision: stored.Revision, LogIndex: stored.LogIndex, ReserveMs: stored.ReserveMs}
+	_ = json.Unmarshal(stored.Writes, &seen.Writes) // format 2 has none
+	return seen
+}
+
+func (k *Keeper) storeSeen(seen record.Seen) {
+	stored := statedir.Seen{Era: seen.Era, Revision: seen.Revision, LogIndex: seen.LogIndex, ReserveMs: seen.ReserveMs}
+	if len(seen.Writes) > 0 {
+		stored.Writes, _ = json.Marshal(seen.Writes) // nothing in it can fail
+	}
+	k.State.RecordSeen(stored)
 }

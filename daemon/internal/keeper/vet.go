@@ -7,15 +7,15 @@ import (
 
 	"snowflaked/daemon/internal/claim"
 	"snowflaked/daemon/internal/health"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // trustsClock reports whether the latest reading may be used to reserve time.
 func (k *Keeper) trustsClock() bool { return k.vetted && k.veto == nil && k.now.Leap == 0 }
 
 // list returns every slot that has a key, and reads the clock after them.
-func (k *Keeper) list(ctx context.Context) (registry.Snapshot, error) {
-	listing, err := k.Store.ListSlots(ctx)
+func (k *Keeper) list(ctx context.Context) (record.Snapshot, error) {
+	listing, err := k.Detector.Examine(ctx, func() (record.Snapshot, error) { return k.Store.ListSlots(ctx) })
 	k.now = k.Watch.Observe()
 	if err != nil {
 		return listing, err
@@ -30,10 +30,10 @@ func (k *Keeper) list(ctx context.Context) (registry.Snapshot, error) {
 }
 
 // others returns the slots of a snapshot that are not this host's. Another host may have won one that it has bid for.
-func (k *Keeper) others(snapshot registry.Snapshot) []registry.SlotView {
-	return slices.DeleteFunc(slices.Clone(snapshot.Slots), func(view registry.SlotView) bool {
+func (k *Keeper) others(snapshot record.Snapshot) []record.SlotView {
+	return slices.DeleteFunc(slices.Clone(snapshot.Slots), func(view record.SlotView) bool {
 		ours := func(held *heldSlot) bool { return held.Slot == view.Slot && held.Token == view.Mark.Token }
-		return slices.ContainsFunc(k.held, ours) || view.Holder.Process == k.Self.Process
+		return slices.ContainsFunc(k.held, ours) || view.Holder.Process == k.identity
 	})
 }
 
@@ -66,7 +66,7 @@ func (k *Keeper) vetClock(ctx context.Context) error {
 
 // vetBySample renews an earlier comparison if several peers among the probed slots all agree.
 // That spares the listing just when it is long.
-func (k *Keeper) vetBySample(probed registry.Snapshot) {
+func (k *Keeper) vetBySample(probed record.Snapshot) {
 	const enough = 3
 	if peers := claim.CompareClocks(k.now.WallMs(), k.others(probed)); k.trustsClock() && peers.Behind+peers.Later == 0 && peers.Peers >= enough {
 		k.vettedAt = k.now.Mono

@@ -11,6 +11,7 @@ import (
 	"snowflaked/api/resp"
 	"snowflaked/daemon/internal/core"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // What Redis's tools ask in order to look around.
@@ -35,8 +36,8 @@ func (k *keyspace) count(ctx context.Context, core *core.Core) (count keyCount, 
 		return k.last, nil
 	}
 	for at := (registry.Cursor{}); !at.Done; {
-		var page []registry.Counter
-		if page, at, err = core.Counters.List(ctx, registry.Counters, "*", at); err != nil {
+		var page []record.Counter
+		if page, at, err = core.Counters.List(ctx, record.Counters, "*", at); err != nil {
 			return count, err
 		}
 		for _, found := range page {

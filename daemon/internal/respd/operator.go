@@ -27,21 +27,24 @@ func freeze(ctx context.Context, core *core.Core, args []string) (api.Freeze, er
 	return core.Operator.Freeze(ctx, note, moving)
 }
 
-// thaw is THAW skip [MATCH pattern].
+// thaw is THAW [skip [MATCH pattern]].
 func thaw(ctx context.Context, core *core.Core, args []string) (api.Thawed, error) {
+	if len(args) == 0 {
+		return core.Operator.EndFreeze(ctx, api.ThawRequest{})
+	}
 	skip, refusal := parseInteger([]byte(args[0]))
-	pattern := "*"
+	request := api.ThawRequest{Skip: &skip}
 	switch {
 	case refusal != nil || len(args) == 1:
-	case len(args) == 3 && strings.EqualFold(args[1], "MATCH"):
-		pattern, refusal = args[2], counter.CheckName([]byte(args[2]))
-	default:
+	case len(args) != 3 || !strings.EqualFold(args[1], "MATCH") || args[2] == "":
 		refusal = errSyntax
+	default:
+		request.Match, refusal = args[2], counter.CheckName([]byte(args[2]))
 	}
 	if refusal != nil {
 		return api.Thawed{}, refusal
 	}
-	return core.Operator.Thaw(ctx, skip, pattern)
+	return core.Operator.EndFreeze(ctx, request)
 }
 
 // export is EXPORT cursor.

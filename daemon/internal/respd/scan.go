@@ -8,23 +8,23 @@ import (
 	"snowflaked/api"
 	"snowflaked/api/resp"
 	"snowflaked/daemon/internal/counter"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 func scan(c *conn, args [][]byte, _ int) {
-	c.scanPage(registry.Counters, args, func(out []byte, found registry.Counter) []byte { return resp.AppendBulk(out, found.Name) })
+	c.scanPage(record.Counters, args, func(out []byte, found record.Counter) []byte { return resp.AppendBulk(out, found.Name) })
 }
 
-func listCounters(c *conn, args [][]byte, _ int) { c.scanPage(registry.Counters, args, appendEntry) }
+func listCounters(c *conn, args [][]byte, _ int) { c.scanPage(record.Counters, args, appendEntry) }
 
-func listSequences(c *conn, args [][]byte, _ int) { c.scanPage(registry.Sequences, args, appendEntry) }
+func listSequences(c *conn, args [][]byte, _ int) { c.scanPage(record.Sequences, args, appendEntry) }
 
 // appendEntry writes the name, the value, and the expiry in Unix milliseconds or 0.
-func appendEntry(out []byte, found registry.Counter) []byte {
+func appendEntry(out []byte, found record.Counter) []byte {
 	return resp.AppendInt(resp.AppendBulkInt(resp.AppendBulk(resp.AppendArray(out, 3), found.Name), found.Value), found.ExpiresMs)
 }
 
-func (c *conn) scanPage(space registry.Space, args [][]byte, appendItem func([]byte, registry.Counter) []byte) {
+func (c *conn) scanPage(space record.Space, args [][]byte, appendItem func([]byte, record.Counter) []byte) {
 	cursor, pattern, refusal := parseScan(args)
 	if refusal != nil {
 		c.refuse(refusal)
@@ -34,7 +34,7 @@ func (c *conn) scanPage(space registry.Space, args [][]byte, appendItem func([]b
 	c.call(func(ctx context.Context) (out []byte, err error) {
 		err = s.core.Listing(ctx, func() error {
 			page, next, err := s.core.Counters.Scan(ctx, space, cursor, pattern)
-			page = slices.DeleteFunc(page, func(found registry.Counter) bool { return !user.MayUse(found.Name) })
+			page = slices.DeleteFunc(page, func(found record.Counter) bool { return !user.MayUse(found.Name) })
 			out = resp.AppendArray(resp.AppendBulkInt(resp.AppendArray(nil, 2), int64(next)), len(page))
 			for _, found := range page {
 				out = appendItem(out, found)

@@ -8,7 +8,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/api/resp"
 	"snowflaked/daemon/internal/counter"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 const (
@@ -77,7 +77,7 @@ func (p *script) addOp(op counter.Op, name []byte) *api.Refusal {
 	if last := len(p.job.Ops) - 1; last >= 0 && p.job.Ops[last].Key.Name == string(name) && p.job.Ops[last].Key.Space == op.Key.Space {
 		op.Key = p.job.Ops[last].Key
 	} else {
-		op.Key = registry.CounterKey{Space: op.Key.Space, Name: string(name)}
+		op.Key = record.CounterKey{Space: op.Key.Space, Name: string(name)}
 		p.names, p.nameBytes = p.names+1, p.nameBytes+len(name)
 	}
 	p.job.Ops = append(p.job.Ops, op)

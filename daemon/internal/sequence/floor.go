@@ -8,18 +8,20 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/counter"
-	"snowflaked/registry"
+	"snowflaked/daemon/internal/tally"
+	"snowflaked/registry/record"
+	"snowflaked/registry/retry"
 )
 
 const (
-	// confirmPatience is how long a floor waits for the other hosts: a few of their polls.
+	// confirmPatience is how long a floor waits for the other hosts.
 	confirmPatience = 3 * time.Second
 	confirmInterval = 25 * time.Millisecond
 )
 
 // Floor returns the Op that makes every later block start above value. See BindFloors for those that hosts hold.
 func Floor(name string, value int64) counter.Op {
-	return counter.Op{Kind: counter.Reserve, Key: registry.CounterKey{Space: registry.Sequences, Name: name}, Floor: value}
+	return counter.Op{Kind: counter.Reserve, Key: record.CounterKey{Space: record.Sequences, Name: name}, Floor: value}
 }
 
 // BindFloors makes a job that has Floor operations end only once every host obeys them.
@@ -62,7 +64,7 @@ func (s *Set) Bind(ctx context.Context, floors map[string]int64) *api.Refusal {
 	}
 	if len(silent) > 0 {
 		return api.Refuse(api.Unavailable, "the floor is stored, but %s may hold lower numbers and did not confirm it; "+
-			"repeat the command once that host is back, upgraded or stopped, or its --reserve has passed", api.Printable(nameSome(silent)))
+			"repeat the command once that host is back or stopped, or its --reserve has passed", api.Printable(nameSome(silent)))
 	}
 	return nil
 }
@@ -86,39 +88,18 @@ func (s *Set) announce(ctx context.Context, floors map[string]int64) (silent []s
 	if err != nil {
 		return nil, err
 	}
-	if silent, err = s.hostsThatCannotConfirm(ctx); err != nil || len(silent) > 0 {
-		return silent, err
-	}
-	for wait := confirmInterval; ; wait += wait / 4 {
-		holders, err := store.BlockHolders(ctx, era)
-		if err != nil {
-			return nil, err
-		}
+	retry.Pace{First: confirmInterval, Most: confirmPatience / 10}.Until(ctx, func() bool {
+		var holders []record.BlockHolder
+		holders, err = store.BlockHolders(ctx, era)
 		silent = nil
 		for _, holder := range holders {
-			if holder.Process != s.config.Process && (holder.Era != era || holder.Floors < revision) {
+			if holder.Process != store.Identity() && !tally.HasConfirmedFloor(holder, era, revision) {
 				silent = append(silent, holder.Host)
 			}
 		}
-		if len(silent) == 0 || time.Now().After(deadline) {
-			return silent, nil
-		}
-		time.Sleep(min(wait, time.Until(deadline)))
-	}
-}
-
-// hostsThatCannotConfirm returns those that read only format 1, which hold blocks without registering.
-func (s *Set) hostsThatCannotConfirm(ctx context.Context) (hosts []string, err error) {
-	if s.config.Registry.Latest().Format == registry.Format {
-		return nil, nil
-	}
-	fleet, err := s.config.Registry.ListSlots(ctx)
-	for _, view := range fleet.Slots {
-		if view.OnFirstFormat(time.Now().UnixMilli()) {
-			hosts = append(hosts, view.Mark.Host)
-		}
-	}
-	return hosts, err
+		return len(silent) == 0 || time.Now().After(deadline)
+	})
+	return silent, err
 }
 
 // dropUpTo drops this host's unused numbers up to each floor, and those of a block that is on its way.

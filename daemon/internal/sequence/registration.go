@@ -6,20 +6,18 @@ import (
 	"time"
 
 	"snowflaked/api"
-	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/record"
+	"snowflaked/registry/retry"
 )
 
 // A host hands out numbers only while it is registered in etcd as a holder of blocks. Whoever raises
 // a floor waits for every registered host, so one that is cut off either delays the floor or has stopped.
 
 const (
-	pollInterval = time.Second
-	// Floors come in series, so after one the next are looked for sooner.
-	eagerInterval, eagerFor = 50 * time.Millisecond, 5 * time.Second
-	renewalsPerLease        = 10
-	minLease                = 5 * time.Second
+	retryInterval    = time.Second
+	renewalsPerLease = 10
+	minLease         = 5 * time.Second
 )
 
 // registered asks both clocks, since the monotonic one stops while a host is suspended.
@@ -36,21 +34,19 @@ func (s *Set) awaitRegistration(seq *sequence) {
 		return
 	}
 	s.unregistered[seq] = struct{}{}
-	select {
-	case s.wanted <- struct{}{}:
-	default:
-	}
+	retry.Signal(s.wanted)
 }
 
 // registration is the state of Run.
 type registration struct {
 	*Set
-	holder    registry.BlockHolder
+	holder    record.BlockHolder
 	lease     record.Lease
 	ttl       time.Duration
 	renewedAt time.Time
-	floorAt   time.Time
-	begun     bool
+	// extendedTo is the end of the last registration that was confirmed.
+	extendedTo time.Time
+	begun      bool
 }
 
 // Run registers the host when its first number is asked for, and from then on applies other hosts' floors.
@@ -58,57 +54,59 @@ func (s *Set) Run(ctx context.Context) {
 	if s.config.Registry.Embedded() {
 		return
 	}
-	r := registration{Set: s, holder: registry.BlockHolder{Process: s.config.Process, Host: s.config.Host}}
+	r := registration{Set: s, holder: record.BlockHolder{Host: s.config.Host}}
 	defer r.leave(ctx)
-	for active := false; ; {
-		err := r.removePredecessor(ctx)
-		if err == nil && active {
-			err = r.confirm(ctx)
-		}
-		s.serveUnregistered(err)
-		var poll <-chan time.Time
-		if time.Since(r.floorAt) < eagerFor {
-			poll = time.After(eagerInterval)
-		} else if active || r.config.Predecessor != "" {
-			poll = time.After(pollInterval)
-		}
+	var retried <-chan time.Time
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.wanted:
-			active = true
-		case <-poll:
+		case <-retried:
+		case <-s.config.News:
+			if !r.begun || r.isUpToDate(s.config.Latest()) {
+				continue
+			}
+		}
+		err := r.confirm(ctx)
+		s.serveUnregistered(err)
+		if retried = time.After(retryInterval); err == nil {
+			retried = time.After(r.ttl / renewalsPerLease)
 		}
 	}
 }
 
-func (r *registration) removePredecessor(ctx context.Context) error {
-	err := r.config.Ready(ctx)
-	if err == nil && r.config.Predecessor != "" {
-		if err = r.config.Registry.RemoveBlockHolder(ctx, r.config.Predecessor); err == nil {
-			r.config.Predecessor = ""
-		}
-	}
-	return err
+// isUpToDate reports whether a view shows the registration, and no floor that has not been applied.
+func (r *registration) isUpToDate(view record.ClusterView) bool {
+	return view.Self.Identity == r.holder.Process && view.Self.BlocksLease == r.lease && view.LastFloor == r.holder.Floors
 }
 
 // confirm extends the registration, once every floor up to now has been applied.
 func (r *registration) confirm(ctx context.Context) error {
 	store := r.config.Registry
-	if err := r.keepLease(ctx); err != nil {
+	if err := r.config.Ready(ctx); err != nil {
 		return err
 	}
 	era := store.Seen().Era
+	if identity := store.Identity(); identity != r.holder.Process { // the old lease may be a twin's too
+		r.holder.Process, r.lease = identity, 0
+	}
+	if err := r.keepLease(ctx); err != nil {
+		return err
+	}
 	last, present, err := store.LastFloor(ctx, r.holder.Process, r.lease)
 	if err != nil {
 		return err
 	}
 	switch {
 	case !r.begun: // every block that it takes from now on is above these floors
-		r.config.Registering()
 		r.holder.Era, r.holder.Floors = era, last
 	case r.holder.Era != era || last < r.holder.Floors:
 		r.holder.Era, r.holder.Floors, present = era, 0, false
+		// A floor that did not wait for this host may have been lost.
+		if time.Now().After(r.extendedTo) {
+			r.DropBlocks()
+		}
 	}
 	if !present {
 		// Floors that were raised meanwhile did not wait for this host.
@@ -124,7 +122,8 @@ func (r *registration) confirm(ctx context.Context) error {
 	if err := r.applyFloors(ctx, last); err != nil {
 		return err
 	}
-	r.extendTo(r.renewedAt.Add(r.ttl))
+	r.extendedTo = r.renewedAt.Add(r.ttl)
+	r.extendTo(r.extendedTo)
 	return nil
 }
 
@@ -147,7 +146,7 @@ func (r *registration) keepLease(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *registration) put(ctx context.Context, holder registry.BlockHolder) error {
+func (r *registration) put(ctx context.Context, holder record.BlockHolder) error {
 	err := r.config.Registry.PutBlockHolder(ctx, holder, r.lease)
 	if errors.Is(err, etcdconn.ErrLeaseLost) {
 		r.lease = 0
@@ -170,7 +169,7 @@ func (r *registration) applyFloors(ctx context.Context, last int64) error {
 	applied := r.holder
 	applied.Floors = last
 	if err = r.put(ctx, applied); err == nil {
-		r.holder, r.floorAt = applied, time.Now()
+		r.holder = applied
 	}
 	return err
 }

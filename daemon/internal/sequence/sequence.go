@@ -11,6 +11,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 const (
@@ -41,14 +42,12 @@ type Config struct {
 	Submit   func(...*counter.Job)
 	// Ready returns an error until the daemon knows that it is in the right cluster.
 	Ready func(context.Context) error
-	// Host and Process say who holds the blocks.
-	Host, Process string
+	// Latest returns the keeper's last view of the cluster, and News is signalled after each.
+	Latest func() record.ClusterView
+	News   <-chan struct{}
+	Host   string
 	// Reserve is how long blocks stay in use without word from etcd.
 	Reserve func() time.Duration
-	// Predecessor is an ended process that may still be registered, or "".
-	Predecessor string
-	// Registering is called before this process registers, so that the next one can be told of it.
-	Registering func()
 }
 
 // Set is a host's sequences. It is safe for concurrent use.
@@ -100,16 +99,13 @@ func (s *Set) Place(order *Order, name []byte, count int) (done bool) {
 	return done
 }
 
-// Known returns the highest number that this host knows each sequence to have reached.
-func (s *Set) Known() (known []registry.Counter) {
+// DropBlocks leaves this host's unused numbers as a gap.
+func (s *Set) DropBlocks() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for name, seq := range s.sequences {
-		if seq.floor > 0 {
-			known = append(known, registry.Counter{CounterKey: registry.CounterKey{Space: registry.Sequences, Name: name}, Value: seq.floor})
-		}
+	for _, seq := range s.sequences {
+		seq.blocks, seq.stock = nil, 0
 	}
-	return known
 }
 
 func (s *Set) find(name []byte) *sequence {

@@ -9,6 +9,7 @@ import (
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdfake"
+	"snowflaked/registry/record"
 )
 
 // backup is a snapshot of etcd.
@@ -31,13 +32,13 @@ func (w *world) startEtcd() {
 }
 
 // look reads etcd as an operator would, past every fault.
-func (w *world) look(slot api.Slot) registry.Snapshot {
+func (w *world) look(slot api.Slot) record.Snapshot {
 	return must(w.observer.ReadSlots(context.Background(), w.settings.Layout, []api.Slot{slot}))
 }
 
-func (w *world) view(slot api.Slot) registry.SlotView { return w.look(slot).Slots[0] }
+func (w *world) view(slot api.Slot) record.SlotView { return w.look(slot).Slots[0] }
 
-func (w *world) cluster() registry.ClusterView { return w.look(api.Slot{}).Cluster }
+func (w *world) cluster() record.ClusterView { return w.look(api.Slot{}).Cluster }
 
 func (w *world) saveEtcd() *backup { return &backup{w.etcd.Save(), w.etcd.Revision()} }
 

@@ -103,7 +103,7 @@ type watchedStore struct {
 	p *process
 }
 
-func (s watchedStore) ReadSlots(ctx context.Context, layout api.Layout, slots []api.Slot) (registry.Snapshot, error) {
+func (s watchedStore) ReadSlots(ctx context.Context, layout api.Layout, slots []api.Slot) (record.Snapshot, error) {
 	snapshot, err := s.Registry.ReadSlots(ctx, layout, slots)
 	if err == nil {
 		s.p.noteRead(snapshot)
@@ -111,7 +111,7 @@ func (s watchedStore) ReadSlots(ctx context.Context, layout api.Layout, slots []
 	return snapshot, err
 }
 
-func (s watchedStore) ListSlots(ctx context.Context) (registry.Snapshot, error) {
+func (s watchedStore) ListSlots(ctx context.Context) (record.Snapshot, error) {
 	listing, err := s.Registry.ListSlots(ctx)
 	if err == nil {
 		s.p.notePeers(listing)
@@ -119,7 +119,7 @@ func (s watchedStore) ListSlots(ctx context.Context) (registry.Snapshot, error) 
 	return listing, err
 }
 
-func (s watchedStore) WriteSlot(ctx context.Context, write registry.SlotWrite) (bool, error) {
+func (s watchedStore) WriteSlot(ctx context.Context, write record.SlotWrite) (bool, error) {
 	p, w := s.p, s.p.world
 	p.noteWrite(write)
 	applied, err := s.Registry.WriteSlot(ctx, write)

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"snowflaked/clockguard"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // clockRecord is what a process has had cause to think of its clock, worked out apart from the daemon.
@@ -42,7 +42,7 @@ func (p *process) endStep() {
 	}
 }
 
-func (p *process) notePeers(listing registry.Snapshot) {
+func (p *process) notePeers(listing record.Snapshot) {
 	now := p.clock.Read()
 	peers, behind, othersBehind := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	later := map[string]bool{}
@@ -74,7 +74,7 @@ func (p *process) notePeers(listing registry.Snapshot) {
 }
 
 // checkClockVouched holds a host to reserving no time by a clock that its peers contradict or have not seen.
-func (p *process) checkClockVouched(write registry.SlotWrite) {
+func (p *process) checkClockVouched(write record.SlotWrite) {
 	w := p.world
 	reserves := write.Mark.Until.After(write.Seen.Mark.Until) && !w.standalone && !w.mayFreeze
 	if offset := time.Duration(write.Mark.Clock.UnixNano()) - w.now; reserves && offset > p.vouched+clockguard.FarAhead+time.Second {

@@ -14,6 +14,7 @@ import (
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 // process is one life of a daemon: the real parts, wired as package core wires them.
@@ -42,7 +43,7 @@ type process struct {
 
 	reachedEtcd bool
 	diskFailed  bool
-	shown       []registry.SlotView // its own marks, in the keeper's current step
+	shown       []record.SlotView // its own marks, in the keeper's current step
 }
 
 func (h *host) start() {
@@ -69,7 +70,7 @@ func (h *host) start() {
 	p.keeper, err = keeper.New(keeper.Config{
 		Settings: settings, Store: watchedStore{registry.On(link{process: p}, w.backend(), registry.DefaultPrefix), p},
 		Standalone: w.standalone, State: p.state, Flush: p.flush, Watch: watch, Issuer: p.issuer,
-		Rand: w.newRand(), Log: p.logger(), Self: registry.Holder{Host: h.name},
+		Rand: w.newRand(), Log: p.logger(), Self: record.Holder{Host: h.name},
 	})
 	if err != nil {
 		p.failToStart(err)

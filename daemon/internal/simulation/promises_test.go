@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"snowflaked/api"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 type slotTick struct {
@@ -144,7 +144,7 @@ func (p *process) noteStart() {
 	}
 }
 
-func (p *process) noteWrite(write registry.SlotWrite) {
+func (p *process) noteWrite(write record.SlotWrite) {
 	if _, known := p.floors[write.Mark.Token]; !known && write.Mark.Token != "" {
 		p.floors[write.Mark.Token] = write.Seen.UntilMs()
 	}
@@ -154,7 +154,7 @@ func (p *process) noteWrite(write registry.SlotWrite) {
 }
 
 // noteRead notes the marks that etcd shows this process under the slot keys that it has put.
-func (p *process) noteRead(snapshot registry.Snapshot) {
+func (p *process) noteRead(snapshot record.Snapshot) {
 	for _, view := range snapshot.Slots {
 		p.reservations = slices.DeleteFunc(p.reservations, func(r reservation) bool {
 			emptyAndAhead := view.UntilMs() <= r.floorMs && p.clock.Read().WallMs() < r.floorMs
@@ -176,7 +176,7 @@ func (p *process) outlivedALoss(token string) bool {
 }
 
 // keepsToken tells a claim from a bid that landed after its sender had given it up.
-func (p *process) keepsToken(view registry.SlotView) bool {
+func (p *process) keepsToken(view record.SlotView) bool {
 	return bytes.Contains(p.state.Memo().Claims, []byte(view.Mark.Token)) && view.Mark.Token != ""
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/keeper"
-	"snowflaked/registry"
+	"snowflaked/registry/record"
 )
 
 var layouts = []api.Layout{
@@ -27,7 +27,7 @@ func must[T any](value T, err error) T {
 // scenario is what stays the same throughout a run.
 type scenario struct {
 	settings     keeper.Settings
-	pool         registry.Pool
+	pool         record.Pool
 	slotsWanted  []int // by each host
 	maxClockWait time.Duration
 	standalone   bool
@@ -48,8 +48,8 @@ func (w *world) drawScenario() scenario {
 	s := scenario{
 		settings: keeper.Settings{
 			Layout:      layout,
-			Datacenters: registry.Ranges{{High: datacenters - 1}},
-			Workers:     registry.Ranges{{High: workers - 1}},
+			Datacenters: record.Ranges{{High: datacenters - 1}},
+			Workers:     record.Ranges{{High: workers - 1}},
 			Reserve:     pick(w, 2*time.Second, 5*time.Second, 5*time.Second, 15*time.Second),
 			LeaseTTL:    pick(w, 2*time.Second, 3*time.Second, 5*time.Second),
 		},
@@ -61,7 +61,7 @@ func (w *world) drawScenario() scenario {
 	if w.oneIn(10) {
 		s.settings.Reserve, s.settings.LeaseTTL = pick(w, 2*time.Minute, 10*time.Minute), 10*time.Second
 	}
-	s.pool = must(registry.NewPool(layout, s.settings.Datacenters, s.settings.Workers))
+	s.pool = must(record.NewPool(layout, s.settings.Datacenters, s.settings.Workers))
 	for range pick(w, 2, 2, 3, 3, 4) {
 		slots := 1
 		if layout.Step() == 1 && (mostSlots > 3 || w.oneIn(4)) {

@@ -7,6 +7,7 @@ import (
 
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 	"snowflaked/registry/retry"
 )
 
@@ -90,7 +91,7 @@ func (q *Guard) awaitRoom() {
 // compactor does one host's part in compacting an external etcd.
 type compactor struct {
 	registry *registry.Registry
-	seen     registry.Version // the record of the last compaction, as of this host's last try
+	seen     record.Version // the record of the last compaction, as of this host's last try
 }
 
 // compact drops some history, unless another daemon just has. It returns the reason if it may not.

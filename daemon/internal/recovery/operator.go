@@ -1,0 +1,98 @@
+// Package recovery keeps a cluster's data safe from the loss of etcd. A Host keeps backups and refills etcd.
+// An Operator freezes, thaws, holds, exports and imports, in a daemon or in a command that talks straight to etcd.
+// Package tally has the rules.
+package recovery
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"snowflaked/api"
+	"snowflaked/daemon/internal/counter"
+	"snowflaked/daemon/internal/sequence"
+	"snowflaked/daemon/internal/tally"
+	"snowflaked/registry"
+	"snowflaked/registry/record"
+	"snowflaked/registry/retry"
+)
+
+// Views gives views of the cluster that have been searched for lost history; *keeper.LossDetector documents it.
+type Views interface {
+	Latest() record.ClusterView
+	Subscribe() <-chan struct{}
+	Cluster(context.Context) (record.ClusterView, error)
+	Read(context.Context) (record.ClusterView, error)
+	Examine(context.Context, func() (record.Snapshot, error)) (record.Snapshot, error)
+}
+
+// Config is what an Operator needs.
+type Config struct {
+	Registry  *registry.Registry
+	Views     Views
+	Counters  *counter.Engine
+	Sequences *sequence.Set
+	// Ready returns an error until the registry is known to be the right cluster's.
+	Ready func(context.Context) error
+	Now   func() time.Time
+}
+
+// Operator is safe for concurrent use.
+type Operator struct {
+	Config
+	historyKeptAt atomic.Pointer[time.Time]
+}
+
+// NewOperator returns an Operator.
+func NewOperator(config Config) *Operator { return &Operator{Config: config} }
+
+// asRefusal gives etcd's errors the code under which a client may try again.
+func asRefusal(err error) error {
+	if _, refused := errors.AsType[*api.Refusal](err); refused || err == nil {
+		return err
+	}
+	return api.Refuse(api.Unavailable, "%v", err)
+}
+
+// readFleet reads the cluster and its slots, and has them searched for lost history.
+func (o *Operator) readFleet(ctx context.Context) (record.Snapshot, error) {
+	if err := o.Ready(ctx); err != nil {
+		return record.Snapshot{}, err
+	}
+	fleet, err := o.Views.Examine(ctx, func() (record.Snapshot, error) { return o.Registry.ListSlots(ctx) })
+	if err == nil && !fleet.Cluster.Version.Exists() {
+		err = errors.New("the cluster's record is missing from " + o.Registry.Name())
+	}
+	return fleet, err
+}
+
+func (o *Operator) readCluster(ctx context.Context) (record.ClusterView, error) {
+	if err := o.Ready(ctx); err != nil {
+		return record.ClusterView{}, err
+	}
+	return o.Views.Read(ctx)
+}
+
+// awaitBackup reports whether no backup has confirmed what has been written so far. No host keeps a record of an operator's writes.
+func (o *Operator) awaitBackup(ctx context.Context) (unconfirmed bool) {
+	const patience = 3 * time.Second
+	if o.Registry.Embedded() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var written record.Write
+	for _, write := range o.Registry.Seen().Writes {
+		if write.Identity() == o.Registry.Identity() && write.Revision > written.Revision {
+			written = write
+		}
+	}
+	unconfirmed = written.Revision != 0
+	retry.Pace{First: 40 * time.Millisecond, Most: 200 * time.Millisecond}.Until(ctx, func() bool {
+		view, err := o.Views.Read(ctx)
+		unconfirmed = unconfirmed && (err != nil || view.Era.ID != written.Era || tally.Confirmed(view).Revision < written.Revision)
+		return !unconfirmed || err == nil && len(view.Backups) == 0
+	})
+	return unconfirmed
+}

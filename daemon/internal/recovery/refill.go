@@ -1,0 +1,229 @@
+package recovery
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"time"
+
+	"snowflaked/api"
+	"snowflaked/daemon/internal/tally"
+	"snowflaked/registry"
+	"snowflaked/registry/record"
+	"snowflaked/registry/retry"
+)
+
+// leastGathering lets every running host reconnect and report, also one that no backup lists.
+const leastGathering = 2 * time.Second
+
+// passed is what this host's last pass of a refill went by.
+type passed struct {
+	pass     string
+	backup   record.Write
+	newest   bool
+	writes   int
+	busiest  []api.Gain
+	contents *kept
+}
+
+// takePartInRefill reports once, and then refills etcd whenever that is this host's job and there is something new.
+func (h *Host) takePartInRefill(ctx context.Context, view record.ClusterView) (wait time.Duration, err error) {
+	if !h.reported {
+		if err := h.report(ctx, view); err != nil {
+			return 0, err
+		}
+		h.reported = true
+	}
+	gathered, err := h.Registry.ReadReports(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if gathered.Cluster.EraVersion != view.EraVersion {
+		h.Registry.Doubt()
+		return 0, registry.ErrClusterChanged
+	}
+	h.refill.Store(&gathered.Refill)
+	hosts := time.Duration(len(gathered.Reports))
+	refiller, newest := tally.Refiller(gathered.Reports, gathered.Roster)
+	if refiller != view.Self.Identity {
+		// Every host reads every report, so a large fleet reads them less often.
+		return retry.Jitter(time.Second + hosts*100*time.Millisecond), nil
+	}
+	return retryInterval/2 + hosts*time.Millisecond, h.refillIfDue(ctx, view, gathered, newest)
+}
+
+func (h *Host) report(ctx context.Context, view record.ClusterView) error {
+	report, writes := h.Journal.Report(view.Era.ID)
+	position := h.backup.Position()
+	report.Host, report.Backup, report.Earlier = h.Name, position.Write, position.Earlier
+	if h.Member != nil {
+		report.Member, report.Members = h.Member()
+	}
+	return h.Registry.Report(ctx, view, report, writes)
+}
+
+func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathered registry.Gathering, newest bool) (err error) {
+	last, frozen := &h.lastPass, *view.Era.Frozen
+	if position := h.backup.Position().Write; last.contents == nil || last.backup != position {
+		*last = passed{backup: position}
+		if last.contents, err = readKept(h.backup); err != nil {
+			return err
+		}
+	}
+	verdict := tally.Judge(last.contents.Contents, gathered.Reports, gathered.Roster)
+	if waited := time.Since(h.since); waited < leastGathering || !verdict.AllHeard && waited < h.LeaseTTL/2 {
+		return nil
+	}
+	heard := map[string]string{}
+	for _, report := range gathered.Reports {
+		heard[report.Identity] = report.Host
+	}
+	stored := gathered.Refill
+	isOurs := frozen.Pass != "" && frozen.Pass == last.pass
+	if isOurs && frozen.Refilled && maps.Equal(stored.Heard, heard) && slices.Equal(stored.Missing, verdict.Missing) && !verdict.Complete() {
+		return nil
+	}
+
+	writes, count, err := h.readUnconfirmed(ctx, gathered.Reports, last.contents.History)
+	if err != nil {
+		return err
+	}
+	if !isOurs || count != last.writes || newest != last.newest {
+		if view, err = h.runPass(ctx, view, writes, newest); err != nil {
+			return err
+		}
+		last.pass, last.writes, last.newest, frozen = view.Era.Frozen.Pass, count, newest, *view.Era.Frozen
+	}
+
+	frozen = tally.KeepFreeze(frozen, last.contents.Era.Frozen)
+	frozen.Refilled, frozen.Complete, verdict.Busiest = true, verdict.Complete(), last.busiest
+	refill := record.Refill{Era: view.Era.ID, Backup: last.backup, Earlier: h.backup.Position().Earlier, Heard: heard, Gaps: verdict.Gaps}
+	// A freeze that ends by itself opens the slots then.
+	opensSlots := frozen.Complete && !frozen.Moving && !tally.EndsByItself(&frozen)
+	if err := h.Registry.EndPass(ctx, view, gathered.Cluster.Revision, frozen, refill, opensSlots); err != nil {
+		return err
+	}
+	if h.refill.Store(&refill); frozen.Complete {
+		*last = passed{}
+	} else {
+		h.Log.Error("etcd is refilled, but something may be missing; run: snowflaked thaw", "missing", refill.Missing, "forgotten", refill.Forgotten, "backup_qualifies", refill.Qualifies)
+	}
+	_, err = h.Views.Read(ctx)
+	return err
+}
+
+// readUnconfirmed returns the reported writes that a backup lacks, by path.
+func (h *Host) readUnconfirmed(ctx context.Context, reports []record.Report, backup record.History) (writes map[string][]record.Written, count int, err error) {
+	writes = map[string][]record.Written{}
+	for _, report := range reports {
+		err := h.Registry.ReadStaged(ctx, report.Identity, func(written record.Written) {
+			if !tally.Has(backup, written.Write) && !slices.Contains(writes[written.Path], written) {
+				writes[written.Path], count = append(writes[written.Path], written), count+1
+			}
+		})
+		if err != nil {
+			return nil, 0, err
+		}
+	}
+	return writes, count, nil
+}
+
+// runPass shuts out any earlier pass, and puts back the backup and the writes. It returns the view that it wrote under.
+func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[string][]record.Written, newest bool) (_ record.ClusterView, err error) {
+	frozen, start := *view.Era.Frozen, time.Now()
+	frozen.Pass, frozen.Refilled = rand.Text(), false
+	if frozen.ID == "" {
+		frozen.ID = rand.Text()
+	}
+	if _, err := h.Registry.Freeze(ctx, view, frozen); err != nil {
+		return view, err
+	}
+	pass := tally.Pass{Frozen: frozen, Newest: newest}
+	if view, err = h.Views.Read(ctx); err != nil {
+		return view, err
+	} else if !isOf(pass, view) {
+		return view, registry.ErrClusterChanged
+	}
+	contents := h.lastPass.contents
+	if newest {
+		receipts, err := h.Registry.ReadReceipts(ctx)
+		if err != nil {
+			return view, err
+		}
+		pass.Common = tally.Common(contents.History, receipts, frozen.FoundAt)
+	}
+	if err := h.putBackSlots(ctx, view, contents, pass.Common); err != nil {
+		return view, err
+	}
+	numbers := numbersOf(h.backup.Keys(), contents.History, writes)
+	changed, err := h.putBackNumbers(ctx, numbers.all, pass)
+	if h.lastPass.busiest = numbers.busiest; err == nil {
+		h.Log.Warn("put back what etcd had lost", "names", changed, "took", time.Since(start).Round(time.Millisecond).String())
+	}
+	return view, err
+}
+
+// isOf reports whether a pass may write under a view. One that only raises always may.
+func isOf(pass tally.Pass, view record.ClusterView) bool {
+	return pass.Frozen.Pass == "" || view.Era.Frozen != nil && view.Era.Frozen.Pass == pass.Frozen.Pass
+}
+
+// settle puts back what the host knows from earlier eras and the refill did not have. Until then the host does not count.
+func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
+	era := view.Era.ID
+	if h.Journal.Settled() == era {
+		return nil
+	}
+	refill, err := h.Registry.ReadRefill(ctx)
+	if err != nil {
+		return err
+	}
+	h.refill.Store(&refill)
+	report, earlier := h.Journal.Report(era)
+	heard := refill.Era == era && slices.ContainsFunc(report.Answers, func(identity string) bool {
+		_, found := refill.Heard[identity]
+		return found
+	})
+	if !heard || !refill.Qualifies {
+		h.Sequences.DropBlocks() // other hosts may since have been given the same
+	}
+	writes, floors := map[string][]record.Written{}, map[string]int64{}
+	for _, written := range earlier {
+		if !heard && !tally.IsCovered(refill, written.Write) {
+			writes[written.Path] = []record.Written{written}
+			if key, _ := record.ParsePath(written.Path); key.Space == record.Sequences {
+				floors[key.Name] = written.Value
+			}
+		}
+	}
+	if err := h.raise(ctx, view, refill, writes); err != nil {
+		return err
+	}
+	// Other hosts may hold blocks of the numbers that this one has handed out.
+	if _, err := h.Registry.PublishFloors(ctx, floors); err != nil {
+		return err
+	}
+	h.Journal.Settle(era)
+	return nil
+}
+
+// raise puts back late writes, and the host's backup too if the refill went by an older one.
+func (h *Host) raise(ctx context.Context, view record.ClusterView, refill record.Refill, writes map[string][]record.Written) error {
+	keys := noKeys
+	if own := h.backup.Position().Write; own.Era != view.Era.ID && !tally.IsCovered(refill, own) {
+		contents, err := readKept(h.backup)
+		if err != nil {
+			h.Log.Error("cannot read this host's backup; going on without it", "cause", err.Error())
+		} else if keys, err = h.backup.Keys(), h.putBackSlots(ctx, view, contents, 0); err != nil {
+			return err
+		}
+	} else if len(writes) == 0 {
+		return nil
+	}
+	raised, err := h.putBackNumbers(ctx, numbersOf(keys, record.History{}, writes).all, tally.Pass{})
+	if raised > 0 && !view.Closed() {
+		h.Log.Error("etcd was thawed before this host could put back what it knew; numbers handed out since may be repeats", "raised", raised)
+	}
+	return err
+}

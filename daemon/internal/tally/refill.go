@@ -1,0 +1,178 @@
+package tally
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"snowflaked/registry/record"
+)
+
+// isNewer orders backups by era, and then by revision.
+func isNewer(a, b record.Report) bool {
+	if a.Backup.Era != b.Backup.Era {
+		return b.Backup.Era == "" || slices.Contains(a.Earlier, b.Backup.Era)
+	}
+	return a.Backup.Revision > b.Backup.Revision
+}
+
+// Refiller returns the process that is to refill etcd, and whether no report has a newer backup than its own.
+//
+// Rule 13: the live host with the newest backup refills etcd, from that and from every host's unconfirmed writes.
+// While a newer backup is out of reach, it lowers nothing.
+func Refiller(reports []record.Report, roster record.Roster) (identity string, newest bool) {
+	var best record.Report
+	for _, report := range reports {
+		_, alive := roster.Alive[report.Identity]
+		if alive && len(report.Answers) > 0 && (best.Identity == "" || isNewer(report, best)) {
+			best = report
+		}
+	}
+	return best.Identity, !slices.ContainsFunc(reports, func(r record.Report) bool { return isNewer(r, best) })
+}
+
+// ChangeOf returns what a host keeps of a write that changed a counter. earlier is what it has kept of that name so far.
+func ChangeOf(before, after *record.Counter, write record.Write, earlier record.Written) record.Written {
+	change := record.Change{Path: after.Path(), Deleted: !after.Exists, Value: after.Value, ExpiresMs: after.ExpiresMs}
+	sooner := after.ExpiresMs != 0 && (before.ExpiresMs == 0 || after.ExpiresMs < before.ExpiresMs)
+	if !after.Exists || before.Exists && (after.Value < before.Value || sooner) {
+		change.LoweredAt = write.Revision
+	} else if earlier.Write.Era == write.Era {
+		change.LoweredAt = earlier.LoweredAt
+	}
+	return record.Written{Change: change, Write: write}
+}
+
+// Merge returns the last acknowledged state of a name, from what a backup has of it and the writes that the backup lacks.
+//
+// Rule 14: only a write that took a name back lowers it, and only if it follows the backup in the same history.
+// Every other write raises. So a name that is only counted up never depends on the order being right.
+func Merge(kept record.Change, backup record.History, writes []record.Written) record.Change {
+	follows := func(w record.Written) bool { return w.Write.Era == backup.Era.ID && w.Write.Revision > backup.Revision }
+	slices.SortFunc(writes, func(a, b record.Written) int { return cmp.Compare(a.Write.Revision, b.Write.Revision) })
+	unordered := record.Change{Deleted: true}
+	for _, w := range writes {
+		switch {
+		case !follows(w):
+			unordered = higher(unordered, w.Change)
+		case w.LoweredAt > backup.Revision:
+			kept = w.Change
+		default:
+			kept = higher(kept, w.Change)
+		}
+	}
+	return higher(kept, unordered)
+}
+
+// higher returns a with the higher value and the later expiry of the two.
+func higher(a, b record.Change) record.Change {
+	switch {
+	case b.Deleted:
+	case a.Deleted:
+		a.Deleted, a.Value, a.ExpiresMs = false, b.Value, b.ExpiresMs
+	case a.ExpiresMs == 0 || b.ExpiresMs == 0:
+		a.Value, a.ExpiresMs = max(a.Value, b.Value), 0
+	default:
+		a.Value, a.ExpiresMs = max(a.Value, b.Value), max(a.ExpiresMs, b.ExpiresMs)
+	}
+	return a
+}
+
+// Common returns a revision up to which etcd's history is known to be the backup's, or 0.
+// A host that remembered nothing may have written to a restored etcd before the loss was found.
+func Common(backup record.History, etcd map[string]record.Entry, foundAt int64) (revision int64) {
+	for lane, there := range etcd {
+		kept := backup.Receipts[lane]
+		if there.Revision <= foundAt && (kept == there || kept.Created == there.Created && kept.Puts > there.Puts) {
+			revision = max(revision, there.Revision)
+		}
+	}
+	return revision
+}
+
+// Pass is what one pass of putting back may lower. The zero Pass only raises.
+type Pass struct {
+	// Frozen is the freeze that it belongs to.
+	Frozen record.Frozen
+	// Newest is set if its backup is. Common is from the function of that name, or 0 if the backup is not the newest.
+	Newest bool
+	Common int64
+}
+
+func putBackMark(frozen record.Frozen) string { return "put back " + frozen.ID }
+
+// PutBack gives a counter in etcd the state that the fleet knows of it.
+//
+// Rule 15: lower a counter only if etcd's own state of it is known to be older. That is so if it is from
+// the common history, or from before the write that took it back, or from an earlier pass. Whatever else
+// has written it, such as a skip, an import or a client after the thaw, is only ever raised.
+func PutBack(c *record.Counter, known record.Change, pass Pass) {
+	version, repair := c.Version(), c.Stored.Repair
+	older := version <= pass.Common ||
+		pass.Common > 0 && version < known.LoweredAt && version <= pass.Frozen.FoundAt ||
+		pass.Newest && repair == putBackMark(pass.Frozen)
+	now := record.Change{Deleted: !c.Exists, Value: c.Value, ExpiresMs: c.ExpiresMs}
+	switch {
+	case older:
+		repair = putBackMark(pass.Frozen)
+	case c.Unreadable:
+		return
+	default:
+		known = higher(now, known)
+	}
+	switch {
+	case known.Deleted && c.Exists:
+		c.Remove()
+	case !known.Deleted && (!c.Exists || c.Unreadable || known.Value != c.Value || known.ExpiresMs != c.ExpiresMs):
+		c.Exists, c.Unreadable, c.Value, c.ExpiresMs = true, false, known.Value, known.ExpiresMs
+		c.Repair, c.Exact, c.Writes = repair, true, c.Writes+1
+	}
+}
+
+// Pin keeps a refill from lowering a counter that an import has vouched for (rule 15). frozen may be nil.
+func Pin(c *record.Counter, frozen *record.Frozen) {
+	if frozen == nil {
+		return
+	}
+	if c.Stored.Repair == skipMark(*frozen) {
+		c.Repair = c.Stored.Repair
+	} else if frozen.LostHistory && !frozen.Complete {
+		c.Writes++
+	}
+}
+
+// IsCovered reports whether a refill went by a backup that had got as far as a write.
+// What is not covered, and was not heard, its host puts back before it counts (rule 15).
+func IsCovered(refill record.Refill, write record.Write) bool {
+	backup := record.History{Era: record.Era{ID: refill.Backup.Era, Earlier: refill.Earlier}, Revision: refill.Backup.Revision}
+	return Has(backup, record.Write{Era: write.Era, Revision: write.Revision})
+}
+
+// MarkMarginMs is how far past its backed-up mark a claim may reach. See claim.HoldBack.
+func MarkMarginMs(reserveMs int64) int64 { return max(reserveMs, time.Minute.Milliseconds()) }
+
+// PutBackSlot returns a slot as it should be, given how etcd has it and how a backup does.
+//
+// Rule 16: a listed host may have extended its mark after the backup, so its slot stays taken for one more reserve.
+// A mark of the present era is its holder's own word, and stays.
+func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.ClusterView, common int64) record.SlotView {
+	if now.Mark.Era == view.Era.ID {
+		return now
+	}
+	listed := slices.ContainsFunc(backup.Listed, func(l record.Listing) bool { return l.Identity == kept.Mark.Process })
+	if kept.Mark.Token != "" && (listed || kept.InUse(backup.At.UnixMilli())) {
+		kept.Mark.Until = kept.Mark.Until.Add(time.Duration(MarkMarginMs(view.Stamp.ReserveMs)) * time.Millisecond)
+		kept.MarkVersion.Value = record.Encode(kept.Mark)
+	}
+	differs := kept.MarkVersion.Exists() && kept.MarkVersion.Value != now.MarkVersion.Value
+	if differs && (now.MarkVersion.Revision <= common || !now.Unreadable && kept.UntilMs() > now.UntilMs()) {
+		now.MarkVersion = kept.MarkVersion
+	}
+	switch {
+	case kept.Held() && (!now.Held() || now.HolderVersion.Revision <= common && now.HolderVersion.Value != kept.HolderVersion.Value):
+		now.HolderVersion, now.Lease = kept.HolderVersion, 0
+	case !kept.Held() && now.Held() && now.HolderVersion.Revision <= common:
+		now.HolderVersion = record.Version{}
+	}
+	return now
+}

@@ -1,0 +1,153 @@
+package tally
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"snowflaked/api"
+	"snowflaked/registry/record"
+)
+
+// Verdict is what may be missing once a backup and the reported writes are in etcd.
+type Verdict struct {
+	api.Gaps
+	// AllHeard is set if waiting for more reports cannot help.
+	AllHeard bool
+}
+
+// Complete reports whether nothing can be missing.
+func (v Verdict) Complete() bool { return v.Qualifies && len(v.Missing)+len(v.Forgotten) == 0 }
+
+// Judge goes through the reports. backup is zero if no host has one, and roster is the list as it is now.
+func Judge(backup record.Contents, reports []record.Report, roster record.Roster) Verdict {
+	verdict := Verdict{Gaps: api.Gaps{Qualifies: qualifies(backup, reports), Missing: []string{}, Forgotten: []string{}}, AllHeard: true}
+	if backup.Era.ID != "" {
+		verdict.CompleteUntil = &backup.At
+	}
+	answered, reported := map[string]bool{}, map[string]bool{}
+	for _, report := range reports {
+		for _, identity := range report.Answers {
+			answered[identity] = true
+		}
+		if reported[report.Host] = true; len(report.Answers) == 0 || report.Forgot && !Has(backup.History, report.Needs) {
+			verdict.Forgotten = append(verdict.Forgotten, report.Host)
+		}
+	}
+	for _, host := range expected(backup, roster) {
+		switch {
+		case answered[host.Identity]:
+			continue
+		case !host.Counting:
+		case reported[host.Host]:
+			verdict.Forgotten = append(verdict.Forgotten, host.Host)
+		default:
+			verdict.Missing = append(verdict.Missing, host.Host)
+		}
+		verdict.AllHeard = false
+	}
+	slices.Sort(verdict.Missing)
+	slices.Sort(verdict.Forgotten)
+	verdict.Missing, verdict.Forgotten = slices.Compact(verdict.Missing), slices.Compact(verdict.Forgotten)
+	return verdict
+}
+
+// Rule 17: a backup qualifies only if it has all that any host needs, and one of the hosts that it shows
+// keeping a backup went on with that until etcd went away. After a backup's host has stopped, newcomers may
+// have counted unseen. Not so if most members of etcd report, since one of them was there for as long as etcd was.
+func qualifies(backup record.Contents, reports []record.Report) bool {
+	followed, members, quorum := false, map[string]bool{}, math.MaxInt
+	for _, report := range reports {
+		if !Has(backup.History, report.Needs) {
+			return false
+		}
+		keeps := slices.ContainsFunc(report.Answers, func(identity string) bool { return slices.Contains(backup.Keepers, identity) })
+		followed = followed || report.Followed && keeps
+		if report.Member != "" && report.Needs.Era == backup.Era.ID {
+			members[report.Member] = true
+			if quorum == math.MaxInt || report.Members/2+1 > quorum {
+				quorum = report.Members/2 + 1
+			}
+		}
+	}
+	return backup.Era.ID != "" && (followed || len(members) >= quorum)
+}
+
+// expected lists the hosts that may report. Those whose report is required are marked as counting.
+//
+// Rule 18: every listed host that counts must report, with nothing forgotten. So must every host that keeps
+// a backup, as a newcomer may be on its list alone. A daemon that is on no list keeps no record, and never can.
+func expected(backup record.Contents, roster record.Roster) (hosts []record.Listing) {
+	listed := map[string]bool{}
+	for _, host := range backup.Listed {
+		host.Counting = host.Counting || slices.Contains(backup.Keepers, host.Identity)
+		hosts, listed[host.Identity] = append(hosts, host), true
+	}
+	for _, view := range backup.Slots {
+		if view.Mark.Process == "" && view.InUse(backup.At.UnixMilli()) {
+			hosts = append(hosts, record.Listing{Host: view.Mark.Host, Counting: true})
+		}
+	}
+	for identity, host := range backup.Slotless {
+		if !listed[identity] {
+			hosts = append(hosts, record.Listing{Identity: identity, Host: host, Counting: true})
+		}
+	}
+	for _, host := range roster.Listed {
+		if _, host.Counting = roster.Alive[host.Identity]; host.Counting { // it is about to report
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}
+
+// EndsByItself reports whether a freeze needs no operator (rules 7, 17 and 18). frozen may be nil.
+func EndsByItself(frozen *record.Frozen) bool {
+	return frozen != nil && frozen.Reason == record.Loss && frozen.Complete
+}
+
+func hadAllData(frozen record.Frozen) bool {
+	return frozen.Reason == record.Loss || frozen.Reason == record.ByHand
+}
+
+// NeedsSkip reports whether numbers may have been handed out that etcd does not show.
+func NeedsSkip(frozen record.Frozen) bool {
+	return !hadAllData(frozen) || frozen.LostHistory && !frozen.Complete
+}
+
+// TrustsExpiries reports whether no more than some hosts' last seconds can be missing.
+func TrustsExpiries(frozen record.Frozen, gaps api.Gaps) bool {
+	return hadAllData(frozen) && (!frozen.LostHistory || gaps.Qualifies)
+}
+
+func skipMark(frozen record.Frozen) string { return "skipped " + frozen.ID }
+
+// Skip adds to a counter what may be missing, and reports whether it did. It stops at the largest integer.
+//
+// Rule 19: each name gets one skip in a freeze, and the freeze lasts until all have had theirs.
+// Unless the expiries can be trusted, the lost time may have extended one, so it is removed.
+func Skip(c *record.Counter, amount int64, frozen record.Frozen, trustsExpiries bool) (raised bool) {
+	if !c.Exists || c.Stored.Repair == skipMark(frozen) {
+		return false
+	}
+	c.Value = min(c.Value, math.MaxInt64-amount) + amount
+	c.Repair, c.Exact, c.Writes = skipMark(frozen), true, c.Writes+1
+	if amount > 0 && !trustsExpiries {
+		c.ExpiresMs = 0
+	}
+	return amount > 0
+}
+
+// moveLasts is how long after it was made an export is still taken for that of a move under way.
+const moveLasts = 5 * time.Minute
+
+// ReasonForImport returns why a cluster that is created from an export is frozen.
+//
+// Rule 20: an export is a backup, and its cluster may have counted on. Only the export of a move that is
+// under way has every number, as its cluster stays frozen. A wrong clock only leaves the decision to an operator.
+func ReasonForImport(moving bool, made, now time.Time) record.Reason {
+	if moving && now.Sub(made).Abs() <= moveLasts {
+		return record.Filling
+	}
+	return record.OldData
+}

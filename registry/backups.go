@@ -1,0 +1,149 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
+)
+
+// backedUp is the keys and folders that a backup holds, in etcd's order. The rest can be made again.
+var backedUp = []string{
+	record.BackupsFolder, record.CountersFolder, record.EraKey, record.FloorsFolder, record.HistoryFolder, record.SlotlessFolder,
+	record.ListFolder, record.MarksFolder, record.PrunedKey, record.ReceiptsFolder, record.SequencesFolder, record.SlotsFolder,
+}
+
+func isBackedUp(path string) bool {
+	return slices.ContainsFunc(backedUp, func(kept string) bool { return path == kept || isFolder(kept) && strings.HasPrefix(path, kept) })
+}
+
+func isFolder(path string) bool { return path == "" || strings.HasSuffix(path, "/") }
+
+func backupsOf(entries []record.Entry, era string) (backups []record.Backup) {
+	for _, entry := range entries {
+		if key, _ := record.Decode[record.BackupKey](entry.Version()); key.Era == era && era != "" {
+			backups = append(backups, record.Backup{BackupKey: key, Identity: nameIn(record.BackupsFolder, entry), Created: entry.Created})
+		}
+	}
+	return backups
+}
+
+// StartBackup says that this process keeps a backup, unless another has begun to since the view was read.
+// If displaced is not empty, that process no longer does.
+func (r *Registry) StartBackup(ctx context.Context, view record.ClusterView, key record.BackupKey, displaced string) error {
+	changes := []clientv3.Op{r.putLeased(record.BackupsFolder+view.Self.Identity, record.Encode(key), view.Self.Lease)}
+	if displaced != "" {
+		changes = append(changes, r.remove(record.BackupsFolder+displaced))
+	}
+	nobodyBegan := clientv3.Compare(clientv3.CreateRevision(r.Key(record.BackupsFolder)), "<", view.Revision+1).WithPrefix()
+	_, err := r.writeInEra(ctx, view, []clientv3.Cmp{nobodyBegan}, changes...)
+	return err
+}
+
+// ConfirmBackup says how far this process's backup has got, provided that it still keeps one.
+func (r *Registry) ConfirmBackup(ctx context.Context, view record.ClusterView, own record.Backup) error {
+	path := record.BackupsFolder + own.Identity
+	_, err := r.writeInEra(ctx, view, []clientv3.Cmp{r.createdAt(path, own.Created)}, r.putLeased(path, record.Encode(own.BackupKey), view.Self.Lease))
+	return err
+}
+
+// watch delivers the changes to keys and folders after a revision, until deliver is done. A deleted key has no puts.
+func (r *Registry) watch(ctx context.Context, after int64, paths []string, deliver func([]record.Entry) (done bool)) error {
+	ranges := make([]etcdconn.KeyRange, len(paths))
+	for n, path := range paths {
+		if ranges[n].Key = r.Key(path); isFolder(path) {
+			ranges[n].End = clientv3.GetPrefixRangeEnd(r.Key(path))
+		}
+	}
+	return r.Watch(ctx, after+1, ranges, func(events []*mvccpb.Event) bool {
+		entries := make([]record.Entry, len(events))
+		for n, event := range events {
+			entries[n] = r.entryOf(event.Kv)
+		}
+		return deliver(entries)
+	})
+}
+
+// AwaitChange returns once there is something to back up after a revision. The backups' own writes do not count.
+// With awaitedOnly, only a change counts that a host may be waiting for.
+func (r *Registry) AwaitChange(ctx context.Context, after int64, awaitedOnly bool) error {
+	paths := []string{record.BackupsFolder, record.EraKey, record.ListFolder, record.SlotsFolder}
+	if !awaitedOnly {
+		paths = append(paths, record.CountersFolder, record.FloorsFolder, record.MarksFolder, record.SequencesFolder)
+	}
+	return r.watch(ctx, after, paths, func(entries []record.Entry) bool { return slices.ContainsFunc(entries, IsNews) })
+}
+
+// IsNews reports whether a change is more than a receipt or a backup's confirmation.
+func IsNews(change record.Entry) bool {
+	confirms := strings.HasPrefix(change.Path, record.BackupsFolder) && change.Puts > 1
+	return !confirms && !strings.HasPrefix(change.Path, record.ReceiptsFolder)
+}
+
+// ErrFarBehind means that a new copy costs less than following etcd's history, or that the history is gone.
+var ErrFarBehind = errors.New("the backup is far behind etcd")
+
+// Follow returns the last change of each key that a backup holds, after a revision and up to a write of this process.
+func (r *Registry) Follow(ctx context.Context, after int64, through record.Write) ([]record.Entry, error) {
+	const maxRevisions, maxKeys = 100_000, 200_000
+	if through.Revision-after > maxRevisions {
+		return nil, ErrFarBehind
+	}
+	last := map[string]record.Entry{}
+	err := r.watch(ctx, after, []string{""}, func(entries []record.Entry) bool {
+		for _, entry := range entries {
+			if entry.Revision <= through.Revision && isBackedUp(entry.Path) {
+				last[entry.Path] = entry
+			}
+		}
+		return len(last) > maxKeys || len(entries) > 0 && entries[len(entries)-1].Revision >= through.Revision
+	})
+	if etcdconn.IsCompacted(err) || len(last) > maxKeys {
+		return nil, ErrFarBehind
+	}
+	return slices.Collect(maps.Values(last)), err
+}
+
+// Copy delivers every key that a backup holds, in order, as it was at a revision.
+func (r *Registry) Copy(ctx context.Context, revision int64, deliver func([]record.Entry) error) (err error) {
+	for _, path := range backedUp {
+		end := path + "\x00"
+		if isFolder(path) {
+			end = clientv3.GetPrefixRangeEnd(path)
+		}
+		for at := (Cursor{}); !at.Done; {
+			var page []record.Entry
+			if page, at, err = r.Page(ctx, path, end, at, revision); err == nil {
+				err = deliver(page)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ContentsOf reads the keys of a backup that has got up to a revision, by folder.
+func ContentsOf(revision int64, in func(folder string) []record.Entry) record.Contents {
+	singles := Found{in(record.EraKey), in(record.PrunedKey)}
+	contents := record.Contents{
+		History: historyOf(revision, singles.One(0), singles.One(1), in(record.ReceiptsFolder)),
+		Listed:  listingsOf(in(record.ListFolder)), Slots: record.SlotsOf(in(record.SlotsFolder), in(record.MarksFolder)), Slotless: map[string]string{},
+	}
+	for _, backup := range backupsOf(in(record.BackupsFolder), contents.Era.ID) {
+		contents.Keepers = append(contents.Keepers, backup.Identity)
+	}
+	for _, entry := range in(record.SlotlessFolder) {
+		report, _ := record.Decode[record.Listing](entry.Version()) // only its host's name is needed
+		contents.Slotless[nameIn(record.SlotlessFolder, entry)] = report.Host
+	}
+	return contents
+}

@@ -1,0 +1,201 @@
+package counters
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
+)
+
+// write is one transaction of an update.
+type write struct {
+	registry.Txn
+	// added lists the counters that are added to without comparing. The transaction reads them first.
+	added []int
+	// shares says of each of the others whether its new record is a shared one.
+	shares []bool
+}
+
+// plan turns a decision into a transaction that applies only if the decision still holds.
+func (u *update) plan(after []record.Counter) write {
+	w := write{Txn: registry.Txn{Self: &u.cluster.Self, When: u.Registry.EraGuards(u.cluster), Otherwise: u.reads()}, shares: make([]bool, len(after))}
+	for i, key := range u.keys {
+		before := &u.seen.Counters[i]
+		unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", before.Stored.Revision)
+		adds := u.isAddition(i, after)
+		switch {
+		case before.Stored.Fence != 0:
+			// Every other write behind a fence removes it, so while it stands the counter is as it was read.
+			unchanged = clientv3.Compare(clientv3.ModRevision(key+fencePart), "=", before.Stored.Fence)
+		case adds:
+			unchanged = unchanged.WithRange(key + fencePart + "\x00")
+		case !u.Registry.Embedded():
+			unchanged = unchanged.WithRange(key + partsEnd)
+		}
+		w.When = append(w.When, unchanged)
+		// Even behind a fence an addition leaves the record alone, since a new one fails every other host's addition.
+		if adds {
+			w.Then = appendAddition(append(w.Then, u.get(i)), key, before, &after[i])
+			w.added = append(w.added, i)
+			continue
+		}
+		w.shares[i] = u.shouldShare(before, &after[i])
+		w.Then = u.appendReplacement(w.Then, i, &after[i], w.shares[i])
+	}
+	return w
+}
+
+// tooLarge reports whether etcd would refuse a write for its additions, each of which repeats a name many times.
+// Without additions every write fits.
+func (w write) tooLarge() bool {
+	size := 0
+	for _, op := range w.Then {
+		size += len(op.KeyBytes()) + len(op.RangeBytes())
+	}
+	for _, op := range w.Otherwise {
+		size += 4 * len(op.KeyBytes()) // its range, and that of the comparison
+	}
+	return len(w.added) > 0 && (len(w.Then) >= registry.MaxOps || size > registry.MaxTxnBytes)
+}
+
+// shouldShare keeps a shared counter so, and shares one that hosts have raced to add to.
+func (u *update) shouldShare(before, after *record.Counter) bool {
+	raced := before.Stored.Contended && !after.Exact && !u.Registry.Embedded()
+	return record.FitsShared(after.Value) && (before.Stored.Shared || raced)
+}
+
+// appendReplacement appends the writes that leave a counter with a new record, or none, and no parts.
+func (u *update) appendReplacement(ops []clientv3.Op, i int, after *record.Counter, shared bool) []clientv3.Op {
+	key, before := u.keys[i], &u.seen.Counters[i].Stored
+	if after.Writes == 0 {
+		if before.Fence != 0 {
+			ops = append(ops, clientv3.OpDelete(key+fencePart))
+		}
+		return ops
+	}
+	if before.HasParts || before.Fence != 0 {
+		ops = append(ops, clientv3.OpDelete(key+registry.PartSeparator, clientv3.WithRange(key+partsEnd)))
+	}
+	if after.Exists {
+		ops = append(ops, clientv3.OpPut(key, encode(after, shared)))
+	} else {
+		ops = append(ops, clientv3.OpDelete(key))
+	}
+	return u.appendReindexing(ops, after.Name, before.ExpiresMs, after.ExpiresMs)
+}
+
+// commit writes a decision if it still holds, and otherwise learns what has changed.
+func (u *update) commit(ctx context.Context, after []record.Counter) (_ []record.Counter, done bool, err error) {
+	w := u.plan(after)
+	if w.tooLarge() {
+		u.exact = true
+		return nil, false, nil
+	}
+	result, err := u.send(ctx, w)
+	switch {
+	case err != nil:
+		return nil, false, err
+	case result.Applied:
+		return u.finish(ctx, w, after, result)
+	case result.Found != nil && u.learn(result.Found):
+		u.conflicts++
+	}
+	return nil, false, nil
+}
+
+// send returns the zero Result for a write that went unanswered and was not applied.
+func (u *update) send(ctx context.Context, w write) (registry.Result, error) {
+	lane, err := u.Registry.TakeLane(ctx)
+	if err != nil {
+		return registry.Result{}, err
+	}
+	result, err := lane.Write(ctx, w.Txn)
+	switch {
+	case err == nil || etcdconn.NotApplied(err) || errors.Is(err, registry.ErrStale) || errors.Is(err, registry.ErrHistoryLost):
+		lane.Release()
+		return result, err
+	case u.Registry.Embedded(): // it leaves no receipt
+		lane.Release()
+		return result, UncertainError{err}
+	}
+	return u.resolveUnknownWrite(ctx, lane, w, err)
+}
+
+// resolveUnknownWrite goes on from a write that etcd did not answer. It releases the lane.
+func (u *update) resolveUnknownWrite(ctx context.Context, lane *registry.Lane, w write, doubt error) (registry.Result, error) {
+	doubted, taken, err := lane.Resolve(ctx)
+	lane.Release()
+	switch {
+	case err != nil:
+		return registry.Result{}, u.doubtOrLoss(ctx, doubt)
+	case !u.Rules.WasApplied(doubted, taken.Receipt) && etcdconn.IsTransient(doubt):
+		return registry.Result{}, nil
+	case !u.Rules.WasApplied(doubted, taken.Receipt):
+		return registry.Result{}, doubt
+	}
+	// What the write read was lost with its answer, and is still in etcd's history.
+	result := registry.Result{Applied: true, Write: taken.Write}
+	var gets []clientv3.Op
+	for _, i := range w.added {
+		gets = append(gets, u.get(i, clientv3.WithRev(taken.Write.Revision-1)))
+	}
+	if len(gets) > 0 {
+		if result.Found, err = etcdconn.RetryTransient(ctx, func() (registry.Found, error) { return u.Registry.ReadTested(ctx, gets...) }); err != nil {
+			return registry.Result{}, u.doubtOrLoss(ctx, doubt)
+		}
+	}
+	return result, nil
+}
+
+func (u *update) doubtOrLoss(ctx context.Context, doubt error) error {
+	if errors.Is(u.checkHistory(ctx), registry.ErrHistoryLost) {
+		return registry.ErrHistoryLost
+	}
+	return UncertainError{doubt}
+}
+
+// checkHistory returns nil if the etcd that has just answered is the one that the update began on.
+func (u *update) checkHistory(ctx context.Context) error {
+	now, err := etcdconn.RetryTransient(ctx, func() (record.ClusterView, error) { return u.Cluster(ctx) })
+	switch {
+	case err != nil:
+		return UncertainError{err}
+	case now.Self.Identity != u.cluster.Self.Identity || now.Era.ID != u.cluster.Era.ID:
+		return registry.ErrHistoryLost
+	}
+	return nil
+}
+
+// finish works out the results of an applied write.
+func (u *update) finish(ctx context.Context, w write, after []record.Counter, result registry.Result) (_ []record.Counter, done bool, err error) {
+	if err := u.checkHistory(ctx); err != nil {
+		return nil, false, err
+	}
+	if u.written = result.Write; len(w.added) > 0 {
+		for n, i := range w.added {
+			u.seen.Counters[i] = Of(after[i].CounterKey, result.Found[n])
+		}
+		copy(after, u.seen.Counters)
+		u.decider.Decide(after)
+	}
+	revision := result.Write.Revision
+	for i := range after {
+		switch c := &after[i]; {
+		case c.Writes == 0:
+			c.Stored.Fence, c.Stored.FencedBy = 0, ""
+		case slices.Contains(w.added, i):
+			c.Stored.Version, c.Stored.HasParts = revision, true
+			c.Stored.Fence, c.Stored.FencedBy = 0, ""
+		case c.Exists:
+			c.Stored = record.StoredCounter{Revision: revision, Version: revision, ExpiresMs: c.ExpiresMs, Repair: c.Repair, Shared: w.shares[i]}
+		default:
+			c.Stored = record.StoredCounter{}
+		}
+	}
+	return after, true, nil
+}

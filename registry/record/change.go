@@ -1,0 +1,17 @@
+package record
+
+// Change is what a write left of one counter or sequence.
+type Change struct {
+	Path      string `json:"path"`
+	Deleted   bool   `json:"deleted,omitempty"`
+	Value     int64  `json:"value,omitempty"`
+	ExpiresMs int64  `json:"expires_ms,omitempty"`
+	// LoweredAt is the revision at which the same host last took the name back or brought its expiry closer, or 0.
+	LoweredAt int64 `json:"lowered_at,omitempty"`
+}
+
+// Written is a change and the write that made it.
+type Written struct {
+	Change
+	Write Write `json:"write"`
+}

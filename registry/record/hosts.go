@@ -1,0 +1,106 @@
+package record
+
+import (
+	"time"
+
+	"snowflaked/api"
+)
+
+// Listing is a process's entry on the list of hosts. It has no lease, so it outlasts a crash.
+type Listing struct {
+	Identity string `json:"-"`
+	Host     string `json:"host"`
+	// Counting is set before the process hands out its first counter or sequence.
+	Counting bool `json:"counting,omitempty"`
+	// Created and Revision are the key's. They are 0 for a process that is not on the list.
+	Created  int64 `json:"-"`
+	Revision int64 `json:"-"`
+}
+
+// Alive is a listed process's leased key.
+type Alive struct {
+	Identity string `json:"-"`
+	// Willing is set if it can keep a backup.
+	Willing bool `json:"willing,omitempty"`
+	// Member is set if it runs a member of etcd.
+	Member  bool  `json:"member,omitempty"`
+	Created int64 `json:"-"`
+}
+
+// Roster is the list of hosts.
+type Roster struct {
+	Listed []Listing
+	// Alive is by identity.
+	Alive map[string]Alive
+}
+
+// BlockHolder is a process that may hold blocks.
+type BlockHolder struct {
+	Process string `json:"-"`
+	Host    string `json:"host"`
+	// Floors is the revision up to which it has dropped the numbers below every floor.
+	Floors int64  `json:"floors"`
+	Era    string `json:"era"` // of that revision
+}
+
+// BackupKey is the leased key of a host that keeps a backup.
+type BackupKey struct {
+	Host   string `json:"host"`
+	Member bool   `json:"member,omitempty"`
+	Era    string `json:"era"`
+	// Confirmed is a write of that host's. All up to it is on its disk, as of At by its clock.
+	Confirmed Write     `json:"confirmed,omitzero"`
+	At        time.Time `json:"at,omitzero"`
+}
+
+// Backup is that key as it was read.
+type Backup struct {
+	BackupKey
+	Identity string
+	Created  int64
+}
+
+// Report is what a host knows after a loss. Its unconfirmed writes are stored beside it.
+type Report struct {
+	Identity string `json:"-"`
+	Host     string `json:"host"`
+	// Answers lists the processes whose every write is among those, or no later than Needs.
+	// A daemon that keeps no record of its writes lists none.
+	Answers []string `json:"answers,omitempty"`
+	// Needs is how far a backup must have got to have all that the host has dropped, or knows others to rely on.
+	Needs Write `json:"needs,omitzero"`
+	// Forgot is set if it has dropped writes that no backup had confirmed.
+	Forgot bool `json:"forgot,omitempty"`
+	// Backup is how far its backup has got, if it has one, and Earlier the eras before that one.
+	Backup  Write    `json:"backup,omitzero"`
+	Earlier []string `json:"earlier,omitempty"`
+	// Followed is set if it was keeping that backup up to date when etcd went away.
+	Followed bool `json:"followed,omitempty"`
+	// Member is its address if it runs a member of etcd, and Members how many there were.
+	Member  string `json:"member,omitempty"`
+	Members int    `json:"members,omitempty"`
+}
+
+// Contents is what a backup holds, apart from the numbers.
+type Contents struct {
+	History
+	At     time.Time
+	Listed []Listing
+	// Keepers is the identities that kept a backup.
+	Keepers []string
+	Slots   []SlotView
+	// Slotless has the names of the hosts that had no slot, by identity.
+	Slotless map[string]string
+}
+
+// Refill says what the last pass of a refill had to go by.
+type Refill struct {
+	// Era is the one that it filled.
+	Era string `json:"era"`
+	// Backup is how far the backup had got, and Earlier the eras before that one.
+	Backup  Write    `json:"backup,omitzero"`
+	Earlier []string `json:"earlier,omitempty"`
+	// Heard has the names of the hosts whose reports it used, by identity.
+	Heard map[string]string `json:"heard"`
+	api.Gaps
+}

@@ -1,0 +1,157 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"snowflaked/registry/record"
+)
+
+const (
+	reportsFolder = "reported/"
+	// stagedFolder holds the hosts' unconfirmed writes until the thaw.
+	stagedFolder = "staged/"
+	refillKey    = "refill"
+)
+
+// Report stores what a process knows after a loss: first its unconfirmed writes, and then the report that says that they are whole.
+func (r *Registry) Report(ctx context.Context, view record.ClusterView, report record.Report, writes []record.Written) error {
+	const writesPerKey = 200 // each may take 3 KB
+	var parts []record.Entry
+	for some := range slices.Chunk(writes, writesPerKey) {
+		parts = append(parts, record.Entry{Path: fmt.Sprintf("%s%s/%06d", stagedFolder, view.Self.Identity, len(parts)), Value: record.Encode(some)})
+	}
+	parts = append(parts, record.Entry{Path: reportsFolder + view.Self.Identity, Value: record.Encode(report)})
+	return inBatches(parts, func(part record.Entry) clientv3.Op { return r.put(part.Path, part.Value) }, func(puts []clientv3.Op) error {
+		// The refill changes the era's record as it goes, which must not starve a long report.
+		// A later loss takes the process off the list, and so still shuts it out.
+		_, err := r.Write(ctx, Txn{Self: &view.Self, Then: puts})
+		return err
+	})
+}
+
+// inBatches sends one operation for each entry, in order, in as few transactions as etcd allows.
+func inBatches(entries []record.Entry, op func(record.Entry) clientv3.Op, send func([]clientv3.Op) error) error {
+	for len(entries) > 0 {
+		var ops []clientv3.Op
+		for size := 0; len(entries) > 0 && len(ops) < MaxCompares; entries = entries[1:] {
+			if size += 2*len(entries[0].Path) + len(entries[0].Value); size > MaxTxnBytes && len(ops) > 0 {
+				break
+			}
+			ops = append(ops, op(entries[0]))
+		}
+		if err := send(ops); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Gathering is the reports of a freeze, and who could still make one.
+type Gathering struct {
+	Cluster record.ClusterView
+	Reports []record.Report
+	Roster  record.Roster
+	Refill  record.Refill
+}
+
+// ReadReports reads the reports of the freeze in force.
+func (r *Registry) ReadReports(ctx context.Context) (Gathering, error) {
+	cluster, found, err := r.readWithCluster(ctx, r.getAll(reportsFolder), r.getAll(record.ListFolder), r.getAll(aliveFolder), r.get(refillKey))
+	if err != nil {
+		return Gathering{}, err
+	}
+	gathered := Gathering{Cluster: cluster, Roster: rosterOf(found[1], found[2])}
+	gathered.Refill, _ = record.Decode[record.Refill](found.One(3).Version()) // an unreadable one has heard nobody
+	for _, entry := range found[0] {
+		report, _ := record.Decode[record.Report](entry.Version()) // an unreadable one answers for nobody
+		report.Identity = nameIn(reportsFolder, entry)
+		gathered.Reports = append(gathered.Reports, report)
+	}
+	return gathered, nil
+}
+
+// ReadRefill reads what the last refill had to go by.
+func (r *Registry) ReadRefill(ctx context.Context) (record.Refill, error) {
+	found, err := r.ReadTested(ctx, r.get(refillKey))
+	if err != nil {
+		return record.Refill{}, err
+	}
+	refill, _ := record.Decode[record.Refill](found.One(0).Version()) // an unreadable one has heard nobody
+	return refill, nil
+}
+
+// ReadStaged delivers the unconfirmed writes that go with a report.
+func (r *Registry) ReadStaged(ctx context.Context, identity string, deliver func(record.Written)) error {
+	const keysPerRead = 32
+	folder := stagedFolder + identity + "/"
+	for from := folder; ; {
+		found, err := r.Read(ctx, clientv3.OpGet(r.Key(from), clientv3.WithRange(clientv3.GetPrefixRangeEnd(r.Key(folder))), clientv3.WithLimit(keysPerRead)))
+		if err != nil {
+			return err
+		}
+		for _, entry := range found[0] {
+			writes, readable := record.Decode[[]record.Written](entry.Version())
+			if !readable {
+				return record.Unreadable(r.Key(entry.Path))
+			}
+			for _, written := range writes {
+				deliver(written)
+			}
+			from = entry.Path + "\x00"
+		}
+		if len(found[0]) < keysPerRead {
+			return nil
+		}
+	}
+}
+
+// ReadReceipts returns every receipt, by lane.
+func (r *Registry) ReadReceipts(ctx context.Context) (map[string]record.Entry, error) {
+	found, err := r.Read(ctx, r.getAll(record.ReceiptsFolder))
+	if err != nil {
+		return nil, err
+	}
+	return historyOf(0, record.Entry{}, record.Entry{}, found[0]).Receipts, nil
+}
+
+// EndPass stores the outcome of a pass of the refill, unless a host has reported since its reports were read at that revision.
+// With openSlots it also ends the wait for slots.
+func (r *Registry) EndPass(ctx context.Context, view record.ClusterView, reportsAt int64, frozen record.Frozen, refill record.Refill, openSlots bool) error {
+	changes := []clientv3.Op{r.putFrozen(view, frozen), r.put(refillKey, record.Encode(refill))}
+	if openSlots {
+		changes = append(changes, r.remove(settlingKey))
+	}
+	noNewReport := clientv3.Compare(clientv3.ModRevision(r.Key(reportsFolder)), "<", reportsAt+1).WithPrefix()
+	_, err := r.writeInEra(ctx, view, []clientv3.Cmp{noNewReport}, changes...)
+	return err
+}
+
+// PutBackKeys stores keys of a backup, but none that etcd has written after a revision.
+func (r *Registry) PutBackKeys(ctx context.Context, view record.ClusterView, entries []record.Entry, unlessAfter int64) error {
+	return inBatches(entries, func(entry record.Entry) clientv3.Op {
+		older := clientv3.Compare(clientv3.ModRevision(r.Key(entry.Path)), "<", unlessAfter+1)
+		return clientv3.OpTxn([]clientv3.Cmp{older}, []clientv3.Op{r.put(entry.Path, entry.Value)}, nil)
+	}, func(puts []clientv3.Op) error {
+		_, err := r.writeInEra(ctx, view, nil, puts...)
+		return err
+	})
+}
+
+// PutBackSlot gives a slot that is still as it was seen the mark and the hold of another view. It reports whether it did.
+func (r *Registry) PutBackSlot(ctx context.Context, cluster record.ClusterView, seen, wanted record.SlotView) (bool, error) {
+	holder, mark := record.SlotPaths(cluster.Layout, seen.Slot)
+	var changes []clientv3.Op
+	if wanted.MarkVersion != seen.MarkVersion {
+		changes = append(changes, r.put(mark, wanted.MarkVersion.Value))
+	}
+	if wanted.Held() {
+		changes = append(changes, r.put(holder, wanted.HolderVersion.Value))
+	} else if !wanted.HolderVersion.Exists() {
+		changes = append(changes, r.remove(holder))
+	}
+	return r.changeSlot(ctx, cluster, seen, r.EraGuards(cluster), changes...)
+}

@@ -175,8 +175,8 @@ func TestOrdinaryEventsInEtcdFreezeNothing(t *testing.T) {
 		event()
 	}
 	count()
-	if !slices.IsSorted(numbers) || len(slices.Compact(slices.Clone(numbers))) != len(numbers) || etcd.snapshot().Cluster.Freeze != nil {
-		t.Errorf("the counter gave %v, and the freeze is %+v", numbers, etcd.snapshot().Cluster.Freeze)
+	if !slices.IsSorted(numbers) || len(slices.Compact(slices.Clone(numbers))) != len(numbers) || etcd.snapshot().Cluster.Era.Frozen != nil {
+		t.Errorf("the counter gave %v, and the freeze is %+v", numbers, etcd.snapshot().Cluster.Era.Frozen)
 	}
 }
 

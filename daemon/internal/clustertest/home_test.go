@@ -130,7 +130,7 @@ func TestALostMarkFreezes(t *testing.T) {
 	status := host.AwaitState(api.Serving)
 	etcd.do(clientv3.OpDelete(prefix+"marks/", clientv3.WithPrefix()))
 	etcd.awaitRegistered(status)
-	if freeze := etcd.snapshot().Cluster.Freeze; freeze == nil {
+	if freeze := etcd.snapshot().Cluster.Era.Frozen; freeze == nil {
 		t.Fatal("the mark was put back before the freeze was recorded")
 	}
 	awaitFreeze(t, host, "etcd lost the mark of slot 0/7")

@@ -55,7 +55,7 @@ func TestMoveOutlastsALossInTheOldCluster(t *testing.T) {
 			}
 			link.Heal()
 			daemontest.Eventually(t, "a freeze for both causes", func() error {
-				if freeze := etcd.snapshot().Cluster.Freeze; freeze == nil || !freeze.LostHistory || !freeze.Moving {
+				if freeze := etcd.snapshot().Cluster.Era.Frozen; freeze == nil || !freeze.LostHistory || !freeze.Moving {
 					return fmt.Errorf("the freeze is %+v", freeze)
 				}
 				return nil

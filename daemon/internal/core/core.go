@@ -52,6 +52,8 @@ type Config struct {
 	NoBackup bool
 	Version  string
 	Log      hclog.Logger
+	// NewRand, if set, makes the sources of chance that decide what the daemon does. A simulation seeds them.
+	NewRand func() *rand.Rand
 	// WithStandaloneEtcd calls use on the etcd in the state directory of a host that has since joined a cluster.
 	WithStandaloneEtcd func(ctx context.Context, use func(context.Context, *registry.Registry) error) error
 }
@@ -105,11 +107,11 @@ func New(config Config) (*Core, error) {
 	}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.Clock = newFleetClock(config)
-	c.Issuer = issuer.New(issuer.Config{Watch: c.watch, State: state, MaxClockWait: config.MaxClockWait, Rand: newRand(), Stepped: c.wakeKeeper})
+	c.Issuer = issuer.New(issuer.Config{Watch: c.watch, State: state, MaxClockWait: config.MaxClockWait, Rand: config.newRand(), Stepped: c.wakeKeeper})
 	c.views = keeper.NewLossDetector(config.Registry, c.now)
 	hooks := c.wireNumbers()
 	c.keeper, err = keeper.New(keeper.Config{
-		Settings: config.Settings, Store: config.Registry, Detector: c.views, Hooks: hooks, State: state, Watch: c.watch, SeemsBehind: c.seemsBehind, Issuer: c.Issuer, Rand: newRand(),
+		Settings: config.Settings, Store: config.Registry, Detector: c.views, Hooks: hooks, State: state, Watch: c.watch, SeemsBehind: c.seemsBehind, Issuer: c.Issuer, Rand: config.newRand(),
 		Log: config.Log, Self: config.self(), Standalone: config.Registry.Embedded(), Flush: c.flush,
 	})
 	if err != nil {
@@ -130,7 +132,10 @@ func Faulty(cause error, version string) *Core {
 	return c
 }
 
-func newRand() *rand.Rand {
+func (c Config) newRand() *rand.Rand {
+	if c.NewRand != nil {
+		return c.NewRand()
+	}
 	var seed [32]byte
 	_, _ = cryptorand.Read(seed[:]) // never fails
 	return rand.New(rand.NewChaCha8(seed))
@@ -139,6 +144,9 @@ func newRand() *rand.Rand {
 func (c *Core) flush() error { return c.state.FlushWithin(diskPatience) }
 
 func (c *Core) wakeKeeper() { retry.Signal(c.wake) }
+
+// Keeper is for a simulation, which steps it in place of Run. wake is signalled when a step is due at once.
+func (c *Core) Keeper() (_ *keeper.Keeper, wake <-chan struct{}) { return c.keeper, c.wake }
 
 // Run works until ctx ends and then releases the slots. An error means that the daemon must exit.
 func (c *Core) Run(ctx context.Context) error {

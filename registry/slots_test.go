@@ -1,6 +1,7 @@
 package registry_test
 
 import (
+	"errors"
 	"math"
 	"testing"
 	"time"
@@ -48,12 +49,17 @@ func TestSlotWriteIsNotFooledByARevisionThatRepeatsAfterAWipe(t *testing.T) {
 
 	etcd.Wipe()
 	awaitReconnection(t, store)
-	check(t, store.CreateCluster(t.Context(), "first", api.DefaultLayout(), time.Hour))
-	expectWrite(t, store, markFor(list(t, store), 0, "theirs", time.Now()), true)
+	newcomer := etcd.Registry()
+	check(t, newcomer.CreateCluster(t.Context(), "first", api.DefaultLayout(), time.Hour))
+	expectWrite(t, newcomer, markFor(list(t, newcomer), 0, "theirs", time.Now()), true)
 	if now := list(t, store); now.Slots[0].MarkVersion.Revision != stale.Seen.MarkVersion.Revision || now.Cluster.Version != stale.Cluster.Version {
 		t.Fatalf("the revisions did not repeat: %+v", now)
 	}
-	expectWrite(t, store, stale, false)
+	if applied, err := store.WriteSlot(t.Context(), stale); applied || !errors.Is(err, registry.ErrStale) {
+		t.Errorf("the host that remembers its write gets %t, %v", applied, err)
+	}
+	stale.Cluster.Self = list(t, newcomer).Cluster.Self
+	expectWrite(t, newcomer, stale, false) // the value of the mark shows it too
 }
 
 func TestSlotWithAnUnreadableMarkIsNeverFree(t *testing.T) {
@@ -77,7 +83,7 @@ func TestHoldTakesNoSlotIfOneIsInUse(t *testing.T) {
 	expectWrite(t, store, live, true)
 	hold := func(at time.Time) error {
 		snapshot := list(t, store)
-		views, err := snapshot.Select(ranges(t, "0"), ranges(t, "0-3"))
+		views, err := snapshot.Select(record.Ranges{{}}, record.Ranges{{High: 3}})
 		check(t, err)
 		return store.Hold(t.Context(), snapshot.Cluster, views, record.Holder{Host: "legacy", Since: at})
 	}

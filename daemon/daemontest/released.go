@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-// releasedCommit is the last version that stored format 1 only.
-const releasedCommit = "ac5de3b82bce3102b942b030589c2d821290c6d3"
+// releasedCommit is the last release, beside which new daemons must run.
+const releasedCommit = "ecbc329f752a11b12b2c0ec4a5c84766f352bb59"
 
 // ReleasedBinary returns the program that TEST_RELEASED_BINARY names, or else builds the released one
 // from the repository's history. It skips the test if there is neither.
@@ -29,7 +29,7 @@ func ReleasedBinary(t testing.TB) string {
 	}
 	for _, words := range [][]string{{"tar", "-xf", archive}, {"go", "build", "-buildvcs=false", "-o", "released", "./cmd/snowflaked"}} {
 		command := exec.Command(words[0], words[1:]...)
-		command.Dir, command.Env = source, append(os.Environ(), "GOWORK=off")
+		command.Dir = source
 		if output, err := command.CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v\n%s", command, err, output)
 		}

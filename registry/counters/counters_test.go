@@ -40,18 +40,16 @@ func setting(value, expiresMs int64) edit {
 
 // counting is a host that remembers its last results as guesses, and counts its calls to etcd.
 type counting struct {
-	t      *testing.T
-	store  *registry.Registry
-	writer *registry.Writer
-	known  counters.Known
-	calls  int
+	t     *testing.T
+	store *counters.Store
+	known counters.Known
+	calls int
 }
 
 func newCounting(t *testing.T, etcd *etcdtest.Cluster, names ...string) *counting {
 	t.Helper()
-	c := &counting{t: t, store: host(etcd, record.Seen{})}
-	c.store.Observe = func(time.Duration, error) { c.calls++ }
-	c.writer = c.store.NewWriter()
+	c := &counting{t: t, store: storeOn(t, etcd)}
+	c.store.Registry.Observe = func(time.Duration, error) { c.calls++ }
 	for _, name := range names {
 		c.known.Counters = append(c.known.Counters, record.Counter{CounterKey: record.CounterKey{Name: name}})
 	}
@@ -61,9 +59,9 @@ func newCounting(t *testing.T, etcd *etcdtest.Cluster, names ...string) *countin
 // do returns the first counter's value.
 func (c *counting) do(change edit) int64 {
 	c.t.Helper()
-	var err error
-	c.known, err = c.writer.Update(c.t.Context(), c.known, change)
+	updated, err := c.store.Update(c.t.Context(), c.known, change)
 	check(c.t, err)
+	c.known = updated.Known
 	for i := range c.known.Counters {
 		counter := &c.known.Counters[i]
 		counter.Writes, counter.Exact, counter.SetsExpiry = 0, false, false
@@ -97,7 +95,7 @@ func expectStored(t *testing.T, etcd *etcdtest.Cluster, folder, want string) {
 	}
 }
 
-func TestCounterOfOneHostStaysInTheFirstFormat(t *testing.T) {
+func TestCounterOfOneHostStaysOneValue(t *testing.T) {
 	t.Parallel()
 	etcd, _ := settled(t)
 	a := newCounting(t, etcd, "orders")
@@ -105,9 +103,6 @@ func TestCounterOfOneHostStaysInTheFirstFormat(t *testing.T) {
 		a.do(adding(1))
 	}
 	expectStored(t, etcd, "counters/", `orders {"value":3}`)
-	if format := readCluster(t, a.store).Format; format != 1 {
-		t.Errorf("the format is %d", format)
-	}
 }
 
 func TestSharedCounterTakesOneCallWhateverOthersHaveAdded(t *testing.T) {
@@ -123,12 +118,8 @@ func TestSharedCounterTakesOneCallWhateverOthersHaveAdded(t *testing.T) {
 			t.Fatalf("adding %d gives %d, want %d", amount, got, want)
 		}
 	}
-	// The rest are looks at a young log, a few for each doubling of its length.
-	if calls := a.calls + b.calls - before; calls > rounds*3/2 {
+	if calls := a.calls + b.calls - before; calls != rounds {
 		t.Errorf("%d additions took %d calls", rounds, calls)
-	}
-	if record := stored(t, etcd, "counters/"); strings.Contains(record, `"value"`) || readCluster(t, a.store).Format != 2 {
-		t.Errorf("a daemon of format 1 could misread %q", record)
 	}
 }
 
@@ -154,8 +145,10 @@ func TestFenceOfADeadHostAndPartsOfARecordPutByHandAreRemoved(t *testing.T) {
 	etcd, _ := settled(t)
 	a, b := sharing(t, etcd, "orders")
 	byHand(t, etcd, clientv3.OpPut(prefix+"counters/orders\t!fence", "DEAD"))
-	a.do(adding(1))
-	expectStored(t, etcd, "counters/", `orders {"base":4}|orders`+"\t+1 ")
+	if got := a.do(adding(1)); got != 5 {
+		t.Errorf("behind the fence it gives %d", got)
+	}
+	expectStored(t, etcd, "counters/", `orders {"base":3}|orders`+"\t+1 ")
 	a.do(adding(2))
 	byHand(t, etcd, clientv3.OpPut(prefix+"counters/orders", `{"value":500}`))
 	b.do(adding(1))
@@ -171,30 +164,13 @@ func TestLargestUpdatesFitEtcdsLimits(t *testing.T) {
 	for n := range counters.MaxUpdateKeys {
 		names = append(names, fmt.Sprint("counter", n))
 	}
-	// Behind the tickets of hosts that died in an outage, and with an entry in the index for each.
-	for host := range 5 {
-		byHand(t, etcd, clientv3.OpPut(fmt.Sprintf("%sturns/00/DEAD%d", prefix, host), "{}"))
-	}
-	newCounting(t, etcd, names...).do(setting(0, api.MaxUnixMs))
-	expectStored(t, etcd, "turns/", "")
+	newCounting(t, etcd, names...).do(setting(0, api.MaxUnixMs)) // each gets an entry in the index
 
 	a, b := sharing(t, etcd, names...)
 	const twentyBits = 1<<20 - 1
 	a.do(func(c *record.Counter) { c.Value, c.SetsExpiry, c.Writes = c.Value+twentyBits, true, 1 })
 	if got := b.do(func(c *record.Counter) { setting(c.Value+1, 1)(c) }); got != 5+twentyBits {
 		t.Errorf("got %d", got)
-	}
-}
-
-func TestClusterStaysInTheFirstFormatWhileAHostReadsNoOther(t *testing.T) {
-	t.Parallel()
-	etcd, _ := settled(t)
-	// A released daemon that is cut off: its lease is gone, but its reservation is not.
-	byHand(t, etcd, clientv3.OpPut(prefix+"marks/00/00", fmt.Sprintf(`{"until":%q,"token":"t"}`, api.FormatTime(time.Now().Add(time.Hour)))))
-	a, _ := sharing(t, etcd, "orders")
-	expectStored(t, etcd, "counters/", `orders {"value":4}`)
-	if format := readCluster(t, a.store).Format; format != 1 {
-		t.Errorf("the format is %d", format)
 	}
 }
 
@@ -223,7 +199,7 @@ func TestListingFindsEveryCounterOnceHoweverItsKeysAreSpread(t *testing.T) {
 	for at := (registry.Cursor{}); !at.Done; {
 		var page []record.Counter
 		var err error
-		page, at, err = store.ListCounters(t.Context(), record.CounterKey{}, at, 0)
+		page, at, err = counters.List(t.Context(), store.Registry, record.CounterKey{}, at, 0)
 		check(t, err)
 		for _, counter := range page {
 			if !want[counter.Name] || counter.Value != 7 {
@@ -257,7 +233,7 @@ func TestIndexFollowsACountersExpiry(t *testing.T) {
 
 func TestOneHostSweepsInEachInterval(t *testing.T) {
 	t.Parallel()
-	_, store := start(t)
+	_, store := settled(t)
 	now := time.Now()
 	expectClaim := func(after time.Duration, want bool) {
 		t.Helper()

@@ -2,6 +2,7 @@ package record_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"snowflaked/api"
@@ -11,7 +12,9 @@ import (
 func ranges(t *testing.T, text string) record.Ranges {
 	t.Helper()
 	parsed, err := record.ParseRanges(text)
-	check(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	return parsed
 }
 
@@ -32,7 +35,9 @@ func TestRangesAreSortedAndMerged(t *testing.T) {
 func TestPoolPairsEveryDatacenterWithEveryWorker(t *testing.T) {
 	t.Parallel()
 	pool, err := record.NewPool(api.DefaultLayout(), ranges(t, "1,31"), ranges(t, "0-1,9"))
-	check(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	var slots []api.Slot
 	for n := range pool.Size() {
 		slots = append(slots, pool.At(n))
@@ -41,5 +46,7 @@ func TestPoolPairsEveryDatacenterWithEveryWorker(t *testing.T) {
 		t.Errorf("the pool is %s", got)
 	}
 	_, err = record.NewPool(api.DefaultLayout(), nil, ranges(t, "30-32"))
-	expectError(t, err, "--worker 30-32 is outside 0-31")
+	if !strings.Contains(fmt.Sprint(err), "--worker 30-32 is outside 0-31") {
+		t.Errorf("got %v", err)
+	}
 }

@@ -48,7 +48,7 @@ type bareHost struct {
 }
 
 // newBareHost has the daemon's default settings, a name of its own and an empty state. The caller closes its dir.
-func newBareHost(t testing.TB, root string, number int, store keeper.Store, clock *pacedClock, datacenters, workers record.Ranges) *bareHost {
+func newBareHost(t testing.TB, root string, number int, store countedStore, clock *pacedClock, datacenters, workers record.Ranges) *bareHost {
 	t.Helper()
 	name := fmt.Sprintf("host-%04d", number)
 	dir, err := statedir.OpenDir(filepath.Join(root, name), "")
@@ -59,7 +59,7 @@ func newBareHost(t testing.TB, root string, number int, store keeper.Store, cloc
 	random := rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
 	kept, err := keeper.New(keeper.Config{
 		Settings: keeper.Settings{Slots: 1, LeaseTTL: daemon.DefaultLeaseTTL, Datacenters: datacenters, Workers: workers},
-		Store:    store, State: state, Flush: state.Flush, Watch: watch, Rand: random, Log: hclog.NewNullLogger(),
+		Store:    store, Detector: keeper.NewLossDetector(store.Registry, time.Now), State: state, Flush: state.Flush, Watch: watch, Rand: random, Log: hclog.NewNullLogger(),
 		Issuer: issuer.New(issuer.Config{Watch: watch, State: state, Rand: random, Stepped: func() {}}),
 		Self:   record.Holder{Host: name, PID: number, Version: "test"},
 	})

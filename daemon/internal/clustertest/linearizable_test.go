@@ -287,7 +287,8 @@ func startReleased(t *testing.T, binary, etcdURL string) (socket string) {
 	t.Helper()
 	dir, log := daemontest.ShortTempDir(t), &daemontest.Log{}
 	socket = filepath.Join(dir, "ids.sock")
-	daemon := exec.CommandContext(t.Context(), binary, "serve", "--etcd", etcdURL, "--state-dir", filepath.Join(dir, "state"), "--socket", socket)
+	daemon := exec.CommandContext(t.Context(), binary, "serve", "--etcd", etcdURL, "--state-dir", filepath.Join(dir, "state"), "--socket", socket,
+		"--memory-dir", dir, "--host-name", "released")
 	daemon.Stderr = log
 	check(t, daemon.Start())
 	t.Cleanup(func() {
@@ -321,18 +322,4 @@ func TestCountersAreLinearizableAcrossReleasedAndNewDaemons(t *testing.T) {
 		record.suffer(fault, func() { oldLink.Heal(); newLink.Heal() })
 	}
 	record.verify()
-	if etcd.snapshot().Cluster.Format != 1 {
-		t.Error("the format changed under a released daemon")
-	}
-}
-
-func TestFreezesAndFloorsAreRefusedWhileAReleasedDaemonRuns(t *testing.T) {
-	t.Parallel()
-	released, etcd := daemontest.ReleasedBinary(t), settledSite(t, 1)
-	old, conn := daemontest.Dial(t, startReleased(t, released, etcd.URLs()[0])), etcd.host("").Start().Dial()
-	expect(t, old, ":1", "NEXTSEQ", "invoices")
-	daemontest.Eventually(t, "the floor's refusal", func() error {
-		return mentions(conn.Do("SEQFLOOR", "invoices", "50").Text, "UNAVAILABLE", "did not confirm")
-	})
-	daemontest.Eventually(t, "the freeze's refusal", func() error { return mentions(conn.Do("FREEZE").Text, "would not obey a freeze") })
 }

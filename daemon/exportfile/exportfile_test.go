@@ -32,7 +32,9 @@ func (r *recorder) ImportLines(_ context.Context, _ string, lines []string) (api
 		if err != nil {
 			return api.Imported{}, err
 		}
-		r.applied = append(r.applied, fmt.Sprint(record.Name, "=", record.Value))
+		if record.Type != exportfile.End {
+			r.applied = append(r.applied, fmt.Sprint(record.Name, "=", record.Value))
+		}
 	}
 	return api.Imported{Counters: len(lines)}, nil
 }
@@ -87,7 +89,7 @@ func TestFileThatIsEmptyCutShortOrNewerIsReported(t *testing.T) {
 	for text, cause := range map[string]string{
 		"\n":                                  "empty",
 		header + "\n" + orders:                "cut short",
-		`{"type":"export","format":2,"x":1}`:  "newer",
+		`{"type":"export","format":3,"x":1}`:  "newer",
 		strings.Repeat("name,value\n", 10000): "stopped at line 100",
 	} {
 		if _, problems, err := importText(t.Context(), text); !strings.Contains(fmt.Sprint(problems, err), cause) {

@@ -35,7 +35,7 @@ func (f *fleet) add(count int) (added []*bareHost) {
 	for range count {
 		connection := registry.New(*etcdtest.Backend(f.t, f.URLs()...), prefix)
 		connection.Observe = f.observe
-		host := newBareHost(f.t, f.root, len(f.hosts), countedStore{connection, &f.traffic}, newPacedClock(), nil, nil)
+		host := newBareHost(f.t, f.root, len(f.hosts), bareStore{countedStore{connection, &f.traffic}, connection}, newPacedClock(), nil, nil)
 		f.t.Cleanup(func() {
 			connection.Close()
 			_ = host.dir.Close()

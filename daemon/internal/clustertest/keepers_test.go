@@ -17,6 +17,7 @@ import (
 	"snowflaked/daemon/internal/claim"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
+	"snowflaked/registry"
 	"snowflaked/registry/record"
 )
 
@@ -47,19 +48,28 @@ type bareHost struct {
 	clock *pacedClock
 }
 
+// bareStore is a connection to etcd, and what the keeper sees of it.
+type bareStore struct {
+	keeper.Store
+	connection *registry.Registry
+}
+
+func direct(connection *registry.Registry) bareStore { return bareStore{connection, connection} }
+
 // newBareHost has the daemon's default settings, a name of its own and an empty state. The caller closes its dir.
-func newBareHost(t testing.TB, root string, number int, store countedStore, clock *pacedClock, datacenters, workers record.Ranges) *bareHost {
+func newBareHost(t testing.TB, root string, number int, store bareStore, clock *pacedClock, datacenters, workers record.Ranges) *bareHost {
 	t.Helper()
 	name := fmt.Sprintf("host-%04d", number)
 	dir, err := statedir.OpenDir(filepath.Join(root, name), "")
 	check(t, err)
 	state, err := statedir.Load(dir, clock)
 	check(t, err)
+	store.connection.NewIdentity() // an earlier host may have used it
 	watch := clockguard.NewWatch(clock)
 	random := rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
 	kept, err := keeper.New(keeper.Config{
 		Settings: keeper.Settings{Slots: 1, LeaseTTL: daemon.DefaultLeaseTTL, Datacenters: datacenters, Workers: workers},
-		Store:    store, Detector: keeper.NewLossDetector(store.Registry, time.Now), State: state, Flush: state.Flush, Watch: watch, Rand: random, Log: hclog.NewNullLogger(),
+		Store:    store.Store, Detector: keeper.NewLossDetector(store.connection, time.Now), State: state, Flush: state.Flush, Watch: watch, Rand: random, Log: hclog.NewNullLogger(),
 		Issuer: issuer.New(issuer.Config{Watch: watch, State: state, Rand: random, Stepped: func() {}}),
 		Self:   record.Holder{Host: name, PID: number, Version: "test"},
 	})

@@ -34,7 +34,7 @@ func newChurn(t *testing.T) *churn {
 // start returns a host that has etcd's answer, be it a slot or not.
 func (c *churn) start() *bareHost {
 	c.starts++
-	host := newBareHost(c.t, c.root, c.starts, c.registry, c.clock, ranges(c.t, "0"), ranges(c.t, "0-7"))
+	host := newBareHost(c.t, c.root, c.starts, direct(c.registry), c.clock, ranges(c.t, "0"), ranges(c.t, "0-7"))
 	c.awaitAnswer(host)
 	return host
 }

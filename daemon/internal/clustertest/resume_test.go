@@ -85,7 +85,8 @@ func TestAHostKilledBeforeItsBidIsAnsweredGetsItsSlot(t *testing.T) {
 	t.Parallel()
 	etcd := settledSite(t, 1)
 	root, clock := t.TempDir(), newPacedClock()
-	first := newBareHost(t, root, 1, unanswered{etcd.registry}, clock, ranges(t, "0"), ranges(t, "7"))
+	connection := etcd.Registry()
+	first := newBareHost(t, root, 1, bareStore{unanswered{connection}, connection}, clock, ranges(t, "0"), ranges(t, "7"))
 	daemontest.Eventually(t, "the bid", func() error {
 		wait, err := first.Step(t.Context())
 		check(t, err)
@@ -94,7 +95,7 @@ func TestAHostKilledBeforeItsBidIsAnsweredGetsItsSlot(t *testing.T) {
 	})
 	check(t, first.dir.Close())
 	bid := etcd.snapshot().Slots[0].Mark
-	second := newBareHost(t, root, 1, etcd.registry, clock, ranges(t, "0"), ranges(t, "7"))
+	second := newBareHost(t, root, 1, direct(etcd.Registry()), clock, ranges(t, "0"), ranges(t, "7"))
 	defer second.dir.Close()
 	check(t, second.stepUntilSeated(t.Context()))
 	if span, _ := second.span(); span.Token != bid.Token {

@@ -129,7 +129,7 @@ func TestSlowerHostTakesAnotherSlotRatherThanWait(t *testing.T) {
 func TestALostSlotIsGivenUpBeforeTheDiskIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	etcd := settledSite(t, 1)
-	host := newBareHost(t, t.TempDir(), 0, etcd.Registry(), newPacedClock(), ranges(t, "0"), ranges(t, "0"))
+	host := newBareHost(t, t.TempDir(), 0, direct(etcd.Registry()), newPacedClock(), ranges(t, "0"), ranges(t, "0"))
 	defer host.dir.Close()
 	check(t, host.stepUntilSeated(t.Context()))
 	etcd.do(clientv3.OpPut(prefix+"slots/00/00", "held by hand"))

@@ -11,14 +11,15 @@ import java.util.function.IntFunction;
  * in which they were drawn, so the numbers increase. Only calls start refills, so an idle client draws nothing.
  */
 final class DrawAhead {
-    /** With two, the daemon has the next request in hand while callers use up a block. */
-    private static final int REFILLS_AHEAD = 2;
     /** A block is sized to last this part of the maximum age, so that it is still fresh when its turn comes. */
     private static final double BLOCK_LIFE = 1.0 / 6;
     /** One burst says little about demand, and numbers that are drawn and not used are lost to the host. */
     private static final int MAX_GROWTH = 4;
 
     private record Refill(Call<byte[], Resp.Reply> call, int count, long askedAt) { }
+
+    /** How many numbers callers have used in how long. */
+    private record Usage(double count, double nanos) { }
 
     private final Pipeline<byte[], Resp.Reply> pipeline;
     private final IntFunction<byte[]> request;
@@ -28,6 +29,7 @@ final class DrawAhead {
     private final AtomicInteger waiters = new AtomicInteger();
     private volatile Block current = new Block(Runs.EMPTY, System.nanoTime(), 0);
     private volatile boolean retired;
+    private Usage earlier = new Usage(0, 0);
 
     /** The request asks for a count of numbers as runs. With a youth above zero, a timer must call {@link #review}. */
     DrawAhead(Pipeline<byte[], Resp.Reply> pipeline, IntFunction<byte[]> request, long maxAgeNanos, long youthNanos) {
@@ -99,7 +101,7 @@ final class DrawAhead {
                 return refill;
             }
         }
-        order(Math.max(demand(), Math.min(waiters.get(), Snowflaked.MAX_BATCH)), until);
+        order(Math.min(Math.max(demand(usage()), waiters.get()), Snowflaked.MAX_BATCH), until);
         return refills.get(refills.size() - 1);
     }
 
@@ -109,19 +111,31 @@ final class DrawAhead {
             return; // Another caller has opened it, or one with higher numbers.
         }
         refills.subList(0, position + 1).clear();
-        int demand = demand();
+        earlier = usage();
+        int demand = demand(earlier);
         current = new Block(Runs.of(reply, refill.count()), refill.askedAt(), youthNanos);
-        while (demand > 0 && refills.size() < REFILLS_AHEAD) {
-            order(demand, until);
+        // Twice the demand is kept on order, so the daemon has a request in hand while callers use up a block.
+        int requests = (demand + Snowflaked.MAX_BATCH - 1) / Snowflaked.MAX_BATCH;
+        if (refills.size() <= requests) {
+            while (refills.size() < 2 * requests) {
+                order(demand / requests, until);
+            }
         }
     }
 
-    /** Returns how many numbers callers would use in a block's life, at the rate at which they used the current block. */
-    private int demand() {
-        long used = current.used();
-        double rate = (double) used / Math.max(System.nanoTime() - current.openedAt(), 1);
-        long limit = Math.min(used * MAX_GROWTH, Snowflaked.MAX_BATCH);
-        return (int) Math.min(rate * maxAgeNanos * BLOCK_LIFE, limit);
+    /**
+     * Adds the current block to the earlier ones, which fade. One block alone would show only a burst or only a pause,
+     * as an ORM draws keys and then flushes. A pause above the maximum age starts the measure anew.
+     */
+    private Usage usage() {
+        double nanos = Math.max(System.nanoTime() - current.openedAt(), 1);
+        double kept = earlier.nanos() > maxAgeNanos ? 0 : Math.max(1 - nanos / maxAgeNanos, 0);
+        return new Usage(earlier.count() * kept + current.used(), earlier.nanos() * kept + nanos);
+    }
+
+    /** Returns how many numbers callers would use in a block's life. */
+    private int demand(Usage usage) {
+        return (int) Math.min(usage.count() / usage.nanos() * maxAgeNanos * BLOCK_LIFE, current.used() * MAX_GROWTH);
     }
 
     private void order(int count, Deadline until) {

@@ -8,7 +8,7 @@ import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 
-/** A stock for each sequence in use. Reading the clock costs ten times as much as taking a number, so a timer ages them. */
+/** A stock for each sequence in use. Reading the clock costs far more than taking a number, so a timer ages them. */
 final class SequenceStocks {
     private static final long MIN_TICK_NANOS = TimeUnit.MILLISECONDS.toNanos(25);
 

@@ -23,7 +23,7 @@ import snowflaked.testing.Server;
 /** Threads that do nothing but draw numbers, and check that they rise. */
 final class Draws {
     private static final int ROUNDS = 7;
-    private static final long ROUND_MILLIS = 500;
+    private static final long ROUND_MILLIS = 400;
     private static final List<Integer> THREADS = List.of(1, 64);
     /** A sequence's number costs less than a call through an interface, so each side has a loop of its own. */
     private static final int LOOP = 1000;
@@ -80,12 +80,16 @@ final class Draws {
     }
 
     static void sequences(Daemon daemon) throws Exception {
+        AtomicLong bare = new AtomicLong();
         try (Snowflaked client = daemon.client().sequenceMaxAge(Duration.ofSeconds(1)).build();
              SegmentChainId cosId = new SegmentChainId(new MemorySegments())) {
             for (int threads : THREADS) {
                 Benchmark.compare(ROUNDS,
                     contender("nextSequence ahead, threads: " + threads, threads, LOOP, last -> loop(client, last)),
                     contender("CosId SegmentChainId", threads, LOOP, last -> loop(cosId, last)));
+                Benchmark.compare(ROUNDS,
+                    contender("nextSequence ahead, threads: " + threads, threads, LOOP, last -> loop(client, last)),
+                    contender("a bare atomic add", threads, LOOP, last -> loop(bare, last)));
             }
         }
     }
@@ -102,6 +106,14 @@ final class Draws {
         long last = before;
         for (int i = 0; i < LOOP; i++) {
             last = above(last, cosId.generate());
+        }
+        return last;
+    }
+
+    private static long loop(AtomicLong bare, long before) {
+        long last = before;
+        for (int i = 0; i < LOOP; i++) {
+            last = above(last, bare.incrementAndGet());
         }
         return last;
     }

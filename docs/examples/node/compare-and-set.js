@@ -1,11 +1,14 @@
 // Compare-and-set with ioredis that is safe across a restart or a crash of the daemon.
 //
-// A WATCH lasts only as long as its connection. A client that reconnects sends the EXEC on the
-// new one, where it overwrites blindly and can rewind the counter. So each attempt here has
-// a connection of its own, which never reconnects.
-import { connect, retrying } from "./snowflaked.js";
+// A WATCH lasts only as long as its connection, and a SET that is sent on a new one can rewind the counter.
+// So each attempt here has a connection of its own, which never reconnects.
+import { setTimeout as sleep } from "node:timers/promises";
+import { Redis } from "ioredis";
 
+const SOCKET = process.env.SNOWFLAKED_SOCKET || "/run/snowflaked/ids.sock";
 const MAX_CONFLICTS = 100;
+const PATIENCE_MS = 5000;
+const RETRIED = /^(CLOCKBEHIND|CLOCKAHEAD|NOSLOT|STORAGE|UNAVAILABLE) |^Connection is closed/;
 
 /** The write was sent, and may have been applied. */
 export class UncertainError extends Error {}
@@ -18,9 +21,17 @@ export class UncertainError extends Error {}
  * @param {Change} change may be called several times
  */
 export async function update(name, change) {
-  for (let conflicts = 0; conflicts < MAX_CONFLICTS; conflicts++) {
-    const value = await retrying(() => attempt(name, change));
-    if (value !== null) return value;
+  let deadline = Infinity;
+  for (let conflicts = 0; conflicts < MAX_CONFLICTS; ) {
+    try {
+      const value = await attempt(name, change);
+      if (value !== null) return value;
+      conflicts++;
+    } catch (error) {
+      deadline = Math.min(deadline, performance.now() + PATIENCE_MS);
+      if (!(error instanceof Error && RETRIED.test(error.message)) || performance.now() > deadline) throw error;
+      await sleep(50);
+    }
   }
   throw new Error(`others changed ${name} ${MAX_CONFLICTS} times in a row; use INCRBY if you can`);
 }
@@ -31,7 +42,8 @@ export async function update(name, change) {
  * @param {Change} change
  */
 async function attempt(name, change) {
-  const connection = connect({ reconnect: false });
+  const connection = new Redis(SOCKET, { retryStrategy: null, commandTimeout: PATIENCE_MS, enableReadyCheck: false });
+  connection.on("error", () => {}); // the commands fail too
   try {
     await connection.watch(name);
     const value = await change(BigInt((await connection.get(name)) ?? 0));

@@ -1,4 +1,4 @@
-// One ID, then three, with node-redis. It shows the calls only: snowflaked.js has the timeout and the retries.
+// One ID, then three, with node-redis. It shows the calls only: it has no timeout and no retries.
 // Keep IDs as strings or BigInt: a Number loses digits.
 import { createClient } from "redis";
 

@@ -1,10 +1,16 @@
-"""An exact counter, a counter that expires, and a sequence."""
+"""A counter that expires, with redis-py itself: the package has no expiries or transactions."""
 
-from snowflaked import client, draw
+import os
 
-# These are sent once. After a lost connection or UNCERTAIN, they may or may not have counted.
-print("orders", client.incr("orders"))
-print("orders", client.incrby("orders", 10))
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+client = redis.Redis(
+    unix_socket_path=os.environ.get("SNOWFLAKED_SOCKET", "/run/snowflaked/ids.sock"),
+    socket_timeout=5,
+    retry=Retry(NoBackoff(), 0),  # or redis-py would resend an increment whose reply was lost
+)
 
 # A pipeline is a transaction, so the counter never exists without its expiry.
 transaction = client.pipeline()
@@ -12,5 +18,3 @@ transaction.incr("visits")
 transaction.expire("visits", 3600)
 visits, _ = transaction.execute()
 print("visits", visits)
-
-print("ticket", draw("NEXTSEQ", "tickets"))

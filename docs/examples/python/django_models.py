@@ -1,12 +1,11 @@
 """A Snowflake ID as the primary key in Django. It works with bulk_create too."""
 
 from django.db import models
-
-from snowflaked import next_id
+from snowflaked.django import SnowflakeField
 
 
 class Order(models.Model):
-    id = models.BigIntegerField(primary_key=True, default=next_id, editable=False)
+    id = SnowflakeField(primary_key=True)
     item = models.TextField()
 
     class Meta:

@@ -1,14 +1,8 @@
-"""One ID with retries, then three in one request and two in a pipeline without."""
+"""One ID, then three in one request."""
 
-from snowflaked import client, next_id
+import snowflaked
 
-print(next_id())
-
-for digits in client.execute_command("NEXTID", 3):
-    print(int(digits))
-
-pipeline = client.pipeline(transaction=False)
-pipeline.execute_command("NEXTID")
-pipeline.execute_command("NEXTID")
-for digits in pipeline.execute():
-    print(int(digits))
+ids = snowflaked.Client()  # finds the socket, and reads SNOWFLAKED_SOCKET
+print(ids.next_id())
+for number in ids.next_ids(3):
+    print(number)

@@ -1,9 +1,7 @@
 """A Snowflake ID as the primary key in SQLAlchemy. It is drawn when the session flushes."""
 
-from sqlalchemy import BigInteger
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
-
-from snowflaked import next_id
+from snowflaked.sqlalchemy import SnowflakeKey
+from sqlalchemy.orm import DeclarativeBase, Mapped
 
 
 class Base(DeclarativeBase):
@@ -13,5 +11,5 @@ class Base(DeclarativeBase):
 class Order(Base):
     __tablename__ = "orders"
 
-    id: Mapped[int] = mapped_column(BigInteger, primary_key=True, autoincrement=False, default=next_id)
+    id: Mapped[SnowflakeKey]
     item: Mapped[str]

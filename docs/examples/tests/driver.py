@@ -4,16 +4,23 @@ import os
 import sys
 from collections.abc import Callable
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import django
+import snowflaked
 import sqlalchemy
 from django.db import connection
-from redis import RedisError
 from sqlalchemy.orm import Session
 
 import sqlalchemy_models
-from order_numbers import order_number
-from snowflaked import client, next_id
+
+ids = snowflaked.Client(
+    address=os.getenv("TEST_ADDRESS"),
+    user=os.getenv("TEST_USER"),
+    password=os.getenv("TEST_PASSWORD"),
+    tls_ca=os.getenv("TEST_CA"),
+)
+snowflaked.set_default(ids)
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "django_settings"
 django.setup()
@@ -49,9 +56,10 @@ def sqlalchemy_orders(item: str) -> str:
 
 
 REQUESTS: dict[str, Callable[[str], object]] = {
-    "id": lambda _: next_id(),
-    "incr": client.incr,
-    "number": lambda time: order_number(datetime.fromisoformat(time)),
+    "id": lambda _: ids.next_id(),
+    "incr": ids.incr,
+    "unique": ids.next_unique,
+    "number": lambda time: ids.next_daily("orders", ZoneInfo("Europe/Berlin"), at=datetime.fromisoformat(time)),
     "django-table": django_table,
     "django": django_orders,
     "sqlalchemy-table": sqlalchemy_table,
@@ -62,5 +70,5 @@ for line in sys.stdin:
     request, _, argument = line.strip().partition(" ")
     try:
         print(REQUESTS[request](argument), flush=True)
-    except RedisError as error:
+    except snowflaked.Error as error:
         print(f"error: {error}", flush=True)

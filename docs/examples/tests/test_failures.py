@@ -43,6 +43,16 @@ class FailureTest(DaemonTest):
                 self.assertRegex(application.ask("id"), expected, (name, replacement))
                 self.assertTrue(relay.spoiled)
 
-            relay.trigger, relay.replacement, relay.spoiled = b"INCR", b"", False
-            self.assertRegex(application.ask(f"incr {name}"), "^error: ")
-            self.assertEqual(application.ask(f"incr {name}"), "2")
+            relay.trigger = b"INCR"
+            for number, replacement in enumerate([b"", b"-UNCERTAIN why\r\n"]):
+                relay.replacement, relay.spoiled = replacement, False
+                self.assertRegex(application.ask(f"incr {name}{number}"), "^error: UNCERTAIN")
+                self.assertEqual(application.ask(f"incr {name}{number}"), "2")
+                relay.spoiled = False
+                self.assertEqual(application.ask(f"unique {name}{number}"), "4")
+
+    def test_a_write_after_a_restart_is_not_uncertain(self) -> None:
+        applications = [self.launch(PYTHON), self.launch(NODE)]
+        for expected in ["1", "2"], ["3", "4"]:
+            self.assertEqual([application.ask("incr n") for application in applications], expected)
+            self.daemon.restart(signal.SIGKILL)

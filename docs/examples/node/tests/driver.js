@@ -1,13 +1,15 @@
 // Runs the examples for ../../tests: each line of input is a request, and gets one line of output.
+import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { Redis } from "ioredis";
 import { Sequelize } from "sequelize";
+import { Client } from "snowflaked";
 import { UncertainError, update } from "../compare-and-set.js";
-import { orderNumber } from "../order-numbers.js";
 import { defineOrder } from "../sequelize.js";
-import { client, nextId } from "../snowflaked.js";
 
-const Order = defineOrder(new Sequelize({ dialect: "postgres", host: process.env.PGHOST, logging: false }));
+const { TEST_ADDRESS: address, TEST_USER: user, TEST_PASSWORD: password, TEST_CA: ca } = process.env;
+const ids = new Client({ address, user, password, tls: ca ? { ca: readFileSync(ca) } : undefined });
+const Order = defineOrder(new Sequelize({ dialect: "postgres", host: process.env.PGHOST, logging: false }), ids);
 const lines = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
 
 /**
@@ -33,9 +35,10 @@ async function updateOnAReconnectingClient(name) {
 
 /** @type {Record<string, (argument: string) => Promise<unknown>>} */
 const requests = {
-  id: nextId,
-  incr: (name) => client.incr(name),
-  number: (time) => orderNumber(new Date(time)),
+  id: () => ids.nextId(),
+  incr: (name) => ids.incr(name),
+  unique: (name) => ids.nextUnique(name),
+  number: (time) => ids.nextDaily("orders", { timeZone: "Europe/Berlin", at: new Date(time) }),
   update: (name) => update(name, (value) => value + 1n),
   "update-slowly": (name) => update(name, addOneWhenTold),
   "update-unsafely": updateOnAReconnectingClient,

@@ -19,7 +19,7 @@ import snowflaked
 from snowflaked.django import SnowflakeField
 from snowflaked.sqlalchemy import SnowflakeKey
 
-BATCH, BATCHES, ROUNDS = 1000, 5, 41
+BATCH, BATCHES, ROUNDS = 1000, 5, 61
 
 settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", "NAME": os.environ["PGDATABASE"]}})
 django.setup()

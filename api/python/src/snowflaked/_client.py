@@ -3,8 +3,6 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
-from itertools import chain
-from os import getpid
 from time import monotonic, sleep
 from typing import cast
 
@@ -12,12 +10,13 @@ from ._addresses import check_socket, parse_address
 from ._daemon import Daemon, Reply, Sender, Settings
 from ._errors import Error, Uncertain, may_pass
 from ._fallbacks import Fallbacks
+from ._process import known_pid, learn_pid
 
 MAX_BACKOFF = 0.1
 # It leaves time for the next daemon when a host drops packets. TCP repeats a lost SYN after 1 s.
 FALLBACK_CONNECT_TIMEOUT = 2.0
-# The daemon serves requests of up to this size first.
-MAX_STOCK = 1024
+# Half a tick of the default layout, so that a draw seldom waits for the next one.
+MAX_STOCK = 2048
 
 
 class _Stock(threading.local):
@@ -92,7 +91,10 @@ class Client:
     def next_ids(self, count: int) -> list[int]:
         """Returns up to 100,000 IDs in increasing order."""
         runs = cast(list[tuple[bytes, int, int]], self._call("NEXTRUNS", count))
-        return list(chain.from_iterable(range(int(first), int(first) + step * size, step) for first, step, size in runs))
+        ids: list[int] = []
+        for first, step, size in runs:
+            ids += range(int(first), int(first) + step * size, step)
+        return ids
 
     def next_key(self) -> int:
         """Returns an ID that was drawn up to key_max_age before the call. The adapters use it.
@@ -100,15 +102,16 @@ class Client:
         Such IDs increase within a thread. Only calls draw, so an idle client draws nothing.
         """
         ids, expires, owner, drawn = self._stock.state
-        # A server that forks in C, as uWSGI does, runs no hook of os.register_at_fork.
-        if ids and monotonic() < expires and owner == getpid():
+        if ids and monotonic() < expires and (owner == known_pid[0] or owner == os.getpid()):
             return ids.popleft()
-        # Twice what was used, or one for a caller that is too slow to gain anything.
+        # Twice what was used, but one for a caller that is too slow to gain anything.
+        # It shrinks by half at most, since a stock may expire during a pause between two batches.
         used = drawn - len(ids)
-        count = min(2 * used, MAX_STOCK) if used > 1 or monotonic() < expires else 1
+        wanted = 2 * used if used > 1 or monotonic() < expires else 1
+        count = min(max(wanted, drawn // 2), MAX_STOCK)
         expires = monotonic() + self._key_max_age  # from before the request leaves, so the age is never understated
         ids = deque(self.next_ids(count))
-        self._stock.state = (ids, expires, getpid(), count)
+        self._stock.state = (ids, expires, learn_pid(), count)
         return ids.popleft()
 
     def next_sequence(self, name: str) -> int:

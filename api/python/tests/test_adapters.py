@@ -5,7 +5,7 @@ import unittest
 import django
 import sqlalchemy
 from django.conf import settings
-from django.db import connection, models
+from django.db import IntegrityError, connection, models
 from django.db.migrations.writer import MigrationWriter
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session
 
@@ -52,12 +52,16 @@ class AdapterTest(unittest.TestCase):
             editor.create_model(Order)
         Order.objects.bulk_create([Order(), Order(id=7)])
         Order.objects.create()
+        added = SnowflakeField()
+        added.set_attributes_from_name("added")
+        with self.assertRaises(IntegrityError), connection.schema_editor() as editor:
+            editor.add_field(Order, added)  # it would give all three rows one ID
         self.fake.refuse("NOSLOT")
         self.check(list(Order.objects.order_by("id")))
         self.assertRaises(snowflaked.Refusal, Order)
 
     def test_a_migration_names_only_what_differs_from_the_defaults(self):
-        for options in "primary_key=True", "editable=True", "default=0":
+        for options in "primary_key=True", "editable=True", "unique=False", "default=0":
             code = f"snowflaked.django.SnowflakeField({options})"
             self.assertEqual(MigrationWriter.serialize(eval(code)), (code, {"import snowflaked.django"}))
 

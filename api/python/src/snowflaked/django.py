@@ -18,10 +18,11 @@ else:
 
 
 class SnowflakeField(_BigIntegerField):
-    """A BIGINT that gets an ID from snowflaked.default() when the object is made, unless it is given one."""
+    """A unique BIGINT that gets an ID from snowflaked.default() when the object is made, unless it is given one."""
 
     def __init__(self, *args: Any, **options: Any) -> None:  # noqa: ANN401 (Django takes options of many types)
-        super().__init__(*args, **{"default": next_key, "editable": False, **options})
+        # A migration gives all old rows one value of the default. Unique makes that an error.
+        super().__init__(*args, **{"default": next_key, "editable": False, "unique": True, **options})
 
     def deconstruct(self) -> tuple[str, str, Sequence[Any], dict[str, Any]]:
         name, path, args, options = super().deconstruct()
@@ -29,4 +30,6 @@ class SnowflakeField(_BigIntegerField):
             del options["default"]
         if options.pop("editable", True):
             options["editable"] = True
+        if not options.pop("unique", False):
+            options["unique"] = False
         return name, path, args, options

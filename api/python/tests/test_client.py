@@ -170,6 +170,7 @@ class FakeTest(ClientTest):
             ("20270102-000001", lambda c: c.next_daily("n", ZoneInfo("Asia/Tokyo"), at=at)),
             (1, lambda c: c.get("n:20270102")),
             ("ERR", lambda c: c.incr("é" * 257)),
+            ("ERR", lambda c: c.next_unique(None)),
             ("ERR", lambda c: c.next_ids(0)),
             (5000, lambda c: len(set(c.next_ids(5000)))),
             (True, lambda c: abs(milliseconds(c.next_key()) / 1000 - time.time()) < 600),

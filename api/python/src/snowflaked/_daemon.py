@@ -110,7 +110,7 @@ class Daemon:
             return Refusal("WRONGPASS" if self._settings.password else "NOAUTH", str(error))
         if isinstance(error, redis.exceptions.NoPermissionError):
             return Refusal("NOPERM", str(error))
-        if isinstance(error, redis.ResponseError):
+        if isinstance(error, redis.ResponseError | redis.DataError):
             code, _, message = str(error).partition(" ")
             return refusal(code, message) if code in CODES else Refusal("ERR", str(error))
         if may_have_applied:

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -89,6 +90,10 @@ func (m *machine) issue(state *State) {
 
 func (m *machine) stateFile() string { return filepath.Join(m.path, stateName) }
 
+func (m *machine) liveFile(directory string) string {
+	return filepath.Join(m.memory, fmt.Sprint("snowflaked-", os.Geteuid()), directory)
+}
+
 func (m *machine) read() []byte {
 	data, err := os.ReadFile(m.stateFile())
 	must(m.t, err)
@@ -99,13 +104,13 @@ func (m *machine) pour(data []byte) { must(m.t, os.WriteFile(m.stateFile(), data
 
 func TestACrashKeepsTheExactTimeAndWhatEtcdAcknowledged(t *testing.T) {
 	m := newMachine(t)
-	state, seen := m.start(), Seen{Era: "era", Revision: 7, LogIndex: 9, ReserveMs: 11}
+	state, seen := m.start(), Seen{Era: "era", Revision: 7, LogIndex: 9, ReserveMs: 11, Writes: []byte(`["a write"]`)}
 	m.issue(state)
 	state.RecordSeen(seen)
 	m.pass(time.Minute)
 	for range 3 {
 		state = m.start()
-		if want := (Origin{SameBoot: true, SameDevice: true, Witnessed: true}); state.Origin() != want || state.LastIssuedMs() != issuedMs || state.Seen() != seen {
+		if want := (Origin{SameBoot: true, SameDevice: true, Witnessed: true}); state.Origin() != want || state.LastIssuedMs() != issuedMs || !reflect.DeepEqual(state.Seen(), seen) {
 			t.Fatalf("got %+v, %d, %+v", state.Origin(), state.LastIssuedMs(), state.Seen())
 		}
 	}
@@ -188,14 +193,14 @@ func TestCopiesAndRollbacksShowThemselvesAndNothingElseDoes(t *testing.T) {
 			state := m.start()
 			backup, link := m.read(), filepath.Join(t.TempDir(), "link")
 			must(t, os.Link(m.stateFile(), link))
-			state.Update(func(memo *Memo) { memo.Process = "mine" })
+			state.Update(func(memo *Memo) { memo.Counting = true })
 			must(t, state.Flush())
 			time.Sleep(20 * time.Millisecond) // birth times are coarse
 			m.kill()
 			c.change(m, backup, link)
 			state = m.start()
-			if got := state.Origin(); got.Copied != c.copied || got.RolledBack != c.rolledBack || (state.Memo().Process == "") != (c.copied || c.rolledBack) {
-				t.Errorf("got %+v and process %q", got, state.Memo().Process)
+			if got := state.Origin(); got.Copied != c.copied || got.RolledBack != c.rolledBack || got.IsOriginal() == (c.copied || c.rolledBack) {
+				t.Errorf("got %+v", got)
 			}
 			if got := m.start().Origin(); got.Copied || got.RolledBack {
 				t.Errorf("the next start got %+v", got)
@@ -264,7 +269,7 @@ func withChecksums(text string) []byte {
 
 func TestANewerFormatIsNeitherUsedNorRecovered(t *testing.T) {
 	m := newMachine(t)
-	m.pour(withChecksums(`{"format":3,"last_issued_ms":"other"}`))
+	m.pour(withChecksums(`{"format":4,"last_issued_ms":"other"}`))
 	_, loadErr := m.load()
 	if _, recoverErr := Recover(m); !errors.Is(loadErr, errNewerFormat) || !errors.Is(recoverErr, errNewerFormat) {
 		t.Errorf("got %v and %v", loadErr, recoverErr)
@@ -282,7 +287,7 @@ func TestASecondProcessIsLockedOut(t *testing.T) {
 func TestLiveRecordsDoNotPileUp(t *testing.T) {
 	running := newMachine(t)
 	running.start()
-	folder := filepath.Join(running.memory, fmt.Sprint("snowflaked-", os.Geteuid()))
+	folder := running.liveFile("")
 	time.Sleep(20 * time.Millisecond) // so that the running daemon's is the oldest
 	for n := range 1000 {
 		must(t, os.WriteFile(filepath.Join(folder, fmt.Sprint(n)), nil, 0o600))
@@ -303,7 +308,7 @@ func TestAFolderThatOthersCouldWriteIsNotUsed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
-			if err := plant(filepath.Join(m.memory, fmt.Sprint("snowflaked-", os.Geteuid()))); errors.Is(err, os.ErrPermission) {
+			if err := plant(m.liveFile("")); errors.Is(err, os.ErrPermission) {
 				t.Skip("only root can give a folder away")
 			}
 			if err := m.start().NoLive(); err == nil || !strings.Contains(err.Error(), "not this user's own") {

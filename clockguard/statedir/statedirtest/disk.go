@@ -3,7 +3,6 @@ package statedirtest
 
 import (
 	"io/fs"
-	"slices"
 	"strconv"
 
 	"snowflaked/clockguard/statedir"
@@ -18,7 +17,7 @@ type File struct {
 // Disk is a statedir.Disk whose fields a test may set. Its zero value is an empty directory.
 type Disk struct {
 	State File
-	// Memory is the live records by name. Setting it to nil loses them.
+	// Memory is the live records by name. They are changed in place. Setting it to nil loses them.
 	Memory map[string][]byte
 	Boots  int
 	Etcd   bool
@@ -105,6 +104,6 @@ func (l live) Read() []byte { return l.memory[l.name] }
 
 func (l live) Write(data []byte) error {
 	old := l.memory[l.name]
-	l.memory[l.name] = slices.Concat(data, old[min(len(old), len(data)):])
+	l.memory[l.name] = append(old, data[copy(old, data):]...)
 	return nil
 }

@@ -11,13 +11,13 @@ import (
 // In these tests a time is so many milliseconds after base.
 const base = 1_900_000_000_000
 
-var cluster = record.ClusterView{Cluster: record.Cluster{Layout: api.DefaultLayout()}, Era: "first", Examined: true}
+var cluster = record.ClusterView{Cluster: record.Cluster{Layout: api.DefaultLayout()}, History: record.History{Era: record.Era{ID: "first"}}, Examined: true}
 
 // claimed is the span from 100 to 200, which etcd has shown.
 func claimed(standing Standing) Claim {
-	c := Claim{Span: Span{Token: "ours", FloorMs: base + 100, CeilingMs: base + 200}, Standing: standing, MarkedMs: base + 200, Era: "first"}
+	c := Claim{Span: Span{Token: "ours", FloorMs: base + 100, CeilingMs: base + 200}, Standing: standing, Since: utc(base + 100), Era: "first"}
 	if standing == Bid {
-		c.CeilingMs, c.MarkedMs = 0, 0
+		c.CeilingMs = 0
 	}
 	return c
 }
@@ -59,7 +59,7 @@ func TestAReleaseKeepsTheFloorAndTheUsedTime(t *testing.T) {
 	for _, c := range []struct{ lastIssued, want int64 }{{-base, 100}, {50, 100}, {150, 150}, {900, 200}} {
 		mark := ReleaseMark(claimed(Confirmed), marked("ours", 200), base+c.lastIssued)
 		left, kept := AfterRelease(claimed(Confirmed), mark, true)
-		if _, memberKeeps := AfterRelease(claimed(Confirmed), mark, false); mark != base+c.want || !kept || memberKeeps || left.CeilingMs != mark || left.MarkedMs != mark {
+		if _, memberKeeps := AfterRelease(claimed(Confirmed), mark, false); mark != base+c.want || !kept || memberKeeps || left.CeilingMs != mark {
 			t.Errorf("%+v: got %d and %+v", c, mark-base, left)
 		}
 	}

@@ -12,7 +12,8 @@ info:
     /metrics and /healthz on TCP, and nothing else.
 
     An unknown path is 404 and a wrong method is 405, both in plain text.
-    A client past the connection limit gets 503 with the code ERR, whatever its path.
+    At the connection limit, a new client replaces the one that has been quiet longest.
+    If all are in use, it gets 503 with the code ERR, whatever its path.
   license: { name: Apache-2.0, identifier: Apache-2.0 }
 servers:
   - url: http://localhost

@@ -52,10 +52,11 @@ func parseLine(number int, line string, commands []string) (*userLine, error) {
 	if slices.Equal(strict, loose) {
 		return user, err
 	}
-	switch asInRedis, strictErr := parseWords(number, strict, commands); {
-	case strictErr != nil:
+	asInRedis, strictErr := parseWords(number, strict, commands)
+	if strictErr != nil {
 		return user, err
-	case err != nil:
+	}
+	if ambiguous := err == nil; !ambiguous {
 		return asInRedis, nil
 	}
 	return nil, fmt.Errorf("line %d has a tab or a special space that may or may not part two words; use plain spaces, and #sha256 for a password that holds one", number)

@@ -210,7 +210,7 @@ func TestOnlyTCPHasADeadlineForLoggingIn(t *testing.T) {
 func TestAtTheLimitAnIdleConnectionGivesWay(t *testing.T) {
 	t.Parallel()
 	r := start(t, false, func(l *respd.Limits) { l.Connections, l.IdleTime = 2, 0 })
-	idle, busy := r.loggedIn(r.local()), r.loggedIn(r.local())
+	busy, idle := r.loggedIn(r.local()), r.loggedIn(r.local())
 	r.expect(busy, "PING\nECHO unfinished", "+PONG")
 	r.expect(r.remote(), "", "-ERR max number of clients reached")
 	r.loggedIn(r.local())

@@ -2,113 +2,120 @@ package registry
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strconv"
-	"time"
 
-	"snowflaked/registry/record"
-
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 )
 
-// ClockSeats is how many hosts tell the time to the others. It is fixed, so that the cost does not grow with the fleet.
-const ClockSeats = 5
+const (
+	// ClockResponders is how many hosts tell the time to the others. It is fixed, so that the cost does not grow with the fleet.
+	ClockResponders = 5
 
-// ClockAnswer is a reading of the clock of a host that tells the time.
-type ClockAnswer struct {
-	Process string    `json:"process"`
-	Clock   time.Time `json:"clock"`
-	// After is the revision of a question that the host had seen before it read its clock.
-	After int64 `json:"after"`
-}
+	clocksFolder     = "clocks/"
+	clockQuestionKey = clocksFolder + "question"
+)
 
-// ClockSeat is the key of one host that tells the time, as it was read.
-type ClockSeat struct {
-	ClockAnswer
+// ResponderKey is the key of one host that tells the time, as it was read.
+type ResponderKey struct {
+	record.ClockReply
 	Number  int
 	Version record.Version
 }
 
+func (k ResponderKey) path() string { return clocksFolder + strconv.Itoa(k.Number) }
+
 // Answers reports whether the clock was read after the question with that revision was stored.
-func (s ClockSeat) Answers(question int64) bool {
-	return s.After >= question && s.Version.Revision > question
+func (k ResponderKey) Answers(question int64) bool {
+	return k.After >= question && k.Version.Revision > question
 }
 
-// ClockBoard is the latest question for the time, and the latest answers.
-type ClockBoard struct {
+// ClockReplies is the latest question for the time, and the latest replies.
+type ClockReplies struct {
 	Question int64 // its revision
-	Seats    [ClockSeats]ClockSeat
+	Keys     [ClockResponders]ResponderKey
+	// Revision is etcd's, and Holders the number of slots that were live or held, when it was read.
+	Revision int64
+	Holders  int
 }
 
-func (r *Registry) clockQuestionKey() string { return "clocks/question" }
-
-func (r *Registry) clockSeatKey(number int) string {
-	return "clocks/" + strconv.Itoa(number)
+// KeyOf finds the key of a process. The empty process finds a free key.
+func (c ClockReplies) KeyOf(process string) (key ResponderKey, found bool) {
+	n := slices.IndexFunc(c.Keys[:], func(k ResponderKey) bool {
+		return k.Process == process && k.Version.Exists() == (process != "")
+	})
+	if n < 0 {
+		return key, false
+	}
+	return c.Keys[n], true
 }
 
-// ReadClockBoard reads the question and every seat.
-func (r *Registry) ReadClockBoard(ctx context.Context) (board ClockBoard, err error) {
-	found, err := r.Read(ctx, clientv3.OpGet(r.prefix+"clocks/", clientv3.WithPrefix()))
+func (c *ClockReplies) set(path string, version record.Version) {
+	if path == clockQuestionKey {
+		c.Question = version.Revision
+	}
+	for n := range c.Keys {
+		if key := &c.Keys[n]; key.path() == path {
+			key.Version = version
+			key.ClockReply, _ = record.Decode[record.ClockReply](version) // an unreadable key never answers, and is cleared
+		}
+	}
+}
+
+// ReadClockReplies reads the question and every responder's key.
+func (r *Registry) ReadClockReplies(ctx context.Context) (replies ClockReplies, err error) {
+	holders := clientv3.OpGet(r.Key("slots/"), clientv3.WithPrefix(), clientv3.WithCountOnly())
+	response, err := r.send(ctx, nil, []clientv3.Op{r.getAll(clocksFolder), holders}, nil)
 	if err != nil {
-		return board, err
+		return replies, err
 	}
-	versions := map[string]record.Version{}
-	for _, entry := range found[0] {
-		versions[entry.Path] = entry.Version()
+	replies.Revision, replies.Holders = response.Header.Revision, int(response.Responses[1].GetResponseRange().GetCount())
+	for n := range replies.Keys {
+		replies.Keys[n].Number = n
 	}
-	board.Question = versions[r.clockQuestionKey()].Revision
-	for number := range board.Seats {
-		seat := ClockSeat{Number: number, Version: versions[r.clockSeatKey(number)]}
-		_ = json.Unmarshal([]byte(seat.Version.Value), &seat.ClockAnswer) // an unreadable seat never answers, and is cleared
-		board.Seats[number] = seat
+	for _, entry := range r.foundIn(response.Responses)[0] {
+		replies.set(entry.Path, entry.Version())
 	}
-	return board, nil
+	return replies, nil
 }
 
-// AskTime asks the seated hosts to read their clocks, and returns the revision of the question.
+// FollowClockReplies keeps what was read up to date, and delivers it after each change until deliver is done.
+func (r *Registry) FollowClockReplies(ctx context.Context, replies ClockReplies, deliver func(ClockReplies) (done bool)) error {
+	folder := etcdconn.KeyRange{Key: r.Key(clocksFolder), End: clientv3.GetPrefixRangeEnd(r.Key(clocksFolder))}
+	return r.Watch(ctx, replies.Revision+1, []etcdconn.KeyRange{folder}, func(events []*mvccpb.Event) bool {
+		for _, event := range events {
+			if entry := r.entryOf(event.Kv); event.Type == mvccpb.Event_DELETE {
+				replies.set(entry.Path, record.Version{})
+			} else {
+				replies.set(entry.Path, entry.Version())
+			}
+		}
+		return deliver(replies)
+	})
+}
+
+// AskTime asks the responders to read their clocks, and returns the revision of the question.
 func (r *Registry) AskTime(ctx context.Context) (question int64, err error) {
-	write, err := r.change(ctx, r.put(r.clockQuestionKey(), "{}"))
+	write, err := r.change(ctx, r.put(clockQuestionKey, "{}"))
 	return write.Revision, err
 }
 
-// AnswerTime takes or keeps a seat, unless it has changed since it was seen.
-func (r *Registry) AnswerTime(ctx context.Context, seen ClockSeat, answer ClockAnswer) (applied bool, err error) {
-	text, err := json.Marshal(answer)
-	if err != nil {
-		return false, err
-	}
-	return r.changeClockSeat(ctx, seen, r.put(r.clockSeatKey(seen.Number), string(text)))
+// AnswerTime takes or keeps a responder's key, unless it has changed since it was seen.
+func (r *Registry) AnswerTime(ctx context.Context, seen ResponderKey, reply record.ClockReply) (applied bool, err error) {
+	return r.changeResponderKey(ctx, seen, r.put(seen.path(), record.Encode(reply)))
 }
 
-// ClearClockSeat frees a seat, unless it has changed since it was seen.
-func (r *Registry) ClearClockSeat(ctx context.Context, seen ClockSeat) error {
-	_, err := r.changeClockSeat(ctx, seen, r.remove(r.clockSeatKey(seen.Number)))
+// ClearResponderKey frees a key, unless it has changed since it was seen.
+func (r *Registry) ClearResponderKey(ctx context.Context, seen ResponderKey) error {
+	_, err := r.changeResponderKey(ctx, seen, r.remove(seen.path()))
 	return err
 }
 
-func (r *Registry) changeClockSeat(ctx context.Context, seen ClockSeat, change clientv3.Op) (applied bool, err error) {
-	result, err := r.Write(ctx, Txn{When: r.Unchanged(r.clockSeatKey(seen.Number), seen.Version), Then: []clientv3.Op{change}})
+func (r *Registry) changeResponderKey(ctx context.Context, seen ResponderKey, change clientv3.Op) (applied bool, err error) {
+	result, err := r.Write(ctx, Txn{When: r.Unchanged(seen.path(), seen.Version), Then: []clientv3.Op{change}})
 	return err == nil && result.Applied, err
-}
-
-// SeatOf finds the seat of a process. The empty process finds a free seat.
-func (b ClockBoard) SeatOf(process string) (seat ClockSeat, found bool) {
-	n := slices.IndexFunc(b.Seats[:], func(s ClockSeat) bool {
-		return s.Process == process && s.Version.Exists() == (process != "")
-	})
-	if n < 0 {
-		return seat, false
-	}
-	return b.Seats[n], true
-}
-
-// CountHolders counts the slots that are live or held, without reading them.
-func (r *Registry) CountHolders(ctx context.Context) (int, error) {
-	count := clientv3.OpGet(r.prefix+"slots/", clientv3.WithPrefix(), clientv3.WithCountOnly())
-	response, err := r.send(ctx, nil, []clientv3.Op{count}, nil)
-	if err != nil {
-		return 0, err
-	}
-	return int(response.Responses[0].GetResponseRange().GetCount()), nil
 }

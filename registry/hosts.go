@@ -3,7 +3,6 @@ package registry
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,64 +14,49 @@ import (
 	"snowflaked/registry/record"
 )
 
-// HostReport is what a daemon tells the fleet about itself.
-//
-// A daemon with slots stores it under each of them with no lease, and it counts for as long as that
-// daemon's slot key lives. A daemon without a slot stores it under a lease of its own.
-type HostReport struct {
-	Host    string `json:"host"`
-	PID     int    `json:"pid"`
-	Version string `json:"version"`
-	Process string `json:"process"` // random: ties a daemon's reports together
-	api.Health
-}
+const (
+	hostsFolder    = "hosts/"
+	slotlessFolder = hostsFolder + "slotless/"
+)
 
-func (r *Registry) hostsFolder() string { return r.prefix + "hosts/" }
-
-func (h HostReport) encode() string {
-	text, _ := json.Marshal(h) // never fails for strings and numbers
-	return string(text)
-}
-
-// ReportWithSlots stores a report under each of the host's slots, unless it is there already.
-func (r *Registry) ReportWithSlots(ctx context.Context, report HostReport, slots []api.Slot) error {
-	var stored []clientv3.Cmp
-	var puts []clientv3.Op
-	text := report.encode()
+// ReportWithSlots stores a report under each of the host's slots, unless it is there already. It replaces one made with no slot.
+func (r *Registry) ReportWithSlots(ctx context.Context, report record.HostReport, slots []api.Slot) error {
+	stored := []clientv3.Cmp{r.createdAt(slotlessFolder+report.Process, 0)}
+	changes := []clientv3.Op{r.remove(slotlessFolder + report.Process)}
+	text := record.Encode(report)
 	for _, slot := range slots {
-		key := fmt.Sprintf("%s%d/%d", r.hostsFolder(), slot.Datacenter, slot.Worker)
-		stored = append(stored, clientv3.Compare(clientv3.Value(key), "=", text))
-		puts = append(puts, clientv3.OpPut(key, text))
+		path := fmt.Sprintf("%s%d/%d", hostsFolder, slot.Datacenter, slot.Worker)
+		stored = append(stored, clientv3.Compare(clientv3.Value(r.Key(path)), "=", text))
+		changes = append(changes, r.put(path, text))
 	}
-	_, err := r.Write(ctx, Txn{When: stored, Otherwise: puts})
+	_, err := r.Write(ctx, Txn{When: stored, Otherwise: changes})
 	return err
 }
 
 // ReportSlotless stores the report of a host without a slot. It fails with ErrLeaseLost if the lease is gone.
-func (r *Registry) ReportSlotless(ctx context.Context, report HostReport, lease record.Lease) error {
-	put := clientv3.OpPut(r.hostsFolder()+"slotless/"+report.Process, report.encode(), clientv3.WithLease(clientv3.LeaseID(lease)))
-	_, err := r.change(ctx, put)
+func (r *Registry) ReportSlotless(ctx context.Context, report record.HostReport, lease record.Lease) error {
+	_, err := r.change(ctx, r.putLeased(slotlessFolder+report.Process, record.Encode(report), lease))
 	return err
 }
 
 // hostReports holds the reports that could be read.
 type hostReports struct {
-	bySlot   map[api.Slot]HostReport
-	slotless map[string]HostReport // by process
+	bySlot   map[api.Slot]record.HostReport
+	slotless map[string]record.HostReport // by process
 }
 
 func (r *Registry) readHostReports(ctx context.Context) (hostReports, error) {
-	reports := hostReports{bySlot: map[api.Slot]HostReport{}, slotless: map[string]HostReport{}}
-	found, err := r.Read(ctx, clientv3.OpGet(r.hostsFolder(), clientv3.WithPrefix()))
+	reports := hostReports{bySlot: map[api.Slot]record.HostReport{}, slotless: map[string]record.HostReport{}}
+	found, err := r.Read(ctx, r.getAll(hostsFolder))
 	if err != nil {
 		return reports, err
 	}
 	for _, kv := range found[0] {
-		var report HostReport
-		if json.Unmarshal([]byte(kv.Value), &report) != nil {
+		report, readable := record.Decode[record.HostReport](kv.Version())
+		if !readable {
 			continue
 		}
-		if slot, ok := record.ParseSlot(nameIn("hosts/", kv)); ok {
+		if slot, ok := record.ParseSlot(nameIn(hostsFolder, kv)); ok {
 			reports.bySlot[slot] = report
 		} else if kv.Lease != 0 { // a mirror copies keys without their leases
 			reports.slotless[report.Process] = report

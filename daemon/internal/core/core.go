@@ -207,7 +207,7 @@ func (c *Core) keepSlots(ctx context.Context) error {
 
 // runMaintenance follows etcd's size and sweeps expired counters.
 func (c *Core) runMaintenance(ctx context.Context) {
-	const usageInterval = 30 * time.Second
+	const usageInterval = time.Minute
 	c.AwaitFirstAttempt(ctx, joinPatience)
 	var sweptAt time.Time
 	for {

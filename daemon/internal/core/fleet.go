@@ -35,9 +35,9 @@ func (c *Core) runFleetReporting(ctx context.Context) {
 		return
 	}
 	var workers sync.WaitGroup
-	workers.Go(func() { c.Clock.Run(ctx) })
+	workers.Go(func() { c.Clock.Run(ctx, c.views.Latest) })
 	workers.Go(func() {
-		fleet.Report(ctx, fleet.ReportConfig{Registry: c.config.Registry, Self: c.config.self(), Status: c.Status, Wake: c.examined})
+		fleet.Report(ctx, fleet.ReportConfig{Registry: c.config.Registry, Self: c.config.self(), Status: c.Status, View: c.views.Latest, Wake: c.examined})
 	})
 	workers.Go(func() { c.countFreeSlots(ctx) })
 	workers.Wait()

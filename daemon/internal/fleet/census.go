@@ -9,6 +9,7 @@ import (
 	"snowflaked/clockguard"
 	"snowflaked/registry"
 	"snowflaked/registry/record"
+	"snowflaked/registry/retry"
 )
 
 const (
@@ -35,13 +36,9 @@ func (c *Census) Latest() *Count { return c.latest.Load() }
 
 // Run counts until ctx ends.
 func (c *Census) Run(ctx context.Context, store *registry.Registry, clock clockguard.Clock, pool record.Pool) {
-	holders, _ := store.CountHolders(ctx) // only spreads the load
-	for wait := rand.N(time.Duration(holders+1) * startSpacing); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait):
-		}
+	replies, _ := store.ReadClockReplies(ctx) // its count only spreads the load
+	holders := replies.Holders
+	for wait := rand.N(time.Duration(holders+1) * startSpacing); retry.Sleep(ctx, wait); {
 		snapshot, err := store.ListSlots(ctx)
 		if err != nil {
 			wait = retryInterval + rand.N(time.Duration(holders+1)*time.Second)
@@ -54,7 +51,7 @@ func (c *Census) Run(ctx context.Context, store *registry.Registry, clock clockg
 				holders++
 			}
 		}
-		turn := time.Duration(max(holders, 1)) * countSpacing
+		turn := max(time.Duration(holders)*countSpacing, time.Minute)
 		wait = turn/2 + rand.N(turn)
 	}
 }

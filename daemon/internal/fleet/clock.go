@@ -4,10 +4,8 @@ package fleet
 
 import (
 	"context"
-	"crypto/rand"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"snowflaked/clockguard"
 	"snowflaked/registry"
@@ -18,11 +16,12 @@ import (
 // Store is the part of etcd that a Clock uses; *registry.Registry documents it.
 type Store interface {
 	MemberClocks(ctx context.Context) ([]etcdconn.MemberClock, error)
-	ReadClockBoard(ctx context.Context) (registry.ClockBoard, error)
+	Identity() string
+	ReadClockReplies(ctx context.Context) (registry.ClockReplies, error)
+	FollowClockReplies(ctx context.Context, replies registry.ClockReplies, deliver func(registry.ClockReplies) (done bool)) error
 	AskTime(ctx context.Context) (question int64, err error)
-	AnswerTime(ctx context.Context, seen registry.ClockSeat, answer registry.ClockAnswer) (applied bool, err error)
-	ClearClockSeat(ctx context.Context, seen registry.ClockSeat) error
-	CountHolders(ctx context.Context) (int, error)
+	AnswerTime(ctx context.Context, seen registry.ResponderKey, reply record.ClockReply) (applied bool, err error)
+	ClearResponderKey(ctx context.Context, seen registry.ResponderKey) error
 	ListSlots(ctx context.Context) (record.Snapshot, error)
 }
 
@@ -32,21 +31,16 @@ type Store interface {
 // The members' clocks are read from their HTTP replies. Up to five hosts have a responder's key in etcd,
 // and write the time there when another host asks. While the clocks agree, almost nothing is written.
 type Clock struct {
-	local   clockguard.Clock
-	store   Store // nil in a standalone daemon
-	process string
+	local clockguard.Clock
+	store Store // nil in a standalone daemon
 
 	estimate atomic.Pointer[estimate]
 	known    chan struct{}
-	// newPeer is set when a host has taken a seat since the last survey.
-	newPeer atomic.Bool
-	// fleetSize spaces out the work of each host, so that the fleet's total stays small.
-	fleetSize atomic.Int64
 }
 
 // NewClock returns a clock that knows nothing until Run has surveyed the others.
 func NewClock(local clockguard.Clock, store Store) *Clock {
-	return &Clock{local: local, store: store, process: rand.Text(), known: make(chan struct{})}
+	return &Clock{local: local, store: store, known: make(chan struct{})}
 }
 
 // StandaloneClock returns a clock for which this host's is the only one, and is always right.
@@ -101,37 +95,25 @@ func (c *Clock) Offset() (offset Offset, known bool) {
 }
 
 // Run compares clocks until ctx ends. It writes to etcd, so the daemon must have joined its cluster.
-func (c *Clock) Run(ctx context.Context) {
+// view returns the keeper's latest.
+func (c *Clock) Run(ctx context.Context, view func() record.ClusterView) {
 	if c.store == nil {
 		return
 	}
-	// The seat is taken before the first question, so that of two hosts that start together, one hears the other.
-	clockResponder := &clockResponder{Clock: c}
-	clockResponder.step(ctx)
-	var loops sync.WaitGroup
-	loops.Go(func() { clockResponder.run(ctx) })
-	loops.Go(func() { (&surveyor{Clock: c}).run(ctx) })
-	loops.Wait()
+	responder, ready := &clockResponder{Clock: c, wake: make(chan struct{}, 1)}, make(chan struct{})
+	var responding sync.WaitGroup
+	defer responding.Wait()
+	responding.Go(func() { responder.run(ctx, sync.OnceFunc(func() { close(ready) })) })
+	// The key is taken before the first question, so that of two hosts that start together, one hears the other.
+	select {
+	case <-ready:
+		(&surveyor{Clock: c, responder: responder, view: view}).run(ctx)
+	case <-ctx.Done():
+	}
 }
 
 func (c *Clock) publish(e *estimate) {
 	if c.estimate.Swap(e) == nil {
 		close(c.known)
-	}
-}
-
-// checkInterval is how often a host with nothing to do looks at the other clocks.
-// Up to 1,000 hosts, a fleet of any size does so at most about three times a second.
-func (c *Clock) checkInterval() time.Duration {
-	return min(max(time.Duration(c.fleetSize.Load())*300*time.Millisecond, 5*time.Second), 5*time.Minute)
-}
-
-// pause returns false if ctx has ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

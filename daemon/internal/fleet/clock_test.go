@@ -25,34 +25,43 @@ const day = 24 * time.Hour
 // site is a real etcd whose clock is shown wrong, or hidden.
 type site struct {
 	*registry.Registry
+	etcd    *etcdtest.Cluster
 	t       *testing.T
-	wrongBy time.Duration
+	wrongBy atomic.Int64
 	hidden  bool
 }
 
 func newSite(t *testing.T, members int) *site {
 	t.Helper()
 	etcd := etcdtest.Start(t, members, func(config *embed.Config) { config.UnsafeNoFsync = true })
-	return &site{Registry: etcd.Registry(), t: t}
+	return &site{Registry: etcd.Registry(), etcd: etcd, t: t}
 }
 
-func (s *site) MemberClocks(ctx context.Context) ([]etcdconn.MemberClock, error) {
-	if s.hidden {
+// hostStore is one host's way to a site.
+type hostStore struct {
+	*registry.Registry
+	site *site
+}
+
+func (s *hostStore) MemberClocks(ctx context.Context) ([]etcdconn.MemberClock, error) {
+	if s.site.hidden {
 		return nil, nil
 	}
 	clocks, err := s.Registry.MemberClocks(ctx)
 	if len(clocks) > 0 {
-		clocks[0].Date = clocks[0].Date.Add(s.wrongBy)
+		clocks[0].Date = clocks[0].Date.Add(time.Duration(s.site.wrongBy.Load()))
 	}
 	return clocks, err
 }
 
 type host struct {
 	*fleet.Clock
-	t    *testing.T
-	base clockguard.Clock
-	skew atomic.Int64
-	stop func()
+	store *hostStore
+	t     *testing.T
+	base  clockguard.Clock
+	skew  atomic.Int64
+	lease atomic.Int64
+	stop  func()
 }
 
 func (h *host) Read() clockguard.Reading {
@@ -61,18 +70,23 @@ func (h *host) Read() clockguard.Reading {
 	return now
 }
 
+func (h *host) view() record.ClusterView {
+	return record.ClusterView{Self: record.Presence{Lease: record.Lease(h.lease.Load())}}
+}
+
 // start returns once the host's bounds are known.
 func (s *site) start(wrongBy time.Duration) *host {
 	s.t.Helper()
 	h := &host{t: s.t, base: clockguard.SystemClock()}
 	h.skew.Store(int64(wrongBy))
-	h.Clock = fleet.NewClock(h, s)
+	h.store = &hostStore{Registry: s.etcd.Registry(), site: s}
+	h.Clock = fleet.NewClock(h, h.store)
 	if _, _, known := h.Bounds(); known {
 		s.t.Fatal("the bounds are known before any survey")
 	}
 	ctx, cancel := context.WithTimeout(s.t.Context(), 5*time.Minute)
 	var running sync.WaitGroup
-	running.Go(func() { h.Run(ctx) })
+	running.Go(func() { h.Run(ctx, h.view) })
 	h.stop = func() {
 		cancel()
 		running.Wait()
@@ -132,7 +146,7 @@ func TestLoneHostIsCheckedByEtcd(t *testing.T) {
 func TestPeersOutvoteAWrongEtcd(t *testing.T) {
 	t.Parallel()
 	etcd := newSite(t, 1)
-	etcd.wrongBy = day
+	etcd.wrongBy.Store(int64(day))
 	first := etcd.start(0)
 	first.expectSafe()
 	etcd.start(0).awaitExact()
@@ -142,7 +156,7 @@ func TestPeersOutvoteAWrongEtcd(t *testing.T) {
 func TestPeersOutvoteAHostThatSharesEtcdsWrongClock(t *testing.T) {
 	t.Parallel()
 	etcd := newSite(t, 1)
-	etcd.wrongBy = day
+	etcd.wrongBy.Store(int64(day))
 	sharer := etcd.start(day)
 	peers := []*host{etcd.start(0), etcd.start(0), etcd.start(0)}
 	sharer.awaitOffset(day, 4)
@@ -169,28 +183,28 @@ func TestPeersCheckEachOtherWhenEtcdsClockIsHidden(t *testing.T) {
 	slow.expectSafe()
 }
 
-func TestHostsBeyondTheSeatsAreAnsweredAndDeadSeatsAreCleared(t *testing.T) {
+func TestHostsWithNoKeyAreAnsweredAndDeadRespondersAreCleared(t *testing.T) {
 	t.Parallel()
 	etcd := newSite(t, 1)
 	etcd.hidden = true
-	for number := range registry.ClockSeats {
-		dead := registry.ClockAnswer{Process: fmt.Sprint("dead", number), Clock: time.Now().Add(day), After: 1 << 40}
-		if _, err := etcd.AnswerTime(t.Context(), registry.ClockSeat{Number: number}, dead); err != nil {
+	for number := range registry.ClockResponders {
+		dead := record.ClockReply{Process: fmt.Sprint("dead", number), Clock: time.Now().Add(day), After: 1 << 40}
+		if _, err := etcd.AnswerTime(t.Context(), registry.ResponderKey{Number: number}, dead); err != nil {
 			t.Fatal(err)
 		}
 	}
-	for range registry.ClockSeats + 1 {
+	for range registry.ClockResponders + 1 {
 		etcd.start(0).expectSafe()
 	}
 	fast := etcd.start(day)
-	fast.awaitOffset(day, registry.ClockSeats-1)
+	fast.awaitOffset(day, registry.ClockResponders-1)
 	fast.expectSafe()
 }
 
 func TestMembersOutvoteOneOfThemAndAHost(t *testing.T) {
 	t.Parallel()
 	etcd := newSite(t, 3)
-	etcd.wrongBy = -day
+	etcd.wrongBy.Store(int64(-day))
 	etcd.start(0).awaitExact()
 	etcd.start(0).awaitExact()
 	fast := etcd.start(0)
@@ -233,4 +247,49 @@ func TestStandaloneClockIsAlwaysBelieved(t *testing.T) {
 	if err := clock.Await(t.Context()); err != nil || !known || earliestMs != latestMs || earliestMs < beforeMs {
 		t.Errorf("the bounds are %d and %d at %d (known: %t, %v)", earliestMs, latestMs, beforeMs, known, err)
 	}
+}
+
+func TestNewLeaseLeadsToAComparison(t *testing.T) {
+	t.Parallel()
+	etcd := newSite(t, 1)
+	host := etcd.start(0)
+	host.awaitExact()
+	etcd.wrongBy.Store(int64(day)) // as if the host had been paused for a day, with its clocks stopped
+	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(50 * time.Millisecond) {
+		host.lease.Add(1)
+		if offset, _ := host.Offset(); offset.Ms != 0 {
+			return
+		} else if time.Now().After(deadline) { // a routine check comes after 30 s at the soonest
+			t.Fatal("the host has not noticed")
+		}
+	}
+}
+
+func TestResponderAnswersUnderEachIdentityAndAfterARestore(t *testing.T) {
+	t.Parallel()
+	etcd := newSite(t, 1)
+	empty := etcd.etcd.Save()
+	responder := etcd.start(0)
+	expectAnswer := func(when string) {
+		t.Helper()
+		asker := etcd.etcd.Registry()
+		var question int64
+		daemontest.Eventually(t, "a question", func() (err error) {
+			question, err = asker.AskTime(t.Context())
+			return err
+		})
+		daemontest.Eventually(t, "an answer "+when, func() error {
+			replies, err := asker.ReadClockReplies(t.Context())
+			if key := replies.Keys[0]; err != nil || !key.Answers(question) || key.Process != responder.store.Identity() {
+				return fmt.Errorf("got %+v, %w", replies, err)
+			}
+			return nil
+		})
+	}
+	expectAnswer("at first")
+	responder.store.NewIdentity()
+	expectAnswer("under a new identity")
+	etcd.etcd.Restore(empty, 1000)
+	responder.store.EnterEra("next") // as the keeper does after a loss
+	expectAnswer("after a restore")
 }

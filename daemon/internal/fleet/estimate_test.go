@@ -60,7 +60,7 @@ func TestOneWrongClockMakesNothingEarly(t *testing.T) {
 	}
 }
 
-func TestSuspendDoesNotLetOldWitnessesOutvoteTheClock(t *testing.T) {
+func TestSuspendDoesNotLetOldSamplesOutvoteTheClock(t *testing.T) {
 	e, resumed := survey(0, 0, 0, 0, 0), reading(time.Second, time.Hour)
 	expectSafe(t, e, resumed, resumed.WallMs())
 	expectSafe(t, e.unaided(resumed), resumed, resumed.WallMs())

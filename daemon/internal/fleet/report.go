@@ -2,15 +2,14 @@ package fleet
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"slices"
 	"time"
 
 	"snowflaked/api"
 	"snowflaked/registry"
-	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/record"
+	"snowflaked/registry/retry"
 )
 
 const (
@@ -23,7 +22,6 @@ const (
 	maxRewordPause   = 10 * time.Minute
 	// minOffsetChangeMs is above the noise in the measurement of a clock's offset.
 	minOffsetChangeMs = 500
-	slotlessTTL       = 15 * time.Second
 	leavePatience     = 500 * time.Millisecond
 )
 
@@ -33,6 +31,8 @@ type ReportConfig struct {
 	// Self is the host, pid and version, as in the daemon's slot keys.
 	Self   record.Holder
 	Status func() api.Status
+	// View returns the keeper's latest, which has the process's identity and lease.
+	View func() record.ClusterView
 	// Wake, if set, says that the status may have changed.
 	Wake <-chan struct{}
 }
@@ -41,21 +41,20 @@ type ReportConfig struct {
 type published struct {
 	health api.Health
 	slots  []api.Slot
+	// A host with no slot reports under its lease.
+	identity string
+	lease    record.Lease
 	// reconnects changes when etcd may have restarted, and lost the report.
 	reconnects uint64
 }
 
 type reporter struct {
 	ReportConfig
-	process string
 	started time.Time
 
 	last        *published // nil if etcd may hold anything
 	lastAt      time.Time
 	rewordPause time.Duration
-
-	lease     record.Lease // only while the host has no slot
-	renewedAt time.Time
 
 	packed []api.Slot
 }
@@ -63,22 +62,18 @@ type reporter struct {
 // Report tells the fleet how this host is until ctx ends, and keeps the history of its slots in bounds.
 // It writes to etcd, so the daemon must have joined its cluster. A healthy host writes only when it takes a slot.
 func Report(ctx context.Context, config ReportConfig) {
-	r := &reporter{ReportConfig: config, process: rand.Text(), started: time.Now()}
+	r := &reporter{ReportConfig: config, started: time.Now()}
 	for ctx.Err() == nil {
 		wait, wake := lookInterval, r.Wake
 		if status := r.Status(); errors.Join(r.keepHistory(ctx, status), r.report(ctx, status)) != nil {
 			wait, wake = retryInterval, nil // the status already says what is wrong with etcd
 		}
-		select {
-		case <-ctx.Done():
-		case <-wake:
-		case <-time.After(wait):
-		}
+		retry.SleepOrWake(ctx, wait, wake)
 	}
 	// A daemon that is restarted in a tight loop may never have come round to its history.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leavePatience)
 	defer cancel()
-	_ = errors.Join(r.keepHistory(ctx, r.Status()), r.endLease(ctx)) // the next holder packs, and the lease lapses
+	_ = r.keepHistory(ctx, r.Status()) // failing that, the next holder packs
 }
 
 func (r *reporter) keepHistory(ctx context.Context, status api.Status) error {
@@ -100,8 +95,11 @@ func (r *reporter) report(ctx context.Context, status api.Status) error {
 	if starting := len(next.slots) == 0 || next.health.ClockOffsetMs == nil; starting && time.Since(r.started) < startGrace {
 		return nil
 	}
-	if err := r.renewLease(ctx); err != nil {
-		return err
+	self := r.View().Self
+	if next.identity = self.Identity; len(next.slots) == 0 {
+		if next.lease = self.Lease; next.lease == 0 {
+			return nil
+		}
 	}
 	switch {
 	case r.last == nil || next.differs(*r.last):
@@ -125,7 +123,9 @@ func (r *reporter) report(ctx context.Context, status api.Status) error {
 func (p published) differs(last published) bool {
 	now, was := p.health, last.health
 	switch {
-	case !slices.Equal(p.slots, last.slots), now.State != was.State, now.Frozen != was.Frozen, len(now.Warnings) != len(was.Warnings):
+	case !slices.Equal(p.slots, last.slots), p.identity != last.identity, p.lease != last.lease:
+		return true
+	case now.State != was.State, now.Frozen != was.Frozen, len(now.Warnings) != len(was.Warnings):
 		return true
 	case now.State == api.Refusing && api.ParseRefusal(now.Reason).Code != api.ParseRefusal(was.Reason).Code:
 		return true
@@ -140,47 +140,10 @@ func (p published) reworded(last published) bool {
 	return p.health.Reason != last.health.Reason || !slices.Equal(p.health.Warnings, last.health.Warnings)
 }
 
-func (r *reporter) store(ctx context.Context, next published) (err error) {
-	report := registry.HostReport{Host: r.Self.Host, PID: r.Self.PID, Version: r.Self.Version, Process: r.process, Health: next.health}
-	if len(next.slots) > 0 {
-		if err := r.Registry.ReportWithSlots(ctx, report, next.slots); err != nil {
-			return err
-		}
-		return r.endLease(ctx)
+func (r *reporter) store(ctx context.Context, next published) error {
+	report := record.HostReport{Host: r.Self.Host, PID: r.Self.PID, Version: r.Self.Version, Process: next.identity, Health: next.health}
+	if len(next.slots) == 0 {
+		return r.Registry.ReportSlotless(ctx, report, next.lease)
 	}
-	if r.lease == 0 {
-		if r.lease, err = r.Registry.Grant(ctx, slotlessTTL); err != nil {
-			return err
-		}
-		r.renewedAt = time.Now()
-	}
-	if err = r.Registry.ReportSlotless(ctx, report, r.lease); errors.Is(err, etcdconn.ErrLeaseLost) {
-		r.lease = 0
-	}
-	return err
-}
-
-func (r *reporter) renewLease(ctx context.Context) error {
-	if r.lease == 0 || time.Since(r.renewedAt) < slotlessTTL/3 {
-		return nil
-	}
-	switch err := r.Registry.Renew(ctx, r.lease); {
-	case errors.Is(err, etcdconn.ErrLeaseLost):
-		r.lease, r.last = 0, nil
-	case err != nil:
-		return err
-	}
-	r.renewedAt = time.Now()
-	return nil
-}
-
-func (r *reporter) endLease(ctx context.Context) error {
-	if r.lease == 0 {
-		return nil
-	}
-	if err := r.Registry.Revoke(ctx, r.lease); err != nil && !errors.Is(err, etcdconn.ErrLeaseLost) {
-		return err
-	}
-	r.lease = 0
-	return nil
+	return r.Registry.ReportWithSlots(ctx, report, next.slots)
 }

@@ -9,6 +9,8 @@ import (
 
 	"snowflaked/clockguard"
 	"snowflaked/registry"
+	"snowflaked/registry/record"
+	"snowflaked/registry/retry"
 )
 
 const (
@@ -19,15 +21,18 @@ const (
 	// A member's clock shows whole seconds. Samples spread over a second find where they change.
 	memberSamples  = 4
 	memberPatience = time.Second
-	answerPatience = 3 * answerInterval
+	// answerPatience also suits a responder that looks for questions only twice a second.
+	answerPatience = 1500 * time.Millisecond
 	answerPoll     = 100 * time.Millisecond
 	// maxMarkAge is how old the clock reading in a live host's mark can be.
 	maxMarkAge = clockguard.FarAhead
-	// Peers are asked once in so many checks: asking costs etcd writes, and looking at its members does not.
-	checksPerQuestion = 12
-	// checksPerSecondOpinion applies instead while etcd's only member confirms this host's clock.
-	checksPerSecondOpinion = 72
-	firstRetry             = time.Second
+	// callSpacing is the average time between a host's calls for its checks.
+	callSpacing = 20 * time.Second
+	// questionSpacing is that between a fleet's questions, each of which costs every responder a write.
+	questionSpacing = 25 * time.Second
+	// Peers are asked this many times more rarely while etcd's only member confirms this host's clock.
+	secondOpinionFactor = 6
+	firstRetry          = time.Second
 	// enoughPeers can outvote a host and a member that share one wrong clock.
 	enoughPeers = 3
 )
@@ -35,6 +40,12 @@ const (
 // surveyor decides when to look at the other clocks, and publishes what they show.
 type surveyor struct {
 	*Clock
+	responder *clockResponder
+	view      func() record.ClusterView
+	lease     record.Lease // the latest that it has shown
+	// fleetSize spaces out the work of each host, so that the fleet's total stays small.
+	fleetSize int
+
 	members map[string]clockSample
 	// peers is empty while the members and the peers both confirm this host's clock.
 	peers      []clockSample
@@ -51,28 +62,51 @@ func (s *surveyor) run(ctx context.Context) {
 	for {
 		now, last := s.local.Read(), s.estimate.Load()
 		stepped := last != nil && last.stepped(now)
-		newPeer := s.newPeer.Swap(false) && s.peersHeard < enoughPeers
+		newPeer := s.responder.newPeer.Swap(false) && s.peersHeard < enoughPeers
 		if stepped || newPeer {
 			s.checkAt, s.askAt, s.retry = now.Mono, now.Mono, 0
 		}
+		// A machine that was paused with its clocks stopped shows no step, but loses its lease.
+		if lease := s.view().Self.Lease; lease != 0 && lease != s.lease {
+			if s.lease != 0 {
+				s.checkAt, s.askAt = now.Mono, now.Mono
+			}
+			s.lease = lease
+		}
 		wait := stepCheckInterval
 		if now.Mono >= s.checkAt && s.survey(ctx, stepped) != nil {
-			wait = s.checkInterval() / 10
+			wait = max(wait, s.fleetInterval()/10)
 		}
-		if !pause(ctx, wait) {
+		if !retry.Sleep(ctx, wait) {
 			return
 		}
 	}
 }
 
+// fleetInterval is the time between checks at which a fleet of up to 1,000 hosts makes about three a second.
+func (s *surveyor) fleetInterval() time.Duration {
+	return min(time.Duration(s.fleetSize)*300*time.Millisecond, 5*time.Minute)
+}
+
+// checkInterval is how often a host with nothing to do looks at the other clocks. A check is a read, and a request to each member.
+func (s *surveyor) checkInterval() time.Duration {
+	return max(s.fleetInterval(), time.Duration(1+max(len(s.members), 1))*callSpacing)
+}
+
+// questionInterval is how often it asks its peers. Their clocks drift by up to 360 ms in an hour.
+func (s *surveyor) questionInterval() time.Duration {
+	return min(max(time.Duration(s.fleetSize)*questionSpacing, 3*time.Minute), time.Hour)
+}
+
 // survey publishes a new estimate. After an error the last one stands.
 func (s *surveyor) survey(ctx context.Context, stepped bool) error {
 	start := s.local.Read()
-	size, err := s.store.CountHolders(ctx)
+	replies, err := s.store.ReadClockReplies(ctx)
 	if err != nil {
 		return err
 	}
-	s.fleetSize.Store(int64(size))
+	s.fleetSize = replies.Holders
+	s.responder.review(replies)
 
 	members := s.surveyMembers(ctx)
 	membersAgree := s.confirmedBy(members)
@@ -80,7 +114,7 @@ func (s *surveyor) survey(ctx context.Context, stepped bool) error {
 	settled := membersAgree && len(members) > 1
 	ask := !settled && (start.Mono >= s.askAt || membersAgree != s.membersAgreed)
 	if ask {
-		s.peers = s.askPeers(ctx)
+		s.peers = s.askPeers(ctx, replies)
 		s.peersHeard = len(s.peers)
 		// Just after a step, this host's own mark would pass for a peer's.
 		if len(members)+len(s.peers) == 0 && !stepped {
@@ -120,20 +154,19 @@ func (s *surveyor) estimateFrom(start clockguard.Reading, samples []clockSample)
 }
 
 func (s *surveyor) schedule(asked bool) {
-	now, interval := s.local.Read(), s.checkInterval()
-	interval -= rand.N(interval / 4) // hosts that start together drift apart
-	s.checkAt = now.Mono + interval
+	now := s.local.Read()
+	s.checkAt = now.Mono + spread(s.checkInterval())
 	if !asked {
 		return
 	}
-	wait := checksPerQuestion * interval
+	wait := spread(s.questionInterval())
 	switch estimate := s.estimate.Load(); {
 	case !estimate.confirms(now, margin) || estimate.alone():
 		// An answer may only have been slow, or the other hosts may be about to step too.
 		s.retry = min(max(2*s.retry, firstRetry), wait)
 		wait = s.retry
 	case len(s.peers) == 0:
-		s.retry, wait = 0, checksPerSecondOpinion*interval
+		s.retry, wait = 0, secondOpinionFactor*wait
 	default:
 		s.retry = 0
 	}
@@ -141,12 +174,15 @@ func (s *surveyor) schedule(asked bool) {
 	s.checkAt = min(s.checkAt, s.askAt)
 }
 
+// spread shortens an interval by up to a quarter, so that hosts that start together drift apart.
+func spread(interval time.Duration) time.Duration { return interval - rand.N(interval/4) }
+
 // surveyMembers samples the members' clocks until they confirm this host's, or more samples would not help.
 func (s *surveyor) surveyMembers(ctx context.Context) (samples []clockSample) {
 	for sample := 1; ; sample++ {
 		samples = s.sampleMembers(ctx)
 		precise := !slices.ContainsFunc(samples, func(w clockSample) bool { return w.latestMs-w.earliestMs > margin.Milliseconds() })
-		if precise || s.confirmedBy(samples) || sample == memberSamples || !pause(ctx, time.Second/memberSamples) {
+		if precise || s.confirmedBy(samples) || sample == memberSamples || !retry.Sleep(ctx, time.Second/memberSamples) {
 			return samples
 		}
 	}
@@ -169,12 +205,11 @@ func (s *surveyor) sampleMembers(ctx context.Context) []clockSample {
 	return slices.Collect(maps.Values(members))
 }
 
-// askPeers returns the clocks of the seated hosts that answer in time, and clears the seats of the others.
+// askPeers returns the clocks of the responders that answer in time, and clears the keys of the others.
 // An etcd that fails gives fewer samples, and is no error: it may only be full.
-func (s *surveyor) askPeers(ctx context.Context) []clockSample {
-	isPeer := func(seat registry.ClockSeat) bool { return seat.Version.Exists() && seat.Process != s.process }
-	first, err := s.store.ReadClockBoard(ctx)
-	if err != nil || !slices.ContainsFunc(first.Seats[:], isPeer) {
+func (s *surveyor) askPeers(ctx context.Context, known registry.ClockReplies) []clockSample {
+	isPeer := func(key registry.ResponderKey) bool { return key.Version.Exists() && key.Process != s.store.Identity() }
+	if !slices.ContainsFunc(known.Keys[:], isPeer) {
 		return nil
 	}
 	asked := s.local.Read().Mono
@@ -183,30 +218,32 @@ func (s *surveyor) askPeers(ctx context.Context) []clockSample {
 		return nil
 	}
 	answers := map[string]clockSample{}
-	var silent []registry.ClockSeat
-	for deadline := s.local.Read().Mono + answerPatience; pause(ctx, answerPoll); {
+	var silent []registry.ResponderKey
+	for deadline := s.local.Read().Mono + answerPatience; retry.Sleep(ctx, answerPoll); {
 		late := s.local.Read().Mono > deadline
-		board, err := s.store.ReadClockBoard(ctx)
+		replies, err := s.store.ReadClockReplies(ctx)
 		if err != nil {
 			return slices.Collect(maps.Values(answers))
 		}
 		silent = nil
-		for _, seat := range board.Seats {
-			if _, heard := answers[seat.Process]; heard || !isPeer(seat) {
+		for _, key := range replies.Keys {
+			if _, heard := answers[key.Process]; heard || !isPeer(key) {
 				continue
 			}
-			if seat.Answers(question) {
-				answers[seat.Process] = sampleOf(seat.Clock, time.Millisecond, asked, s.local.Read().Mono)
+			if key.Answers(question) {
+				answers[key.Process] = sampleOf(key.Clock, time.Millisecond, asked, s.local.Read().Mono)
 			} else {
-				silent = append(silent, seat)
+				silent = append(silent, key)
 			}
 		}
 		if late || len(silent) == 0 {
 			break
 		}
 	}
-	for _, seat := range silent {
-		_ = s.store.ClearClockSeat(ctx, seat) // failing that, the next question does
+	for _, key := range silent {
+		if s.store.ClearResponderKey(ctx, key) == nil { // failing that, the next question does
+			retry.Signal(s.responder.wake)
+		}
 	}
 	return slices.Collect(maps.Values(answers))
 }

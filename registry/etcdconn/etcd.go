@@ -50,7 +50,7 @@ type Maintenance interface {
 	DropHistory(ctx context.Context, revision int64) error
 	// HoldsRevision reports whether a revision can still be read.
 	HoldsRevision(ctx context.Context, revision int64) (bool, error)
-	// Members returns what is known of each member of an external etcd. A working daemon learns it anew within 90 s.
+	// Members returns what is known of each member of an external etcd. A working daemon learns it anew within two minutes.
 	Members() []api.EtcdMember
 	// ProbeMembers asks every member now, and waits for them all.
 	ProbeMembers(ctx context.Context) []api.EtcdMember

@@ -15,7 +15,7 @@ import (
 
 // standbyInterval is how often the members that are not in use hear from a working daemon. Each member
 // forgets a login that it has not seen for five minutes, and a failover must not make a whole fleet log in.
-const standbyInterval = 90 * time.Second
+const standbyInterval = 2 * time.Minute
 
 // survey asks every member for a linearizable read. All calls that need one share it.
 type survey struct {

@@ -180,9 +180,9 @@ func TestIdleHostMakesUnderOneCallASecond(t *testing.T) {
 				}
 				time.Sleep(window)
 
-				var standby float64 // a real connection probes each of several members, about every 68 s
+				var standby float64 // a real connection probes each of several members, about every 90 s
 				if test.members > 1 {
-					standby = float64(test.members) / 68
+					standby = float64(test.members) / 90
 				}
 				for host, link := range links {
 					all, housekeeping := float64(link.all.Load())/window.Seconds()+standby, float64(link.housekeeping.Load())/window.Seconds()+standby

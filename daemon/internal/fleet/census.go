@@ -51,7 +51,7 @@ func (c *Census) Run(ctx context.Context, store *registry.Registry, clock clockg
 				holders++
 			}
 		}
-		turn := max(time.Duration(holders)*countSpacing, time.Minute)
+		turn := max(time.Duration(holders)*countSpacing, 2*time.Minute)
 		wait = turn/2 + rand.N(turn)
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 
-	"snowflaked/api"
 	"snowflaked/clockguard"
 	"snowflaked/daemon/daemontest"
 	"snowflaked/daemon/internal/fleet"
@@ -221,11 +221,10 @@ func TestMarksOfOlderDaemonsAreTheLastResort(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = etcd.WriteSlot(ctx, record.SlotWrite{
-		Cluster: record.ClusterView{Cluster: record.Cluster{Layout: api.DefaultLayout()}},
-		Mark:    record.Mark{Until: time.Now().Add(time.Hour), Token: "old", Clock: time.Now()},
-		Holder:  &record.Holder{Process: "old"}, Lease: lease,
-	})
+	_, err = etcd.Write(ctx, registry.Txn{Then: []clientv3.Op{
+		clientv3.OpPut(etcd.Key("marks/00/00"), record.Encode(record.Mark{Until: time.Now().Add(time.Hour), Token: "old", Clock: time.Now()})),
+		clientv3.OpPut(etcd.Key("slots/00/00"), record.Encode(record.Holder{Process: "old"}), clientv3.WithLease(clientv3.LeaseID(lease))),
+	}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -259,7 +258,7 @@ func TestNewLeaseLeadsToAComparison(t *testing.T) {
 		host.lease.Add(1)
 		if offset, _ := host.Offset(); offset.Ms != 0 {
 			return
-		} else if time.Now().After(deadline) { // a routine check comes after 30 s at the soonest
+		} else if time.Now().After(deadline) { // a routine check comes after 45 s at the soonest
 			t.Fatal("the host has not noticed")
 		}
 	}

@@ -27,7 +27,7 @@ const (
 	// maxMarkAge is how old the clock reading in a live host's mark can be.
 	maxMarkAge = clockguard.FarAhead
 	// callSpacing is the average time between a host's calls for its checks.
-	callSpacing = 20 * time.Second
+	callSpacing = 30 * time.Second
 	// questionSpacing is that between a fleet's questions, each of which costs every responder a write.
 	questionSpacing = 25 * time.Second
 	// Peers are asked this many times more rarely while etcd's only member confirms this host's clock.

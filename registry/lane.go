@@ -121,7 +121,7 @@ func (l *Lane) Write(ctx context.Context, txn Txn) (Result, error) {
 			return result, err
 		}
 		receipt := result.Found.One(0)
-		if !strings.HasPrefix(receipt.Value, l.nonce) {
+		if !l.hasSent(receipt.Value) {
 			r.Doubt()
 			return Result{}, ErrStale
 		}
@@ -220,13 +220,20 @@ func (r *Registry) ReadTested(ctx context.Context, gets ...clientv3.Op) (Found, 
 	return r.foundIn(response.Responses), nil
 }
 
+// hasSent reports whether a receipt is that of an attempt since the last applied write. A twin may go on with the same nonce.
+func (l *Lane) hasSent(receipt string) bool {
+	number, found := strings.CutPrefix(receipt, l.nonce)
+	attempt, _ := strconv.Atoi(number)
+	return l.nonce != "" && found && attempt <= l.attempts
+}
+
 // hasStrangeWrite reports whether a receipt under the identity is of a write that this process did not send.
 func (s *session) hasStrangeWrite(identity string, receipts map[string]record.Entry) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, receipt := range receipts {
 		explains := func(l *Lane) bool {
-			return l.last.Lane == name && (receipt.Puts <= l.last.Puts || l.nonce != "" && strings.HasPrefix(receipt.Value, l.nonce))
+			return l.last.Lane == name && (receipt.Puts <= l.last.Puts || l.hasSent(receipt.Value))
 		}
 		if identity == s.identity && strings.HasPrefix(name, identity+"/") && !slices.ContainsFunc(s.lanes, explains) {
 			return true

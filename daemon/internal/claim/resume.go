@@ -3,6 +3,7 @@ package claim
 import (
 	"snowflaked/api"
 	"snowflaked/clockguard/statedir"
+	"snowflaked/registry/record"
 )
 
 // Resume returns what a stored claim is worth to a new process, if anything.
@@ -29,6 +30,14 @@ func isLatest(from statedir.Origin, standalone bool) bool {
 // IsCopy reports whether the state directory, or a standalone host's etcd in it, is not the one that was last in use.
 func IsCopy(from statedir.Origin, standalone bool) bool {
 	return from.Copied || from.RolledBack || standalone && !from.HasEtcd
+}
+
+// IsShared reports whether another process has resumed a claim that this one is using (rule 7): a forked machine
+// has restarted its daemon. writtenAs is the identity under which this one last wrote the mark.
+// By rule 3, no write of an earlier process can land after that.
+func IsShared(c Claim, writtenAs string, cluster record.ClusterView, view record.SlotView) bool {
+	byAnother := view.Mark.Token == c.Token && view.Mark.Process != writtenAs && view.Mark.Era == cluster.Era.ID
+	return byAnother && writtenAs == cluster.Self.Identity
 }
 
 // IsStrayEtcd reports whether a standalone host's etcd came without a readable state file (rule 7), in any mode.

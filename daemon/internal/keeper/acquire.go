@@ -3,6 +3,7 @@ package keeper
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"slices"
 	"time"
 
@@ -91,8 +92,9 @@ type freeSlot struct {
 
 // tryAcquire bids for a slot.
 func (k *Keeper) tryAcquire(ctx context.Context, free freeSlot) (won bool, err error) {
+	token := rand.Text() // not from k.Rand, which every fork of this process has too
 	held := &heldSlot{
-		Claim: claim.NewBid(free.cluster, free.view, k.newToken(), k.now.WallMs()), view: free.view,
+		Claim: claim.NewBid(free.cluster, free.view, token, k.now.WallMs()), view: free.view,
 		lead: claim.FirstLead(k.plan.reserve, k.taken, k.plan.pool.Size()),
 	}
 	k.held = append(k.held, held)

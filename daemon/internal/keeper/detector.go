@@ -154,6 +154,10 @@ func (d *LossDetector) Examine(ctx context.Context, read func() (record.Snapshot
 
 // examine returns false if it has changed etcd or the host's memory, and the cluster must be read again.
 func (d *LossDetector) examine(ctx context.Context, view *record.ClusterView, memory Memory) (done bool, err error) {
+	if tally.HasTwin(*view) { // first, as nothing else that fails may hide it
+		d.leaveIdentityToTwin()
+		return false, nil
+	}
 	if tally.IsRecorded(*view) || d.isOwnEvidenceRecorded(*view, memory.Evidence) {
 		d.enter(view.Era.ID)
 		return false, nil
@@ -175,11 +179,6 @@ func (d *LossDetector) examine(ctx context.Context, view *record.ClusterView, me
 	case view.Era.ID == "":
 		// A full etcd cannot take the record. IDs do not need it, so the read goes on unexamined.
 		return d.store.BeginEra(ctx, *view, record.Era{ID: rand.Text()}, stamp) != nil, nil
-	case tally.HasTwin(*view):
-		if d.store.NewIdentity(); d.OnTwin != nil {
-			d.OnTwin()
-		}
-		return false, nil
 	}
 	if !d.store.Accept(*view, stamp) {
 		return false, nil
@@ -193,6 +192,12 @@ func (d *LossDetector) examine(ctx context.Context, view *record.ClusterView, me
 	}
 	view.Examined = true
 	return true, nil
+}
+
+func (d *LossDetector) leaveIdentityToTwin() {
+	if d.store.NewIdentity(); d.OnTwin != nil {
+		d.OnTwin()
+	}
 }
 
 // isOwnEvidenceRecorded is for a host that knows no era. A freeze that takes as much to end stands for its own.

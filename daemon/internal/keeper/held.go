@@ -11,6 +11,7 @@ import (
 	"snowflaked/clockguard"
 	"snowflaked/daemon/internal/claim"
 	"snowflaked/daemon/internal/tally"
+	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/record"
 )
@@ -24,7 +25,9 @@ type heldSlot struct {
 	view    record.SlotView // the read that the claim was last reviewed against
 	lead    time.Duration
 	written clockguard.Observation // the reading in the mark
-	backup  markBackup
+	// writtenAs is the identity under which this process last had a mark applied.
+	writtenAs string
+	backup    markBackup
 }
 
 // markBackup is how far a backup has a claim's mark.
@@ -65,11 +68,29 @@ func (k *Keeper) refresh(ctx context.Context) (record.ClusterView, error) {
 	if err != nil {
 		return snapshot.Cluster, err
 	}
+	if k.findTwinByMark(snapshot) {
+		return snapshot.Cluster, registry.ErrStale
+	}
 	k.followIdentity(snapshot.Cluster.Self)
 	for n, held := range slices.Clone(k.held) {
 		k.review(held, snapshot.Cluster, snapshot.Slots[n])
 	}
 	return snapshot.Cluster, nil
+}
+
+// findTwinByMark takes a read of the held slots.
+func (k *Keeper) findTwinByMark(snapshot record.Snapshot) (found bool) {
+	for n, held := range k.held {
+		view := snapshot.Slots[n]
+		if view.Mark.Token == held.Token && view.Mark.Process == snapshot.Cluster.Self.Identity {
+			held.writtenAs = view.Mark.Process // the answer to the write may have been lost
+		}
+		found = found || claim.IsShared(held.Claim, held.writtenAs, snapshot.Cluster, view)
+	}
+	if found {
+		k.Detector.leaveIdentityToTwin()
+	}
+	return found
 }
 
 var whyLost = map[claim.Outcome]string{
@@ -208,7 +229,7 @@ func (k *Keeper) writeMark(ctx context.Context, held *heldSlot, cluster record.C
 		k.lease, err = 0, nil
 	}
 	if applied {
-		held.written = k.now
+		held.written, held.writtenAs = k.now, cluster.Self.Identity
 	} else if err == nil {
 		k.wakeIn(k.jitter(minRoundInterval))
 	}

@@ -92,7 +92,7 @@ func (k *Keeper) arrive(ctx context.Context, memo statedir.Memo, cluster record.
 		if _, err := k.planFor(layout); err != nil {
 			return fatalError{err}
 		}
-		return k.Store.CreateCluster(ctx, k.newToken(), layout, k.LeaseTTL)
+		return k.Store.CreateCluster(ctx, k.newClusterID(), layout, k.LeaseTTL)
 	case arrival == claim.Restore:
 		k.accept(arrival, memo.Home.ClusterID)
 		return k.Store.CreateCluster(ctx, memo.Home.ClusterID, k.plan.layout, k.LeaseTTL)

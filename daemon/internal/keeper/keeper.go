@@ -178,17 +178,32 @@ func (k *Keeper) noteTwin() {
 	k.Hurry()
 }
 
-func (k *Keeper) noteEtcdAway() { call(k.OnEtcdAway) }
-
 // fatalError ends the daemon: it is in the wrong cluster, and no retry will change that.
 type fatalError struct{ error }
 
 func (e fatalError) Unwrap() error { return e.error }
 
+func isFatal(err error) bool {
+	_, fatal := errors.AsType[fatalError](err)
+	return fatal || errors.Is(err, record.ErrNewerFormat)
+}
+
+// isOvertaken reports whether etcd has answered, but had changed since it was read.
+func isOvertaken(err error) bool {
+	return errors.Is(err, registry.ErrStale) || errors.Is(err, registry.ErrClusterChanged)
+}
+
+func (k *Keeper) noteFailedRead(ctx context.Context, err error) {
+	if !isFatal(err) && !isOvertaken(err) && !errors.Is(ctx.Err(), context.Canceled) {
+		call(k.OnEtcdAway)
+	}
+}
+
 // Step does what is due, and returns how long to wait before the next. It should be called
 // sooner when the clock is stepped. An error is final, and the issuer has been stopped.
 func (k *Keeper) Step(ctx context.Context) (time.Duration, error) {
 	k.now = k.Watch.Observe()
+	k.giveWayToTwin()
 	if k.now.Steps != k.steps {
 		k.noteStep()
 	}
@@ -227,7 +242,8 @@ func (k *Keeper) round(ctx context.Context) error {
 	renewErr := k.renewLease(ctx)
 	err := k.reconcile(ctx)
 	k.now = k.Watch.Observe()
-	if _, fatal := errors.AsType[fatalError](err); fatal || errors.Is(err, record.ErrNewerFormat) {
+	k.giveWayToTwin()
+	if isFatal(err) {
 		k.Issuer.Stop()
 		k.distrustClaims()
 		return err
@@ -237,8 +253,8 @@ func (k *Keeper) round(ctx context.Context) error {
 	}
 	k.soonestAt = k.now.Mono + minRoundInterval
 	switch {
-	case errors.Is(err, registry.ErrStale) || errors.Is(err, registry.ErrClusterChanged):
-		err, k.dueAt = nil, k.now.Mono+k.jitter(minRoundInterval) // etcd has answered, and the next read says more
+	case isOvertaken(err):
+		err, k.dueAt = nil, k.now.Mono+k.jitter(minRoundInterval) // the next read says more
 	case err != nil:
 		k.carryOnUnanswered(start)
 	default:
@@ -258,7 +274,7 @@ func (k *Keeper) round(ctx context.Context) error {
 func (k *Keeper) reconcile(ctx context.Context) error {
 	cluster, err := k.refresh(ctx)
 	if err != nil {
-		k.noteEtcdAway()
+		k.noteFailedRead(ctx, err)
 		return err
 	}
 	wrote, err := k.enlist(ctx, cluster)
@@ -347,7 +363,7 @@ func (k *Keeper) jitter(d time.Duration) time.Duration {
 	return d + time.Duration(k.Rand.Int64N(int64(d)))
 }
 
-func (k *Keeper) newToken() string {
+func (k *Keeper) newClusterID() string {
 	return fmt.Sprintf("%016x%016x", k.Rand.Uint64(), k.Rand.Uint64())
 }
 

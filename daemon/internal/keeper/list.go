@@ -54,15 +54,22 @@ func (k *Keeper) takeLease(ctx context.Context) (err error) {
 	return err
 }
 
+// giveWayToTwin drops the claims if the process has found a twin, and reports whether it has. It needs no etcd.
+func (k *Keeper) giveWayToTwin() bool {
+	if !k.twin.Swap(false) {
+		return false
+	}
+	k.Log.Error("another process is running from this one's memory, as after a virtual machine is forked or reverted; giving up its slots and blocks")
+	k.held, k.lease = nil, 0
+	k.State.Update(func(memo *statedir.Memo) { memo.Identities, memo.Avoid, memo.Slots = nil, memo.Slots, nil })
+	k.publish()
+	k.store()
+	return true
+}
+
 // followIdentity takes note of a new identity or a new place on the list. The old lease lapses with the old identity's keys.
 func (k *Keeper) followIdentity(self record.Presence) {
-	if k.twin.Swap(false) {
-		k.Log.Error("another process is running from this one's memory, as after a virtual machine is forked or reverted; giving up its slots and blocks")
-		k.held = nil
-		k.State.Update(func(memo *statedir.Memo) { memo.Identities, memo.Avoid, memo.Slots = nil, memo.Slots, nil })
-		k.publish()
-		k.store()
-	}
+	k.giveWayToTwin()
 	if self.Identity != k.identity {
 		k.identity, k.lease = self.Identity, 0
 	}

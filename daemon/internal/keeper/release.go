@@ -24,10 +24,14 @@ func (k *Keeper) Release(ctx context.Context) error {
 	}
 	snapshot, err := k.readHeld(ctx)
 	if err != nil {
-		k.noteEtcdAway()
-	} else if k.twin.Load() {
-		k.followIdentity(snapshot.Cluster.Self) // the slots are the twin's to release
-	} else if len(k.held) > 0 {
+		k.noteFailedRead(ctx, err)
+	} else {
+		k.findTwinByMark(snapshot)
+	}
+	if k.giveWayToTwin() {
+		return nil // the slots, the lease and the place on the list are the twin's
+	}
+	if err == nil && len(k.held) > 0 {
 		err = k.storeReleased(snapshot, lastMs)
 	}
 	if err != nil {
@@ -88,6 +92,9 @@ func (k *Keeper) release(ctx context.Context, held *heldSlot, cluster record.Clu
 			return err
 		}
 		cluster, view = snapshot.Cluster, snapshot.Slots[0]
+		if k.twin.Load() || claim.IsShared(held.Claim, held.writtenAs, cluster, view) {
+			return errors.New("a twin of this process has the slot")
+		}
 	}
 	return nil
 }

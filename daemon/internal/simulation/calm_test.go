@@ -16,9 +16,13 @@ func (w *world) calm() {
 		h.clock.correct()
 		h.partitionedUntil, h.diskFailsUntil, h.diskFullUntil, h.flushStallsUntil = 0, 0, 0, 0
 	}
+	w.backup.stalledUntil = 0
 	// The last delayed request lands, a clock up to a minute behind catches up, and dead hosts' reservations run out.
 	deadline := w.now + longestDelay + time.Minute + 2*w.settings.Reserve + 2*w.settings.LeaseTTL
-	for interval := time.Second; w.violation == nil; interval += interval / 4 {
+	if w.losesHistory && w.keepsBackup {
+		deadline += time.Duration(len(w.eras)) * max(w.settings.Reserve, time.Minute) // each refill adds that to a mark
+	}
+	for interval := time.Second; !w.ended; interval += interval / 4 {
 		asked := w.now
 		for _, h := range w.hosts {
 			h.recoverIfTold()
@@ -31,6 +35,7 @@ func (w *world) calm() {
 		}
 		if asked > deadline {
 			w.violate("service did not return: %s", complaint)
+			return
 		}
 		w.pass(interval)
 	}
@@ -41,7 +46,7 @@ func (h *host) recoverIfTold() {
 		return
 	}
 	if refusal := h.running.issuer.Verdict(); refusal != nil && refusal.Code == api.ClockBehind && refusal.RetryAfter() > time.Minute {
-		if faults := h.world.tally.faults; faults[clockLeap]+faults[clockStep]+faults[clockRevisit] == 0 {
+		if faults := h.world.counts.faults; faults[clockLeap]+faults[clockStep]+faults[clockRevisit] == 0 {
 			h.world.violate("%s needs recovering, though no clock was far ahead: %v", h.name, refusal)
 		}
 		h.runRecover()
@@ -61,7 +66,7 @@ func (w *world) unserved(asked time.Duration) string {
 		}
 		report := h.running.issuer.Report()
 		for _, span := range report.Spans {
-			if view := w.view(span.Slot); view.Mark.Token != span.Token || !view.Live() || view.Holder.Host != h.name {
+			if view := w.view(span.Slot); view.Mark.Token != span.Token || !view.Live() || view.Holder.Process != h.running.registry.Identity() {
 				return fmt.Sprintf("%s is not registered in %s", h.name, span.Slot)
 			}
 			inUse = append(inUse, span.Slot)
@@ -73,11 +78,14 @@ func (w *world) unserved(asked time.Duration) string {
 			short = h
 		}
 	}
-	if w.mayFreeze && w.cluster().Era == w.lostEra {
+	if w.checkFreeze(); w.lossUnrecorded {
 		return "no host has noticed the loss"
 	}
 	// A mark beyond any honest reservation was left by a clock that was ahead, and nothing may lower it.
 	horizon := origin.Add(w.now + w.settings.Reserve + time.Second)
+	if w.losesHistory {
+		horizon = w.settings.Layout.End()
+	}
 	for n := 0; short != nil && n < w.pool.Size(); n++ {
 		if slot := w.pool.At(n); !slices.Contains(inUse, slot) && !w.view(slot).Mark.Until.After(horizon) {
 			return fmt.Sprintf("%s lacks a slot while %s is unused: %s", short.name, slot, short.running.keeper.Report().Trouble)

@@ -2,7 +2,9 @@ package simulation
 
 import (
 	"errors"
+	"io"
 	"slices"
+	"time"
 
 	"snowflaked/clockguard/statedir"
 	"snowflaked/clockguard/statedir/statedirtest"
@@ -82,3 +84,29 @@ func (l processLive) Write(data []byte) error {
 	}
 	return l.Live.Write(data)
 }
+
+func (d processDisk) File(name string) statedir.File { return processFile{d.Disk.File(name), d.p} }
+
+// processFile is the journal's, which a goroutine of its own writes. So that the seed decides when,
+// a write sleeps. Time in a run's bubble passes only when the run itself waits too.
+type processFile struct {
+	statedir.File
+	p *process
+}
+
+func (f processFile) write(write func() error) error {
+	if time.Sleep(time.Nanosecond); f.p.dead {
+		return errDisk
+	}
+	return write()
+}
+
+func (f processFile) Replace(durable bool, write func(io.Writer) error) error {
+	return f.write(func() error { return f.File.Replace(durable, write) })
+}
+
+func (f processFile) Append(durable bool, data []byte) error {
+	return f.write(func() error { return f.File.Append(durable, data) })
+}
+
+func (*process) awaitJournal() { time.Sleep(time.Microsecond) }

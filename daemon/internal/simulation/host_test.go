@@ -24,11 +24,10 @@ type host struct {
 	pausedUntil, partitionedUntil, diskFailsUntil, diskFullUntil, flushStallsUntil time.Duration
 
 	// What the promises are checked against. The daemon sees none of it.
-	highestID    api.ID           // later orders must be above it
-	flushedID    api.ID           // highestID at the last flush
-	asksFirst    bool             // a process found no live record, and none has tried etcd since
-	stopped      bool             // the last process stopped cleanly, and flushed
-	floors       map[string]int64 // of its bids, by token
+	highestID    api.ID // later orders must be above it
+	flushedID    api.ID // highestID at the last flush
+	asksFirst    bool   // a process found no live record, and none has tried etcd since
+	stopped      bool   // the last process stopped cleanly, and flushed
 	reservations []reservation
 	servedAt     time.Duration
 }
@@ -36,14 +35,14 @@ type host struct {
 // hostBackup is a state directory as it was.
 type hostBackup struct {
 	state   statedirtest.File
-	etcd    *backup // if it is inside
+	etcd    *snapshot // if it is inside
 	flushes int
 	// witnessed is set while the live record has outlasted the backup.
 	witnessed bool
 }
 
 func newHost(w *world, name string, slotsWanted int) *host {
-	h := &host{world: w, name: name, slotsWanted: slotsWanted, clock: &fakeClock{world: w}, floors: map[string]int64{}}
+	h := &host{world: w, name: name, slotsWanted: slotsWanted, clock: &fakeClock{world: w}}
 	h.disk.Boots = w.nextSerial()
 	h.clock.correct()
 	w.after(w.upTo(time.Second), h.start)
@@ -56,6 +55,11 @@ func (h *host) kill() {
 		p.exit()
 		p.unwind()
 	}
+}
+
+func (h *host) cutOff(until time.Duration) {
+	h.partitionedUntil = until
+	h.suffer(partition, (until - h.world.now).String())
 }
 
 // loseMemory is the restart of a container.
@@ -138,16 +142,16 @@ func (h *host) restore(kind fault) {
 	h.replaceState(kind, state)
 }
 
-// restoreStandalone takes etcd back too, so only a right clock keeps IDs apart. It is done once, as the freeze is what is checked.
+// restoreStandalone takes etcd back too, so only a right clock keeps IDs apart.
 func (h *host) restoreStandalone(kind fault, state statedirtest.File) {
 	w := h.world
 	saved, err := statedir.Load(&statedirtest.Disk{State: h.backup.state}, h.clock)
-	if w.mayFreeze || w.tally.faults[recovery]+w.tally.faults[tornWrite] > 0 || err != nil || saved.Memo().Home.ClusterID == "" || h.disk.Writes < h.backup.flushes+2 {
+	if w.checkFreeze().Era.Frozen != nil || w.lossUnrecorded || w.counts.faults[recovery]+w.counts.faults[tornWrite] > 0 || err != nil || saved.Memo().Home.ClusterID == "" || h.disk.Writes < h.backup.flushes+2 {
 		return
 	}
 	h.kill()
 	w.etcd.RollBack(h.backup.etcd.Snapshot)
-	w.mayFreeze, w.lostEra, h.rollbackUnseen = true, w.cluster().Era, true
+	w.lossUnrecorded, h.rollbackUnseen = true, true
 	w.ledger = ledger{byTick: map[slotTick][]stretch{}}
 	h.replaceState(kind, state)
 }
@@ -158,8 +162,10 @@ func (h *host) runRecover() {
 	h.suffer(recovery, "")
 	h.highestID, h.flushedID, h.reservations, h.backup = 0, 0, nil, hostBackup{}
 	_, unreadable := statedir.Load(&statedirtest.Disk{State: h.disk.State}, h.clock)
-	if w := h.world; unreadable != nil && h.disk.Etcd && !w.mayFreeze {
-		w.mayFreeze, w.lostEra = true, w.cluster().Era // nothing is left to vouch for its etcd
+	if w := h.world; unreadable != nil && h.disk.Etcd {
+		// Nothing is left to vouch for its etcd. A freeze that is in force stands for this loss too.
+		frozen := w.checkFreeze().Era.Frozen != nil
+		w.lossUnrecorded = w.lossUnrecorded || !frozen
 	}
 	if _, err := statedir.Recover(&h.disk); err != nil {
 		h.world.logf(h.name, "recover failed: %v", err)

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -25,8 +26,11 @@ type link struct {
 
 // exchange suspends the keeper for one call. A request once sent arrives whatever becomes
 // of its sender, unless etcd is inside the sender.
-func exchange[Reply any](ctx context.Context, l link, name string, request func() (Reply, error)) (Reply, error) {
+func exchange[Reply any](ctx context.Context, l link, name string, request func(*etcdfake.Etcd) (Reply, error)) (Reply, error) {
 	var none Reply
+	if l.rehearsal != nil {
+		return request(l.rehearsal)
+	}
 	if ctx.Err() != nil || l.dead || l.burnFuse() {
 		return none, errNoAnswer
 	}
@@ -47,7 +51,7 @@ func exchange[Reply any](ctx context.Context, l link, name string, request func(
 	if arrives {
 		w.after(there, func() {
 			if before := w.etcd.Revision(); !w.standalone || !l.dead {
-				reply, err = request()
+				reply, err = request(w.etcd)
 				w.seeIf(lateWriteApplied, returned && w.etcd.Revision() > before)
 			}
 		})
@@ -64,13 +68,23 @@ func exchange[Reply any](ctx context.Context, l link, name string, request func(
 	return reply, err
 }
 
-func (l link) command(ctx context.Context, name string, request func() error) error {
-	_, err := exchange(ctx, l, name, func() (struct{}, error) { return struct{}{}, request() })
+func (l link) command(ctx context.Context, name string, request func(*etcdfake.Etcd) error) error {
+	_, err := exchange(ctx, l, name, func(etcd *etcdfake.Etcd) (struct{}, error) { return struct{}{}, request(etcd) })
 	return err
 }
 
 func (l link) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
-	return exchange(ctx, l, "transaction", func() (*pb.TxnResponse, error) { return l.world.etcd.Txn(ctx, request) })
+	l.noteReceipts(request)
+	return exchange(ctx, l, "transaction", func(etcd *etcdfake.Etcd) (*pb.TxnResponse, error) { return etcd.Txn(ctx, request) })
+}
+
+func (l link) noteReceipts(request *pb.TxnRequest) {
+	for _, op := range request.GetSuccess() {
+		if put := op.GetRequestPut(); bytes.Contains(put.GetKey(), []byte(record.ReceiptsFolder)) {
+			l.receipts[string(put.GetValue())] = true
+		}
+		l.noteReceipts(op.GetRequestTxn())
+	}
 }
 
 func (link) Watch(context.Context, int64, []etcdconn.KeyRange, func([]*mvccpb.Event) bool) error {
@@ -78,22 +92,25 @@ func (link) Watch(context.Context, int64, []etcdconn.KeyRange, func([]*mvccpb.Ev
 }
 
 func (l link) Grant(ctx context.Context, ttl time.Duration) (record.Lease, error) {
-	return exchange(ctx, l, "grant", func() (record.Lease, error) { return l.world.etcd.Grant(ctx, ttl) })
+	return exchange(ctx, l, "grant", func(etcd *etcdfake.Etcd) (record.Lease, error) { return etcd.Grant(ctx, ttl) })
 }
 
 func (l link) Renew(ctx context.Context, lease record.Lease) error {
-	return l.command(ctx, "renew", func() error { return l.world.etcd.Renew(ctx, lease) })
+	return l.command(ctx, "renew", func(etcd *etcdfake.Etcd) error { return etcd.Renew(ctx, lease) })
 }
 
 func (l link) Revoke(ctx context.Context, lease record.Lease) error {
-	return l.command(ctx, "revoke", func() error { return l.world.etcd.Revoke(ctx, lease) })
+	return l.command(ctx, "revoke", func(etcd *etcdfake.Etcd) error { return etcd.Revoke(ctx, lease) })
 }
 
 func (l link) LogIndex(ctx context.Context) (uint64, error) {
-	return exchange(ctx, l, "status", func() (uint64, error) { return l.world.etcd.LogIndex(ctx) })
+	if l.world.hidesLogIndex {
+		return 0, nil
+	}
+	return exchange(ctx, l, "status", func(etcd *etcdfake.Etcd) (uint64, error) { return etcd.LogIndex(ctx) })
 }
 
-func (l link) Reconnects() uint64 { return l.world.etcd.Reconnects() }
+func (l link) Reconnects() uint64 { return l.world.etcd.Reconnects() + l.reconnects }
 
 func (l link) Close() {}
 
@@ -103,10 +120,20 @@ type watchedStore struct {
 	p *process
 }
 
+func (p *process) watchKeeper() {
+	p.keeper.Store = watchedStore{p.registry, p}
+	onView := p.keeper.Detector.OnView
+	p.keeper.Detector.OnView = func(view record.ClusterView) {
+		p.unexamined()
+		onView(view)
+	}
+}
+
 func (s watchedStore) ReadSlots(ctx context.Context, layout api.Layout, slots []api.Slot) (record.Snapshot, error) {
 	snapshot, err := s.Registry.ReadSlots(ctx, layout, slots)
 	if err == nil {
-		s.p.noteRead(snapshot)
+		s.p.noteTwinsWrite(snapshot.Cluster)
+		s.p.unexamined = func() { s.p.noteRead(snapshot) }
 	}
 	return snapshot, err
 }
@@ -114,7 +141,11 @@ func (s watchedStore) ReadSlots(ctx context.Context, layout api.Layout, slots []
 func (s watchedStore) ListSlots(ctx context.Context) (record.Snapshot, error) {
 	listing, err := s.Registry.ListSlots(ctx)
 	if err == nil {
-		s.p.notePeers(listing)
+		s.p.noteTwinsWrite(listing.Cluster)
+		s.p.unexamined = func() { s.p.notePeers(listing) }
+		if listing.Cluster.Era.ID == "" { // then it may be used unexamined
+			s.p.unexamined()
+		}
 	}
 	return listing, err
 }
@@ -124,7 +155,7 @@ func (s watchedStore) WriteSlot(ctx context.Context, write record.SlotWrite) (bo
 	p.noteWrite(write)
 	applied, err := s.Registry.WriteSlot(ctx, write)
 	if w.trace != nil && !p.dead {
-		w.logf(p.name, "marks %s until %s, token %.6q: applied %t, error %v", write.Seen.Slot, moment(write.Mark.Until.UnixMilli()), write.Mark.Token, applied, err)
+		w.logf(p.name, "marks %s until %s for claim %d: applied %t, error %v", write.Seen.Slot, moment(write.Mark.Until.UnixMilli()), w.bids[write.Mark.Token].number, applied, err)
 	}
 	w.seeIf(slotReleased, applied && write.Mark.Token == "")
 	w.seeIf(slotChangedHands, applied && write.Seen.MarkVersion.Exists() && write.Seen.Mark.Host != write.Mark.Host)

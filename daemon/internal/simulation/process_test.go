@@ -3,31 +3,36 @@ package simulation
 import (
 	"context"
 	"iter"
+	"math/rand/v2"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"snowflaked/api"
-	"snowflaked/clockguard"
 	"snowflaked/clockguard/statedir"
+	"snowflaked/daemon/internal/core"
 	"snowflaked/daemon/internal/issuer"
 	"snowflaked/daemon/internal/keeper"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdfake"
 	"snowflaked/registry/record"
 )
 
-// process is one life of a daemon: the real parts, wired as package core wires them.
+// process is one life of a daemon: a real core, whose parts are stepped in place of Core.Run.
 //
 // A crash does not interrupt its code. The code runs on to its end, cut off from the disk,
 // from etcd and from clients, which to everyone else is the same.
 type process struct {
 	*host
 	clockRecord
-	state  *statedir.State
-	issuer *issuer.Issuer
-	keeper *keeper.Keeper
-	orders []*order // those waiting
+	state    *statedir.State
+	issuer   *issuer.Issuer
+	keeper   *keeper.Keeper
+	registry *registry.Registry
+	wake     <-chan struct{}
+	sources  []*rand.PCG
+	orders   []*order // those waiting
 
 	// The keeper is a coroutine, which yields while it sleeps and while it calls etcd.
 	yield   func(struct{}) bool
@@ -36,14 +41,22 @@ type process struct {
 	cancel  context.CancelFunc
 	wakeups int // tells the awaited wake-up from those overtaken
 
-	dead, stopping, idle, stepped bool
-	serveDue, rebootAtExit        bool
-	flushAt                       time.Duration // when the flusher will next run, or 0
-	fuse                          int           // if positive, the process crashes at that many operations from now
+	dead, stopping, idle   bool
+	serveDue, rebootAtExit bool
+	flushAt                time.Duration // when the flusher will next run, or 0
+	fuse                   int           // if positive, the process crashes at that many operations from now
 
 	reachedEtcd bool
 	diskFailed  bool
 	shown       []record.SlotView // its own marks, in the keeper's current step
+	// unexamined notes the keeper's latest read, if that passes the search for a loss.
+	unexamined func()
+
+	fork           *fork
+	rehearsal      *etcdfake.Etcd  // set while it is made ready to be a twin
+	reconnects     uint64          // beside those that etcd has caused
+	receipts       map[string]bool // all that it has sent
+	readTwinsWrite bool
 }
 
 func (h *host) start() {
@@ -55,27 +68,12 @@ func (h *host) start() {
 	if w.enabled[crashAmidIO] && w.oneIn(10) {
 		p.lightFuse()
 	}
-	var err error
-	if p.state, err = statedir.Load(processDisk{&h.disk, p}, p); err != nil {
+	w.logf(h.name, "starts (clock %s)", moment(h.clock.Read().WallMs()))
+	if err := p.build(); err != nil {
 		p.failToStart(err)
 		return
 	}
 	h.asksFirst = h.asksFirst || !p.state.Origin().Witnessed && !w.standalone
-	w.logf(h.name, "starts (clock %s, last issued %s)", moment(h.clock.Read().WallMs()), moment(p.state.LastIssuedMs()))
-	watch, settings := clockguard.NewWatch(p), w.settings
-	if settings.Slots = h.slotsWanted; settings.Layout == api.DefaultLayout() && w.oneIn(2) {
-		settings.Layout = api.Layout{} // to be adopted
-	}
-	p.issuer = issuer.New(issuer.Config{Watch: watch, State: p.state, MaxClockWait: w.maxClockWait, Rand: w.newRand(), Stepped: p.noteStep})
-	p.keeper, err = keeper.New(keeper.Config{
-		Settings: settings, Store: watchedStore{registry.On(link{process: p}, w.backend(), registry.DefaultPrefix), p},
-		Standalone: w.standalone, State: p.state, Flush: p.flush, Watch: watch, Issuer: p.issuer,
-		Rand: w.newRand(), Log: p.logger(), Self: record.Holder{Host: h.name},
-	})
-	if err != nil {
-		p.failToStart(err)
-		return
-	}
 	if p.dead {
 		return
 	}
@@ -84,10 +82,40 @@ func (h *host) start() {
 	if w.standalone && w.enabled[partition] && !w.oneIn(4) {
 		h.partitionedUntil = w.now + w.between(0, 8*time.Second) // its etcd is loading
 	}
+	p.run()
+}
+
+func (p *process) build() error {
+	w, settings := p.world, p.world.settings
+	if settings.Slots = p.slotsWanted; settings.Layout == api.DefaultLayout() && w.oneIn(2) {
+		settings.Layout = api.Layout{} // to be adopted
+	}
+	p.registry, p.receipts = w.registryOn(link{process: p}), map[string]bool{}
+	c, err := core.New(core.Config{
+		Settings: settings, Registry: p.registry, Disk: processDisk{&p.disk, p}, Clock: p, MaxClockWait: w.maxClockWait,
+		HostName: p.name, Log: p.logger(), NewRand: p.newRand,
+	})
+	if err != nil {
+		return err
+	}
+	p.keeper, p.wake = c.Keeper()
+	p.issuer, p.state = c.Issuer, p.keeper.State
+	p.keeper.Flush = p.flush
+	return nil
+}
+
+func (p *process) newRand() *rand.Rand {
+	source := rand.NewPCG(p.world.rand.Uint64(), p.world.rand.Uint64())
+	p.sources = append(p.sources, source)
+	return rand.New(source)
+}
+
+func (p *process) run() {
+	p.watchKeeper()
 	p.resume, p.unwind = iter.Pull(p.keepSlots)
 	p.idle = true
 	p.wakeIn(0)
-	h.probeSoon()
+	p.probeSoon()
 }
 
 func (p *process) failToStart(err error) {
@@ -95,7 +123,7 @@ func (p *process) failToStart(err error) {
 	switch {
 	case p.dead || p.diskFailed:
 		p.exit()
-	case p.world.tally.faults[tornWrite] > 1 && strings.Contains(err.Error(), "snowflaked recover"):
+	case p.world.counts.faults[tornWrite] > 1 && strings.Contains(err.Error(), "snowflaked recover"):
 		p.runRecover() // it takes two tears to damage both copies of the record
 	default:
 		p.world.violate("%s cannot start: %v", p.name, err)
@@ -107,7 +135,7 @@ func (p *process) keepSlots(yield func(struct{}) bool) {
 	defer cancel()
 	p.yield, p.cancel = yield, cancel
 	for !p.dead && !p.stopping {
-		p.idle, p.stepped = false, false
+		p.idle = false
 		p.beginStep()
 		wait, err := p.keeper.Step(ctx)
 		if err != nil {
@@ -117,8 +145,10 @@ func (p *process) keepSlots(yield func(struct{}) bool) {
 			break
 		}
 		p.endStep()
+		p.endOverlap()
 		p.noteReservations()
-		if p.idle = true; p.stepped {
+		p.awaitJournal()
+		if p.idle = true; p.isWoken() {
 			wait = 0
 		}
 		p.suspend(wait)
@@ -127,6 +157,7 @@ func (p *process) keepSlots(yield func(struct{}) bool) {
 		return
 	}
 	p.idle, p.reachedEtcd = false, false
+	p.noteEnd()
 	releaseErr := p.keeper.Release(context.Background())
 	flushErr := p.flush()
 	if p.dead {
@@ -158,11 +189,18 @@ func (p *process) exit() {
 		return
 	}
 	p.dead, p.running = true, nil
+	p.noteEnd()
 	// What a bad disk did not store, the next process cannot know. A member that has heard from etcd may release.
 	if p.diskFailed || p.stopping && p.reachedEtcd && !p.world.standalone {
 		p.reservations = nil
 	}
 	p.world.after(time.Millisecond+p.world.upTo(longestDelay/2), p.start)
+}
+
+func (p *process) noteEnd() {
+	if p.fork != nil {
+		p.fork.restarted = true
+	}
 }
 
 func (p *process) lightFuse() { p.fuse = 1 + p.world.rand.IntN(pick(p.world, 4, 8, 16)) }
@@ -207,8 +245,18 @@ func (p *process) suspend(d time.Duration) {
 	p.yield(struct{}{})
 }
 
-func (p *process) noteStep() {
-	if p.stepped = true; p.idle {
+func (p *process) isWoken() bool {
+	select {
+	case <-p.wake:
+		return true
+	default:
+		return false
+	}
+}
+
+// followUp does what a request to the issuer has called for in the background.
+func (p *process) followUp() {
+	if p.flushIfDue(); p.idle && p.isWoken() {
 		p.wakeIn(0)
 	}
 }
@@ -264,7 +312,7 @@ func (p *process) logger() hclog.Logger {
 }
 
 func (p *process) Write(line []byte) (int, error) {
-	if !p.dead {
+	if !p.dead && p.rehearsal == nil {
 		p.world.logf(p.name, "%s", strings.TrimSpace(string(line)))
 	}
 	return len(line), nil

@@ -2,10 +2,12 @@ package simulation
 
 import (
 	"bytes"
+	"encoding/json"
 	"slices"
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/claim"
 	"snowflaked/registry/record"
 )
 
@@ -17,14 +19,21 @@ type slotTick struct {
 // stretch is consecutive sequence numbers of one slot and tick.
 type stretch struct {
 	first, last int
-	host        string
+	by          *process
 	at          time.Duration
+	fork        *fork // in which its claim was shared, if it was
 }
 
 // ledger is every ID that reached a client.
 type ledger struct {
 	byTick map[slotTick][]stretch
 	used   []slotTick // the keys of byTick, oldest first
+}
+
+// bid is what has been asked of etcd under one token.
+type bid struct {
+	number           int // for the trace, as a token is random
+	floorMs, askedMs int64
 }
 
 // reservation is time that etcd has acknowledged to a host.
@@ -53,7 +62,7 @@ func (p *process) checkReply(o *order) {
 			if w.trace != nil {
 				w.logf(p.name, "issues %s %s, sequence %d to %d", parts.Slot, moment(parts.UnixMs), parts.Sequence, parts.Sequence+taken.Count-1)
 			}
-			p.checkNeverTwice(parts, taken.Count)
+			p.checkNeverTwice(parts, taken.Count, o.shared[parts.Slot])
 			if taken.First <= previous {
 				w.violate("always upward: %s issued %d after %d", p.name, taken.First, previous)
 			}
@@ -71,22 +80,24 @@ func (p *process) checkReply(o *order) {
 		w.violate("%s gave %d IDs for an order of %d", p.name, count, o.count)
 	}
 	p.highestID, p.servedAt = max(p.highestID, previous), w.now
-	w.tally.ids += count
+	w.counts.ids += count
 	w.seeIf(orderServed, true)
+	w.seeIf(servedThroughLoss, w.lossUnrecorded)
 	w.seeIf(servedWithoutEtcd, w.now < p.partitionedUntil)
 	w.seeIf(servedAfterRestartWithoutEtcd, w.now < p.partitionedUntil && !p.reachedEtcd)
 	w.seeIf(servedFromDiskAlone, !p.reachedEtcd && !p.state.Origin().Witnessed && !w.standalone)
 }
 
-// checkNeverTwice is promise 1, from which no fault here is an excuse.
-func (p *process) checkNeverTwice(first api.Parts, count int) {
+// checkNeverTwice is promise 1, from which the only excuse is a fork that etcd has not yet shown.
+func (p *process) checkNeverTwice(first api.Parts, count int, shared *fork) {
 	w, layout := p.world, p.world.settings.Layout
 	key := slotTick{first.Slot, layout.TickAt(first.UnixMs)}
-	issued := stretch{first: first.Sequence, last: first.Sequence + count - 1, host: p.name, at: w.now}
+	issued := stretch{first: first.Sequence, last: first.Sequence + count - 1, by: p, at: w.now, fork: shared}
 	for _, earlier := range w.ledger.byTick[key] {
-		if shared := max(earlier.first, issued.first); shared <= min(earlier.last, issued.last) {
+		excused := earlier.by != p && (earlier.fork != nil || shared != nil && earlier.at >= shared.at)
+		if sequence := max(earlier.first, issued.first); sequence <= min(earlier.last, issued.last) && !excused {
 			w.violate("never twice: %s issued %d (slot %s, %s), as %s did at %.6f",
-				p.name, layout.Compose(key.tick, key.slot, shared), key.slot, moment(first.UnixMs), earlier.host, earlier.at.Seconds())
+				p.name, layout.Compose(key.tick, key.slot, sequence), key.slot, moment(first.UnixMs), earlier.by.name, earlier.at.Seconds())
 		}
 	}
 	if w.ledger.byTick[key] == nil {
@@ -128,7 +139,8 @@ func (p *process) checkRefusal(o *order) {
 		return // with no live record, it asks etcd once
 	}
 	for _, r := range p.reservations {
-		if layout.TickAt(r.floorMs) < tick && tick <= layout.TickAt(r.ceilingMs) && w.view(r.slot).Mark.Token == r.token {
+		// Only a wrong clock lets a slot be taken early. What etcd shows after a loss is no excuse.
+		if layout.TickAt(r.floorMs) < tick && tick <= layout.TickAt(r.ceilingMs) && (w.losesHistory || w.view(r.slot).Mark.Token == r.token) {
 			w.violate("outlives etcd: %s holds %s until %s, yet at %s it refused: %v", p.name, r.slot, moment(r.ceilingMs), moment(p.clock.Read().WallMs()), o.Refusal)
 		}
 	}
@@ -145,11 +157,16 @@ func (p *process) noteStart() {
 }
 
 func (p *process) noteWrite(write record.SlotWrite) {
-	if _, known := p.floors[write.Mark.Token]; !known && write.Mark.Token != "" {
-		p.floors[write.Mark.Token] = write.Seen.UntilMs()
-	}
+	w, token := p.world, write.Mark.Token
 	if !p.dead && !p.stopping {
 		p.checkClockVouched(write)
+	}
+	if b, known := w.bids[token]; token != "" {
+		if !known {
+			b = bid{number: len(w.bids) + 1, floorMs: write.Seen.UntilMs()}
+		}
+		b.askedMs = max(b.askedMs, write.Mark.Until.UnixMilli())
+		w.bids[token] = b
 	}
 }
 
@@ -160,33 +177,45 @@ func (p *process) noteRead(snapshot record.Snapshot) {
 			emptyAndAhead := view.UntilMs() <= r.floorMs && p.clock.Read().WallMs() < r.floorMs
 			return r.token == view.Mark.Token && emptyAndAhead
 		})
-		if p.outlivedALoss(view.Mark.Token) {
-			continue
-		}
-		if view.Holder.Process == p.keeper.Self.Process && p.keepsToken(view) && snapshot.Cluster.Examined && !snapshot.Cluster.Settling {
+		ours := view.Holder.Process == snapshot.Cluster.Self.Identity && p.keepsToken(view.Mark.Token) && p.sharedClaims()[view.Slot] == nil
+		if ours && !awaitsBackup(snapshot.Cluster, view) {
 			p.shown = append(p.shown, view)
 		}
 	}
 }
 
-// outlivedALoss reports whether rule 11 may end a claim: etcd has lost history, and all that it had shown has run out.
-func (p *process) outlivedALoss(token string) bool {
-	nowMs := p.clock.Read().WallMs()
-	return p.world.mayFreeze && slices.ContainsFunc(p.reservations, func(r reservation) bool { return r.token == token && r.ceilingMs < nowMs })
+// awaitsBackup reports whether there is a backup that lacks a mark, or its writer's entry on the list.
+func awaitsBackup(cluster record.ClusterView, view record.SlotView) bool {
+	listing := cluster.Self.Listing
+	return slices.ContainsFunc(cluster.Backups, func(b record.Backup) bool {
+		return listing.Created == 0 || b.Confirmed.Revision < max(view.MarkVersion.Revision, listing.Created)
+	})
 }
 
 // keepsToken tells a claim from a bid that landed after its sender had given it up.
-func (p *process) keepsToken(view record.SlotView) bool {
-	return bytes.Contains(p.state.Memo().Claims, []byte(view.Mark.Token)) && view.Mark.Token != ""
+func (p *process) keepsToken(token string) bool {
+	return bytes.Contains(p.state.Memo().Claims, []byte(token)) && token != ""
+}
+
+func (p *process) usesToken(token string) bool {
+	return slices.ContainsFunc(p.storedClaims(), func(c claim.Claim) bool { return c.Token == token && c.Standing != claim.Retired })
+}
+
+func (p *process) storedClaims() (claims []claim.Claim) {
+	_ = json.Unmarshal(p.state.Memo().Claims, &claims) // there may be none
+	return claims
 }
 
 // noteReservations follows a step of the keeper, by whose end what etcd has shown must be in use and stored.
 func (p *process) noteReservations() {
 	for _, view := range p.shown {
+		if p.world.losesHistory && !p.usesToken(view.Mark.Token) {
+			continue // rule 11 may end a claim that has run out. Until then, what etcd had shown before is demanded.
+		}
 		n := slices.IndexFunc(p.reservations, func(r reservation) bool { return r.token == view.Mark.Token })
 		if n < 0 {
 			n = len(p.reservations)
-			p.reservations = append(p.reservations, reservation{slot: view.Slot, token: view.Mark.Token, floorMs: p.floors[view.Mark.Token]})
+			p.reservations = append(p.reservations, reservation{slot: view.Slot, token: view.Mark.Token, floorMs: p.world.bids[view.Mark.Token].floorMs})
 			p.probeSoon()
 		}
 		p.reservations[n].ceilingMs = view.UntilMs()

@@ -16,6 +16,7 @@ const defaultRuns = 200
 var (
 	runs      = flag.Uint64("runs", defaultRuns, "how many runs to simulate; with 1 and -v the trace is shown")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first run")
+	only      = flag.String("only", "", "go on past every violation that does not have these words")
 )
 
 func TestMain(m *testing.M) {
@@ -23,14 +24,14 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func traceOf(seed uint64) (string, tally) {
+func traceOf(t *testing.T, seed uint64) (string, census) {
 	var trace strings.Builder
-	counts, _ := simulate(seed, &trace) // a violation is in the trace
+	counts, _ := simulate(t, seed, &trace) // a violation is in the trace
 	return trace.String(), counts
 }
 
-// simulateBatch returns the sum of the runs' tallies, or else the lowest seed that fails and why.
-func simulateBatch(first, count uint64) (total tally, failedSeed uint64, violation error) {
+// simulateBatch returns the sum of the runs' counts, or else the lowest seed that fails and why.
+func simulateBatch(t *testing.T, first, count uint64) (total census, failedSeed uint64, violation error) {
 	var mu sync.Mutex
 	var started atomic.Uint64
 	var workers sync.WaitGroup
@@ -38,7 +39,7 @@ func simulateBatch(first, count uint64) (total tally, failedSeed uint64, violati
 		workers.Go(func() {
 			for n := started.Add(1); n <= count; n = started.Add(1) {
 				seed := first + n - 1
-				counts, err := simulate(seed, nil)
+				counts, err := simulate(t, seed, nil)
 				mu.Lock()
 				if total.add(counts); err != nil && (violation == nil || seed < failedSeed) {
 					failedSeed, violation = seed, err
@@ -53,13 +54,13 @@ func simulateBatch(first, count uint64) (total tally, failedSeed uint64, violati
 }
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
-	total, seed, violation := simulateBatch(*firstSeed, *runs)
+	total, seed, violation := simulateBatch(t, *firstSeed, *runs)
 	if violation != nil {
-		trace, _ := traceOf(seed)
+		trace, _ := traceOf(t, seed)
 		t.Fatalf("\n%s\nseed %d: %v\nreplay: go test ./daemon/internal/simulation -run %s -seed %[2]d -runs 1", trace, seed, violation, t.Name())
 	}
 	if *runs == 1 {
-		trace, _ := traceOf(*firstSeed)
+		trace, _ := traceOf(t, *firstSeed)
 		t.Log("\n" + trace)
 	}
 	t.Logf("%d runs issued %d IDs", *runs, total.ids)
@@ -82,11 +83,11 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 func TestSeedReplaysItsRun(t *testing.T) {
 	var previous string
 	for seed := *firstSeed; seed < *firstSeed+6; seed++ {
-		trace, counts := traceOf(seed)
-		if again, _ := traceOf(seed); again != trace {
+		trace, counts := traceOf(t, seed)
+		if again, _ := traceOf(t, seed); again != trace {
 			t.Fatalf("seed %d gave two traces:\n%s\nand:\n%s", seed, trace, again)
 		}
-		if untraced, _ := simulate(seed, nil); untraced != counts {
+		if untraced, _ := simulate(t, seed, nil); untraced != counts {
 			t.Fatalf("tracing changed the run of seed %d: %+v, not %+v", seed, counts, untraced)
 		}
 		if trace == previous {

@@ -22,15 +22,16 @@ func (w *world) storm() {
 		clockNudge, clockStep, clockLeap, clockDrift, clockRevisit, clockRevisit, crash, crashAmidIO, cleanStop, cleanStop, cleanStop, powerCut,
 		lostMemory, lostMemory, failingDisk, fullDisk, stalledFlush, copiedState, clonedVolume, clonedMachine, restoredState, rolledBack, recovery,
 		pause, partition, partition, lostLease, etcdRestart, etcdRestored, etcdRestored, etcdRolledBack, etcdRolledBack, etcdWiped,
+		forkedMachine, forkedMachine, stalledBackup,
 	}, func(kind fault) bool { return !w.enabled[kind] })
 	w.pass(w.between(0, 2*w.settings.LeaseTTL))
-	for n := 0; n < actionsPerRun && w.violation == nil; n++ {
+	for n := 0; n < actionsPerRun && !w.ended; n++ {
 		h := pick(w, w.hosts...)
 		if w.oneIn(6) {
 			h.takeBackup()
 		}
 		if n == 0 || w.oneIn(40) {
-			w.etcdBackup = w.saveEtcd()
+			w.snapshot = w.saveEtcd()
 		}
 		if len(kinds) == 0 || w.oneIn(w.orderOdds) {
 			h.placeSome()
@@ -87,6 +88,11 @@ func (h *host) strike(kind fault) {
 		h.loseHistory(kind)
 	case copiedState, clonedVolume, clonedMachine:
 		h.copyFrom(kind, pick(w, w.hosts...))
+	case forkedMachine:
+		h.forkFrom(pick(w, w.hosts...))
+	case stalledBackup:
+		w.backup.stalledUntil = w.now + w.between(0, longestDelay)
+		h.suffer(kind, "")
 	case restoredState, rolledBack:
 		h.restore(kind)
 	case recovery:
@@ -97,9 +103,8 @@ func (h *host) strike(kind fault) {
 		h.pausedUntil = max(h.pausedUntil, until) // what a pause has put off cannot be woken sooner
 		h.suffer(kind, (until - w.now).String())
 	case partition:
-		for _, cutOff := range pick(w, []*host{h}, []*host{h}, w.hosts) {
-			cutOff.partitionedUntil = until
-			cutOff.suffer(kind, (until - w.now).String())
+		for _, far := range pick(w, []*host{h}, []*host{h}, w.hosts) {
+			far.cutOff(until)
 		}
 	case lostLease:
 		if view := w.view(w.pool.At(w.rand.IntN(w.pool.Size()))); w.etcd.Revoke(context.Background(), view.Lease) == nil {
@@ -132,11 +137,11 @@ func (h *host) stepClock(kind fault, by time.Duration) {
 	h.suffer(kind, by.String())
 }
 
-// leap puts one clock or all of them far ahead, and often back again.
+// leap puts one clock, some or all of them far ahead, and often back again.
 func (h *host) leap() {
 	w := h.world
 	by := clockguard.FarAhead + w.between(time.Second, pick(w, time.Minute, 8*time.Hour, 365*24*time.Hour))
-	for _, leaper := range pick(w, []*host{h}, []*host{h}, []*host{h}, w.hosts) {
+	for _, leaper := range pick(w, []*host{h}, []*host{h}, w.hosts[:min(2, len(w.hosts))], w.hosts[len(w.hosts)/2:], w.hosts) {
 		leaper.stepClock(clockLeap, by)
 		if !w.oneIn(4) {
 			w.after(w.upTo(longestDelay), func() {

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"testing"
+	"testing/synctest"
 	"time"
 
 	"snowflaked/registry"
@@ -23,18 +25,23 @@ type world struct {
 	agenda  []event       // latest first
 	hosts   []*host
 	ledger  ledger
+	bids    map[string]bid
+	forks   []*fork
 	crashed []*process // whose coroutines are still to be unwound
 	serial  int        // the last number given to a file, a device or a boot
 
-	etcd       *etcdfake.Etcd
-	observer   *registry.Registry
-	etcdBackup *backup
-	mayFreeze  bool   // history has been lost
-	lostEra    string // in which it last was
+	etcd     *etcdfake.Etcd
+	observer *registry.Registry
+	snapshot *snapshot // the operator's latest
+	backup   backupHost
+	eras     []string // all that there have been
+	// lossUnrecorded is set from a loss until a host has frozen the cluster for it.
+	lossUnrecorded bool
 
-	tally     tally
+	counts    census
 	trace     *strings.Builder // nil unless wanted, since formatting would dominate a run
 	violation error
+	ended     bool
 }
 
 type event struct {
@@ -42,19 +49,24 @@ type event struct {
 	happen func()
 }
 
-// simulate plays the run of a seed.
-func simulate(seed uint64, trace *strings.Builder) (tally, error) {
+// simulate plays the run of a seed. In its bubble no timer of the daemon's fires because the machine is slow.
+func simulate(t *testing.T, seed uint64, trace *strings.Builder) (counts census, violation error) {
+	synctest.Test(t, func(*testing.T) { counts, violation = play(seed, trace) })
+	return counts, violation
+}
+
+func play(seed uint64, trace *strings.Builder) (census, error) {
 	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, ledger: ledger{byTick: map[slotTick][]stretch{}}}
-	w.scenario = w.drawScenario()
+	w.scenario, w.bids, w.backup.world = w.drawScenario(), map[string]bid{}, w
 	w.startEtcd()
-	w.logf("world", "layout %s; %s; reserve %s; lease %s; slots wanted %v; standalone %t; no memory %t",
-		w.settings.Layout, w.pool, w.settings.Reserve, w.settings.LeaseTTL, w.slotsWanted, w.standalone, w.noMemory)
+	w.logf("world", "layout %s; %s; reserve %s; lease %s; slots wanted %v; standalone %t; no memory %t; backup %t; log index hidden %t",
+		w.settings.Layout, w.pool, w.settings.Reserve, w.settings.LeaseTTL, w.slotsWanted, w.standalone, w.noMemory, w.keepsBackup, w.hidesLogIndex)
 	for n, slots := range w.slotsWanted {
 		w.hosts = append(w.hosts, newHost(w, string(rune('A'+n)), slots))
 	}
+	w.tend()
 	w.storm()
 	w.calm()
-	w.checkFreeze()
 	w.trace = nil
 	for _, h := range w.hosts {
 		h.kill()
@@ -62,7 +74,8 @@ func simulate(seed uint64, trace *strings.Builder) (tally, error) {
 	for _, p := range w.crashed {
 		p.unwind()
 	}
-	return w.tally, w.violation
+	time.Sleep(time.Second) // for the journals' goroutines to end
+	return w.counts, w.violation
 }
 
 // after schedules an event. Those of one moment happen in the order of scheduling.
@@ -76,13 +89,14 @@ func (w *world) after(delay time.Duration, happen func()) {
 func (w *world) pass(d time.Duration) {
 	const mostAtOneMoment = 10_000
 	end := w.now + d
-	for atThisMoment := 0; w.violation == nil && len(w.agenda) > 0 && w.agenda[len(w.agenda)-1].at <= end; atThisMoment++ {
+	for atThisMoment := 0; !w.ended && len(w.agenda) > 0 && w.agenda[len(w.agenda)-1].at <= end; atThisMoment++ {
 		next := w.agenda[len(w.agenda)-1]
 		w.agenda = w.agenda[:len(w.agenda)-1]
 		if next.at > w.now {
 			w.now, atThisMoment = next.at, 0
 		} else if atThisMoment > mostAtOneMoment {
 			w.violate("busy loop: time has stopped passing")
+			w.ended = true
 		}
 		next.happen()
 	}
@@ -91,9 +105,10 @@ func (w *world) pass(d time.Duration) {
 
 func (w *world) elapsed() time.Duration { return w.now }
 
+// violate ends the run, unless -only asks for another kind of violation.
 func (w *world) violate(format string, args ...any) {
-	if w.violation == nil {
-		w.violation = fmt.Errorf(format, args...)
+	if !w.ended && strings.Contains(format, *only) {
+		w.violation, w.ended = fmt.Errorf(format, args...), true
 		w.logf("world", "VIOLATION: %v", w.violation)
 	}
 }
@@ -129,7 +144,5 @@ func (w *world) between(low, high time.Duration) time.Duration {
 func (w *world) upTo(limit time.Duration) time.Duration {
 	return w.between(0, limit>>pick(w, 0, 0, 2, 4, 8, 12))
 }
-
-func (w *world) newRand() *rand.Rand { return rand.New(rand.NewPCG(w.rand.Uint64(), w.rand.Uint64())) }
 
 func pick[T any](w *world, choices ...T) T { return choices[w.rand.IntN(len(choices))] }

@@ -34,6 +34,8 @@ const (
 	etcdRestored
 	etcdRolledBack
 	etcdWiped
+	forkedMachine
+	stalledBackup
 	faultKinds
 )
 
@@ -46,6 +48,7 @@ var faultNames = [faultKinds]string{
 	etcdRestart: "etcd restarted", etcdRestored: "etcd restored", etcdRolledBack: "etcd rolled back", etcdWiped: "etcd wiped",
 	recovery: "recover", pause: "pause", partition: "partition", lostLease: "lost lease",
 	lostRequest: "request lost", lateRequest: "request delayed", lostReply: "reply lost",
+	forkedMachine: "machine forked with its memory", stalledBackup: "stalled backup",
 }
 
 func (f fault) String() string { return faultNames[f] }
@@ -68,6 +71,14 @@ const (
 	lateWriteApplied
 	markPutBack
 	servedFromDiskAlone
+	servedThroughLoss
+	lossShownByReceiptsAlone
+	thawedByOperator
+	slotsOpenedByRefill
+	hostStruckOff
+	overlapEnded
+	minorityFoundClockAhead
+	minorityFoundClockBehind
 	sightKinds
 )
 
@@ -77,18 +88,21 @@ var sightNames = [sightKinds]string{
 	refusedClockBehind: "CLOCKBEHIND", refusedClockAhead: "CLOCKAHEAD", refusedNoSlot: "NOSLOT", refusedStorage: "STORAGE",
 	slotChangedHands: "slot changed hands", slotReleased: "slot released", lateWriteApplied: "write applied after its timeout",
 	markPutBack: "mark put back", servedFromDiskAlone: "order served with neither etcd nor a live record",
+	servedThroughLoss: "order served just after a loss", lossShownByReceiptsAlone: "loss that only a receipt shows",
+	thawedByOperator: "thaw by an operator", slotsOpenedByRefill: "wait for slots ended by a refill", hostStruckOff: "host struck off the list",
+	overlapEnded: "twins' overlap ended", minorityFoundClockAhead: "a minority finds a clock ahead", minorityFoundClockBehind: "a minority finds a clock behind",
 }
 
 func (s sight) String() string { return sightNames[s] }
 
-// tally counts what happened in a run or a batch.
-type tally struct {
+// census counts what happened in a run or a batch.
+type census struct {
 	ids    int
 	faults [faultKinds]int
 	sights [sightKinds]int
 }
 
-func (t *tally) add(other tally) {
+func (t *census) add(other census) {
 	t.ids += other.ids
 	for kind, count := range other.faults {
 		t.faults[kind] += count
@@ -100,13 +114,13 @@ func (t *tally) add(other tally) {
 
 func (w *world) seeIf(kind sight, seen bool) {
 	if seen {
-		w.tally.sights[kind]++
+		w.counts.sights[kind]++
 	}
 }
 
 // suffer records a fault at the moment when it takes effect.
 func (h *host) suffer(kind fault, detail string) {
-	h.world.tally.faults[kind]++
+	h.world.counts.faults[kind]++
 	if h.world.trace != nil {
 		h.world.logf(h.name, "FAULT %s %s (clock %s)", kind, detail, moment(h.clock.Read().WallMs()))
 	}

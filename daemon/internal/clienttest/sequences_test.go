@@ -30,6 +30,17 @@ func warmUp(t *testing.T, c *client.Client) {
 	}
 }
 
+// reserved returns the highest number of "s" that a fake has handed out.
+func reserved(t *testing.T, c *client.Client) (highest int64) {
+	t.Helper()
+	for entry, err := range c.Sequences(t.Context(), "s") {
+		if highest = entry.Value; err != nil {
+			t.Fatal(err)
+		}
+	}
+	return highest
+}
+
 func TestSequencesDrawnAheadAreUniqueAndAscendInEachClientAcrossRestarts(t *testing.T) {
 	t.Parallel()
 	host := daemontest.New(t).Start()
@@ -105,10 +116,8 @@ func TestAStockServesWithoutTheDaemonLeavesNoGapAndEndsWithClose(t *testing.T) {
 	c := drawingAhead(t, daemon.Socket(), time.Hour)
 	warmUp(t, c)
 	daemontest.Eventually(t, "a stock that is larger than the next calls", func() error {
-		for entry := range c.Sequences(t.Context(), "s") {
-			if entry.Value > 5003 {
-				return nil
-			}
+		if reserved(t, c) > 5003 {
+			return nil
 		}
 		return errors.New("it is not drawn yet")
 	})
@@ -127,15 +136,9 @@ func TestAnIdleClientDrawsNoSequenceNumbers(t *testing.T) {
 	t.Parallel()
 	c := drawingAhead(t, fake.New(t, fake.Options{}).Socket(), 20*time.Millisecond)
 	warmUp(t, c)
-	reserved := func() (highest int64) {
-		for entry := range c.Sequences(t.Context(), "s") {
-			highest = entry.Value
-		}
-		return highest
-	}
 	daemontest.Eventually(t, "a pause in the daemon's work", func() error {
-		before := reserved()
-		if time.Sleep(200 * time.Millisecond); before == 0 || reserved() != before {
+		before := reserved(t, c)
+		if time.Sleep(200 * time.Millisecond); before == 0 || reserved(t, c) != before {
 			return errors.New("still drawing")
 		}
 		return nil

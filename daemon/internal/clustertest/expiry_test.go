@@ -47,10 +47,14 @@ func TestRefusedClockExpiresNothing(t *testing.T) {
 func TestSweepRemovesCountersOfTheFirstFormatThatHaveExpired(t *testing.T) {
 	t.Parallel()
 	etcd := settledSite(t, 1)
+	counting := etcd.host("").Start()
+	expect(t, counting.Dial(), ":1", "INCR", "lasting")
+	counting.Stop()
 	for name, age := range map[string]time.Duration{"fresh": -time.Hour, "stale": 65 * time.Minute} {
 		etcd.do(clientv3.OpPut(prefix+"counters/"+name, fmt.Sprintf(`{"value":1,"expires":%q}`, api.FormatTime(time.Now().Add(-age)))))
 	}
-	etcd.do(clientv3.OpPut(prefix+"counters/lasting", `{"value":1}`))
-	etcd.host("").Start()
+	etcd.do(clientv3.OpDelete(prefix + "sweep")) // it says that the index is whole
+	etcd.host("").Start()                        // it only issues IDs, and must not use the turn up
+	counting.Start()
 	etcd.awaitKeys(prefix+"counters/", prefix+"counters/fresh", prefix+"counters/lasting")
 }

@@ -1,6 +1,7 @@
 package counter
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -19,8 +20,13 @@ func (e *Engine) Sweep(ctx context.Context) error {
 	if now.Refusal != nil {
 		return now.Refusal
 	}
-	if closed := health.CountersClosed(e.config.Views.Latest()); closed != nil {
-		return health.Refuse(closed)
+	if e.config.Views.Latest().Self.Listing.Counting {
+		_ = e.config.Admit(ctx) // it may have just started, and Closed says how the wait ended
+	}
+	// A host that may not count expires nothing, so it must leave the turn to one that may.
+	view := e.config.Views.Latest()
+	if closed := cmp.Or(health.Refuse(health.CountersClosed(view)), e.config.Closed(view)); closed != nil {
+		return closed
 	}
 	ours, indexed, err := store.ClaimSweep(ctx, time.UnixMilli(now.EarliestMs), SweepInterval)
 	if ours && !indexed {

@@ -14,10 +14,12 @@ type EtcdStatus struct {
 	QuotaAssumed bool `json:"quota_assumed,omitempty"`
 	Compacted    bool `json:"compacted"` // whether its history has ever been compacted
 	// NoCompaction is why the daemon does not compact an external etcd, or "" if it does.
-	NoCompaction string       `json:"no_compaction,omitempty"`
-	Alarms       []string     `json:"alarms,omitempty"`
-	AlarmsHidden bool         `json:"alarms_hidden,omitempty"` // etcd does not show them to this user
-	Members      []EtcdMember `json:"members,omitempty"`
+	NoCompaction string   `json:"no_compaction,omitempty"`
+	Alarms       []string `json:"alarms,omitempty"`
+	AlarmsHidden bool     `json:"alarms_hidden,omitempty"` // etcd does not show them to this user
+	// LoginOff means that the daemon has a user and a password, but etcd asks for none.
+	LoginOff bool         `json:"login_off,omitempty"`
+	Members  []EtcdMember `json:"members,omitempty"`
 }
 
 // EtcdMember is one URL of an external etcd.

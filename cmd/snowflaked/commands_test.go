@@ -81,6 +81,7 @@ func TestHoldFencesSlotsOffBeforeTheFirstDaemon(t *testing.T) {
 	u.run("hold --worker 31").complains(1, "in use")
 	u.run("slots").prints(0, "old fleet", "HHHHHHH#", "0 free")
 	u.run("doctor").prints(0, "warn  free slots", "ok    etcd member", "ok    etcd alarms", "the daemons compact it")
+	u.awaitOutput("doctor", "ok    backups")
 	u.run("unhold --worker 3-4").prints(0, "gave back 2")
 	u.run("unhold --worker 3").complains(1, "none of these slots is held")
 	u.run("slots").prints(0, "HHHrrHHH")

@@ -80,3 +80,30 @@ func (e *examination) checkOutage() {
 		e.ok(check, "%s", detail)
 	}
 }
+
+// checkLogin is for an etcd that was replaced: the fleet refills its keys, but not its users.
+func (e *examination) checkLogin(usage *api.EtcdStatus) {
+	if usage.LoginOff {
+		e.note("etcd login", Fail, "a user is configured, but etcd asks for no login, so anyone who reaches it can change the counters",
+			"a new etcd has no users: add them and their roles again, then run etcdctl auth enable")
+	}
+}
+
+func (e *examination) checkBackups(fleet api.Fleet) {
+	// An idle backup confirms once a minute.
+	const check, oldest = "backups", 3 * time.Minute
+	if e.Etcd == nil && e.status.Etcd != nil && e.status.Etcd.Embedded {
+		return
+	}
+	newest, confirmed := api.NewestBackup(fleet.Backups)
+	switch kept := "kept by " + api.DescribeBackups(fleet.Backups, e.now); {
+	case len(fleet.Backups) == 0:
+		e.note(check, Warn, "no host keeps one, so the fleet could not refill a lost etcd", "run at least one daemon on a lasting disk, without --no-backup")
+	case !confirmed:
+		e.note(check, Warn, kept+", but none is complete yet", "run doctor again in a moment")
+	case e.now.Sub(newest) > oldest:
+		e.note(check, Warn, kept, "see snowflaked status on those hosts, and check their disks and clocks")
+	default:
+		e.ok(check, "%s", kept)
+	}
+}

@@ -79,6 +79,7 @@ func Examine(ctx context.Context, host Host) []Finding {
 	e.checkLayout(fleet.Layout)
 	if !fleet.Layout.IsZero() {
 		e.checkFreeSlots(fleet)
+		e.checkBackups(fleet)
 	}
 	e.checkOutage()
 	return e.findings

@@ -40,6 +40,7 @@ func (e *examination) checkEtcd(ctx context.Context, daemon *client.Client) (fle
 		e.note("etcd", Warn, "reachable, but its version and size are unknown: "+usage.Error, "run doctor again in a moment")
 	default:
 		e.checkVersion(usage)
+		e.checkLogin(usage)
 		e.checkAlarms(usage)
 		e.checkQuota(usage)
 		e.checkCompaction(usage)

@@ -190,3 +190,14 @@ func (l *login) discard(stale *token) {
 func isStaleToken(err error) bool {
 	return isAny(err, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision, rpctypes.ErrUserEmpty)
 }
+
+// ignoresLogin reports whether a user is set and etcd asks for none. The token cannot tell, as such an etcd takes any.
+// A read with no token may also pass on a client certificate. A login with no name then tells, and costs etcd no hash.
+func (m *member) ignoresLogin(ctx context.Context, read *pb.TxnRequest) bool {
+	ctx = metadata.NewOutgoingContext(ctx, requireLeader)
+	if !m.login.needed() || m.invoke(ctx, pb.KV_Txn_FullMethodName, read, &pb.TxnResponse{}) != nil {
+		return false
+	}
+	err := m.invoke(ctx, pb.Auth_Authenticate_FullMethodName, &pb.AuthenticateRequest{}, &pb.AuthenticateResponse{})
+	return errors.Is(err, rpctypes.ErrAuthNotEnabled)
+}

@@ -22,7 +22,13 @@ type Usage struct {
 
 // Usage implements Maintenance.
 func (c *Conn) Usage(ctx context.Context) (Usage, error) {
-	usage, err := call(ctx, c, repeatable, c.usageOf)
+	usage, err := call(ctx, c, repeatable, func(ctx context.Context, server Server) (Usage, error) {
+		usage, err := c.usageOf(ctx, server)
+		if member, remote := server.(*member); remote && err == nil {
+			usage.LoginOff = member.ignoresLogin(ctx, c.probe())
+		}
+		return usage, err
+	})
 	usage.Embedded, usage.Members = c.backend.Embedded, c.Members()
 	if err != nil {
 		return usage, err

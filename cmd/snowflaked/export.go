@@ -91,7 +91,7 @@ func printImported(imported api.Imported, source exportfile.Record) error {
 	if imported.StillInUse > 0 {
 		remedy := "once all its hosts have stopped or moved, run: snowflaked unhold --imported --etcd URL"
 		if source.Moving {
-			remedy = "as its hosts move, run: snowflaked export --etcd OLD | snowflaked unhold --moved --etcd NEW"
+			remedy = "as its hosts move, run: snowflaked export --etcd OLD | snowflaked unhold --moved --etcd NEW, or after a standalone host has: snowflaked unhold --imported --etcd NEW"
 		}
 		text += fmt.Sprintf("%d of the holds are for slots in use in the other cluster; %s\n", imported.StillInUse, remedy)
 	}

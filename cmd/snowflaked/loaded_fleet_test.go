@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,7 +28,7 @@ type loadedFleet struct {
 	hosts []*loadedHost
 	pause time.Duration // between a client's rounds
 	// strict, if set, also fails the test for a refused count or sequence number.
-	strict *daemontest.Stalls
+	strict atomic.Pointer[daemontest.Stalls]
 	// uncertain counts the increments that may have been applied.
 	uncertain atomic.Int64
 
@@ -135,8 +136,8 @@ func (h *loadedHost) load(running context.Context) {
 		fleet.note(h, "sequence number", numbers...)
 		if err = errors.Join(countErr, err); err == nil {
 			h.rounds.Add(1)
-		} else if fleet.strict != nil {
-			fleet.strict.Failed(sentAt, "a request to "+h.name, err)
+		} else if strict := fleet.strict.Load(); strict != nil {
+			strict.Failed(sentAt, "a request to "+h.name, err)
 		}
 	}
 }
@@ -178,6 +179,19 @@ func (f *loadedFleet) counts() map[int64]string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return maps.Clone(f.numbers["count"])
+}
+
+// expectNoGap ends the load, and compares the counter with the increments that were answered.
+func (f *loadedFleet) expectNoGap(h *loadedHost) {
+	f.t.Helper()
+	for _, h := range f.hosts {
+		h.stopLoad()
+	}
+	stored, err := strconv.ParseInt(strings.TrimSpace(h.run("counter get orders").stdout), 10, 64)
+	must(f.t, err)
+	if answered := int64(len(f.counts())); stored < answered || stored > answered+f.uncertain.Load() {
+		f.t.Errorf("%d increments were answered and %d were uncertain, but the counter is %d", answered, f.uncertain.Load(), stored)
+	}
 }
 
 func awaitMore(t testing.TB, what string, count *atomic.Int64) {

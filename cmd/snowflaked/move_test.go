@@ -4,25 +4,26 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 
 	"snowflaked/api"
 )
 
-const movingExport = `{"type":"export","format":1,"cluster_id":"old","layout":LAYOUT,"final":true,"moving":true}
+const movingExport = `{"type":"export","format":2,"cluster_id":"old","layout":LAYOUT,"made":"MADE","final":true,"moving":true}
 {"type":"mark","slot":{"datacenter":0,"worker":7},"host":"web","until":"2060-01-01T00:00:00Z","in_use":true}
 {"type":"counter","name":"orders","value":"41"}
 {"type":"end"}
 `
 
-func movingFile(t *testing.T) string {
+func movingFile(t *testing.T, age time.Duration) string {
 	layout, err := json.Marshal(api.DefaultLayout())
 	must(t, err)
-	return strings.Replace(movingExport, "LAYOUT", string(layout), 1)
+	return strings.NewReplacer("LAYOUT", string(layout), "MADE", api.FormatTime(time.Now().Add(-age))).Replace(movingExport)
 }
 
 func TestClusterStaysClosedUntilTheImportThatCreatedItIsComplete(t *testing.T) {
 	t.Parallel()
-	file, url := movingFile(t), startEtcd(t).URLs()[0]
+	file, url := movingFile(t, 0), startEtcd(t).URLs()[0]
 	u := newUser(t)
 	start, _, _ := strings.Cut(file, `{"type":"counter"`)
 	u.typing(start).run("import --etcd "+url).complains(1, "cut short", "frozen and admits no daemon")
@@ -33,11 +34,15 @@ func TestClusterStaysClosedUntilTheImportThatCreatedItIsComplete(t *testing.T) {
 	u.typing(file).run("import --etcd " + url).prints(0)
 	u.awaitID()
 	u.run("counter incr orders").prints(0, "42")
+
+	// That move may have been called off since.
+	u.typing(movingFile(t, time.Hour)).run("import --etcd-prefix /later --etcd "+url).complains(0, "frozen", "may have handed out more")
+	u.run("thaw --etcd-prefix /later --etcd "+url).prints(1, "still frozen")
 }
 
 func TestUnholdGivesBackOnlySlotsThatAMovingClusterShowsAsLeft(t *testing.T) {
 	t.Parallel()
-	file := movingFile(t)
+	file := movingFile(t, 0)
 	u := newUser(t).with("SNOWFLAKED_ETCD=" + startEtcd(t).URLs()[0])
 	u.typing(file).run("import").prints(0)
 	left := strings.NewReplacer(`,"in_use":true`, "", "2060", "2050").Replace(file)
@@ -58,9 +63,9 @@ func TestMoveCanBeCalledOff(t *testing.T) {
 	url := startEtcd(t).URLs()[0]
 	u := newUser(t)
 	u.serve("--lease-ttl 1s --etcd " + url)
-	u.run("freeze").prints(0, "thaw --skip N")
+	u.run("freeze").prints(0, "run: snowflaked thaw")
 	u.run("freeze --moving").prints(0, "next run: snowflaked export")
-	u.run("thaw --skip 0").complains(1, "--cancel-move")
-	u.run("thaw --skip 0 --cancel-move --etcd " + url).prints(0)
+	u.run("thaw").complains(1, "--cancel-move")
+	u.run("thaw --cancel-move --etcd " + url).prints(0)
 	u.awaitOutput("counter incr orders", "1\n")
 }

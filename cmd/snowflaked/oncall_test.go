@@ -64,7 +64,9 @@ func TestWhoisNamesEachHolderOfASlot(t *testing.T) {
 func TestWhoisDoesNotGuessWhatARestoreLost(t *testing.T) {
 	t.Parallel()
 	etcd, u := etcdtest.Start(t, 1), newUser(t)
-	survivor, before := namedHost(t, etcd, "survivor", 1).Start(), namedHost(t, etcd, "before", 7)
+	survivor, before := namedHost(t, etcd, "survivor", 1), namedHost(t, etcd, "before", 7)
+	survivor.Config.NoBackup = true // or it would put the history back
+	survivor.Start()
 	before.Start()
 	snapshot := etcd.Save()
 	before.Stop()

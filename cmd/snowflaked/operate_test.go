@@ -27,7 +27,7 @@ func TestCountersAreSetDeletedFrozenAndThawed(t *testing.T) {
 	u.run("status --json").prints(0, `"frozen":{"since"`)
 	u.run("counter list").prints(0, "orders\t41")
 	u.run("next").prints(0)
-	u.run("thaw").complains(2, "--skip")
+	u.run("thaw --match orders").complains(2, "--skip")
 	u.run("thaw --skip 1e6").complains(2, "digits")
 	u.run("thaw --skip 100").prints(0, "added 100 to 1 counter(s) and 1 sequence(s)")
 	u.run("counter incr orders").prints(0, "142")

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,8 @@ type procedure struct {
 	t         *testing.T
 	lines     []string
 	variables map[string]string
+	// environment is for the other programs that the commands run.
+	environment []string
 }
 
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)\n```")
@@ -57,9 +60,9 @@ func (p *procedure) run(h *loadedHost, text string) outcome {
 	ctx, cancel := context.WithTimeout(p.t.Context(), 2*time.Minute)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	shell := exec.CommandContext(ctx, "sh", "-c", line)
+	shell := exec.CommandContext(ctx, "sh", "-c", `PATH="$0:$PATH"; `+line, filepath.Dir(binary))
 	shell.Dir, shell.Stdout, shell.Stderr, shell.WaitDelay = h.home, &stdout, &stderr, time.Second
-	shell.Env = append([]string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH")}, h.env...)
+	shell.Env = slices.Concat([]string{"PATH=" + os.Getenv("PATH")}, p.environment, h.env)
 	for name, value := range p.variables {
 		shell.Env = append(shell.Env, name+"="+value)
 	}

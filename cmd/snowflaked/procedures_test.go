@@ -2,7 +2,9 @@ package main_test
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/cmd/internal/pgsql/pgtest"
 )
 
 // The procedures mostly wait for leases, so they all run at once, however few cores there are.
@@ -17,10 +20,9 @@ import (
 func TestProcedures(t *testing.T) {
 	var running sync.WaitGroup
 	for name, test := range map[string]func(*testing.T){
-		"restore a snapshot":           func(t *testing.T) { testRestoringASnapshot(t, 0) },
-		"restore with a bump":          func(t *testing.T) { testRestoringASnapshot(t, 1_000_000_000) },
-		"back up and restore":          testRestoringAnExport,
-		"restore at other addresses":   testRestoringAnExportElsewhere,
+		"bring etcd back":              testBringingEtcdBack,
+		"floors and a skip":            testTakingFloorsAndSkipping,
+		"restore an export":            testRestoringAnExport,
 		"move":                         testMoving,
 		"standalone to cluster":        testJoiningACluster,
 		"standalone founds a cluster":  testFoundingACluster,
@@ -39,79 +41,101 @@ func startFleet(t *testing.T, etcdURL string) (fleet *loadedFleet, a, b *loadedH
 	return fleet, a, b
 }
 
-// countAndDie has a new host hand out the highest numbers, which only the skip can then cover.
-func countAndDie(fleet *loadedFleet, etcdURL string) {
-	dead := fleet.host("dead", "ETCD="+etcdURL).start()
-	awaitWork(dead)
-	dead.run("counter incr known-to-the-dead 500").prints(0, "501")
-	dead.stop(syscall.SIGKILL)
-}
-
-func testRestoringASnapshot(t *testing.T, bump uint64) {
+// A snapshot comes back first, and then an empty etcd, for which the daemons were stopped.
+func testBringingEtcdBack(t *testing.T) {
 	etcd, page := startEtcd(t), readProcedure(t, "Restoring etcd")
 	url := etcd.URLs()[0]
 	fleet, a, b := startFleet(t, url)
-	a.run("counter incr known-to-the-dead").prints(0)
 	snapshot := etcd.Save()
 	forgotten := fleet.host("forgotten", "ETCD="+url).start()
-	countAndDie(fleet, url)
 	awaitWork(a, b, forgotten)
+	a.run("hold --datacenter 1 --worker 0 --note", "old fleet").prints(0)
+	b.run("counter incr today").prints(0, "1\n")
 
-	page.take("etcdutl snapshot restore")
-	etcd.Restore(snapshot, bump)
-	// It may have only the slot that etcd has forgotten.
-	rival := fleet.host("rival", "ETCD="+url, "WORKER="+workerOf(forgotten)).start()
-	joining := fleet.host("joining", "ETCD="+url).start()
-	a.awaitOutput("status", "frozen")
-	page.run(a, "status").prints(0, "frozen", "thaw --skip")
-	joining.awaitOutput("status", "lost history")
-	a.awaitLive(a, b, forgotten)
-	page.run(a, "slots").prints(0, "forgotten")
-	page.run(a, "thaw").prints(0, "added 1000000 to 2 counter(s) and 1 sequence(s)")
-
-	awaitWork(a, b, forgotten, joining)
+	var rival *loadedHost
+	page.each([]*loadedHost{a, b}, func(h *loadedHost) {
+		if h == a {
+			etcd.Restore(snapshot, 1_000_000_000)
+			// It may have only the slot that the snapshot lacks.
+			rival = fleet.host("rival", "ETCD="+url, "WORKER="+workerOf(forgotten)).start()
+		} else {
+			etcd.Stop()
+			for _, h := range []*loadedHost{a, b, forgotten} {
+				h.awaitOutput("status", "degraded")
+				h.stop(syscall.SIGTERM)
+			}
+			etcd.Wipe()
+			a.start()
+			b.start()
+			forgotten.start()
+			h.awaitID()
+		}
+		page.run(h, "thaw").prints(0, "ended by itself")
+		h.awaitOutput("slots", "the newest is")
+		page.run(h, "doctor").prints(0, "ok    backups")
+		awaitWork(a, b, forgotten)
+	})
 	rival.run("next").complains(1, "NOSLOT")
-	a.run("counter incr known-to-the-dead").prints(0, "1000002")
+	a.run("counter incr today").prints(0, "2\n")
+	a.run("slots").prints(0, "old fleet")
+	fleet.expectNoGap(a)
 }
 
-// awaitLive waits until the hosts have noticed a loss and put their slots back.
-func (h *loadedHost) awaitLive(hosts ...*loadedHost) {
-	h.t.Helper()
-	for _, other := range hosts {
-		other.awaitOutput("status", "frozen")
-		h.awaitOutput("slots --json", fmt.Sprintf(`"host":%q,"live":true`, other.name))
+func testTakingFloorsAndSkipping(t *testing.T) {
+	shop := pgtest.Start(t).NewDatabase(t)
+	etcd, floors, skipping := startEtcd(t), readProcedure(t, "Taking floors from your database"), readProcedure(t, "Skipping what is missing")
+	url := etcd.URLs()[0]
+	fleet, a, b := startFleet(t, url)
+	dead := fleet.host("dead", "ETCD="+url, "NO_BACKUP=true").start()
+	a.run("counter incr refunds 120").prints(0)
+	awaitWork(a, b, dead)
+	dead.stop(syscall.SIGKILL)
+	etcd.Wipe()
+	a.awaitOutput("status", "frozen")
+	a.run("slots").prints(0, "frozen")
+	a.run("thaw").prints(1, "nothing was changed", "complete up to", "missing: dead", `counter "orders" gained`)
+	joining := fleet.host("joining", "ETCD="+url).start()
+
+	highest := slices.Max(slices.Collect(maps.Keys(fleet.counts()))) + 500 // as if only the database knew of these
+	shop.Run(fmt.Sprint("CREATE TABLE orders AS SELECT generate_series(1, ", highest, ") AS number"))
+	floors.environment = shop.Env()
+	floors.run(a, "psql").prints(0, "raised 1 counter(s)")
+	floors.run(a, "--skip 0").prints(0, "still frozen")
+	skipping.run(a, "--match").prints(0, "still frozen", "0 counter(s) and 1 sequence(s)")
+	skipping.run(a, "thaw").prints(0, "thawed: added 10000 to 1 counter(s) and 0 sequence(s)")
+	awaitWork(a, b, joining)
+	if _, found := fleet.counts()[highest+1]; !found {
+		t.Errorf("the orders did not go on from %d", highest)
 	}
+	a.run("counter get refunds").prints(0, "10120")
+}
+
+func testRestoringAnExport(t *testing.T) {
+	page, url := readProcedure(t, "Restoring from an export"), startEtcd(t).URLs()[0]
+	page.variables["NEW"] = url
+	_, a, b := startFleet(t, startEtcd(t).URLs()[0])
+	a.run("freeze").prints(0) // the export has every number so far, and is still out of date when it is imported
+	readProcedure(t, "Backing up").run(a, "export").prints(0)
+	a.run("thaw").prints(0, "nothing was missing")
+	awaitWork(a, b)
+	a.stop(syscall.SIGTERM)
+	b.stop(syscall.SIGKILL)
+
+	imported := page.run(a, "import").prints(0, "lacks any numbers that were handed out after it was made, at 2")
+	imported.complains(0, "frozen", "thaw --skip N", "no host's backup has confirmed")
+	a.run("thaw --etcd "+url).prints(1, "still frozen")
+	a.run("thaw --skip 1000000 --etcd " + url).prints(0)
+	page.run(a, "unhold").prints(0, "gave back 2 slot(s)")
+	for _, h := range []*loadedHost{a, b} {
+		h.set("ETCD="+url, "CLUSTER_ID="+imported.createdCluster())
+		h.start()
+	}
+	awaitWork(a, b)
 }
 
 func workerOf(h *loadedHost) string {
 	_, worker, _ := strings.Cut(h.status().SlotList(), "/")
 	return worker
-}
-
-func backUp(t *testing.T, h *loadedHost) {
-	h.run("counter incr known-to-the-dead").prints(0)
-	readProcedure(t, "Backing up").run(h, "export").prints(0)
-}
-
-func testRestoringAnExport(t *testing.T) {
-	etcd, page := startEtcd(t), readProcedure(t, "Restoring from an export")
-	url := etcd.URLs()[0]
-	fleet, a, b := startFleet(t, url)
-	a.run("hold --datacenter 1 --worker 0 --etcd " + url).prints(0)
-	backUp(t, a)
-	countAndDie(fleet, url)
-
-	etcd.Wipe()
-	a.awaitOutput("status", "frozen")
-	page.run(a, "status").prints(0, "frozen")
-	joining := fleet.host("joining", "ETCD="+url).start()
-	a.awaitLive(a, b)
-	page.run(a, "slots").prints(0)
-	page.run(a, "import").prints(0, "added 1 hold(s)")
-	page.run(a, "thaw").prints(0)
-
-	awaitWork(a, b, joining)
-	a.run("counter incr known-to-the-dead").prints(0, "1000002")
 }
 
 var createdCluster = regexp.MustCompile(`creating one with .* id (\w+)`)
@@ -123,26 +147,6 @@ func (o outcome) createdCluster() string {
 		o.t.Fatalf("%s named no new cluster: %s", o.args, o.stderr)
 	}
 	return match[1]
-}
-
-func testRestoringAnExportElsewhere(t *testing.T) {
-	_, a, b := startFleet(t, startEtcd(t).URLs()[0])
-	backup := a.run("export").prints(0).stdout
-	awaitWork(a, b)
-	a.stop(syscall.SIGTERM)
-	b.stop(syscall.SIGKILL)
-
-	url := startEtcd(t).URLs()[0]
-	direct := a.with("SNOWFLAKED_ETCD=" + url)
-	imported := direct.typing(backup).run("import").prints(0, "without a freeze")
-	imported.complains(0, "frozen", "thaw --skip N")
-	for _, h := range []*loadedHost{a, b} {
-		h.set("ETCD="+url, "CLUSTER_ID="+imported.createdCluster())
-		h.start().awaitOutput("counter incr orders", "FROZEN")
-	}
-	direct.run("thaw --skip 1000000").prints(0)
-	direct.run("unhold --imported").prints(0, "gave back 2 slot(s)")
-	awaitWork(a, b)
 }
 
 func testMoving(t *testing.T) {
@@ -162,7 +166,7 @@ func testMoving(t *testing.T) {
 	rival := fleet.host("rival", "ETCD="+newURL, "WORKER=21").start()
 	misdirected.awaitOutput("status", "moving to another cluster")
 	b.run("counter incr orders").complains(1, "FROZEN", "restart this daemon")
-	b.run("thaw --skip 0").complains(1, "frozen for a move")
+	b.run("thaw").complains(1, "frozen for a move")
 	b.run("thaw --skip 0 --etcd "+oldURL).complains(1, "frozen for a move")
 	awaitWork(joining)
 
@@ -194,7 +198,7 @@ func testJoiningACluster(t *testing.T) {
 	awaitWork(alone)
 
 	page.run(alone, "freeze").prints(0)
-	page.run(alone, "import").prints(0, "unhold --imported")
+	page.run(alone, "import").prints(0, "added 1 hold(s)", "unhold --imported")
 	joining := fleet.host("joining", "ETCD="+url).start()
 	rival := fleet.host("rival", "ETCD="+url, "WORKER="+workerOf(alone)).start()
 	awaitWork(joining)

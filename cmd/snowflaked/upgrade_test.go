@@ -1,10 +1,7 @@
 package main_test
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -15,7 +12,8 @@ import (
 func TestRollingUpgradeFromTheReleaseFailsNoRequestAndLosesNoCount(t *testing.T) {
 	released := daemontest.ReleasedBinary(t)
 	etcd, fleet, page := startEtcd(t), newLoadedFleet(t), readProcedure(t, "Rolling upgrade")
-	fleet.strict, fleet.pause = daemontest.WatchStalls(t), time.Millisecond
+	fleet.pause = time.Millisecond
+	fleet.strict.Store(daemontest.WatchStalls(t))
 	url, distant := etcd.URLs()[0], etcd.Members[0].Link()
 	distant.SetRoundTrip(40 * time.Millisecond)
 	hosts := []*loadedHost{fleet.host("first", "ETCD="+url), fleet.host("distant", "ETCD="+distant.URL()), fleet.host("last", "ETCD="+url)}
@@ -24,16 +22,8 @@ func TestRollingUpgradeFromTheReleaseFailsNoRequestAndLosesNoCount(t *testing.T)
 		h.start()
 	}
 	awaitWork(hosts...)
-	format := func() int {
-		cluster, err := etcd.Registry().ReadCluster(t.Context())
-		must(t, err)
-		return cluster.Format
-	}
 
 	page.each(hosts, func(h *loadedHost) {
-		if format() != 1 {
-			t.Fatalf("the format changed while %s ran the release", h.name)
-		}
 		slots := h.status().SlotList()
 		h.program = binary
 		page.restart(h)
@@ -43,34 +33,13 @@ func TestRollingUpgradeFromTheReleaseFailsNoRequestAndLosesNoCount(t *testing.T)
 			t.Errorf("%s went from slot %s to %s", h.name, slots, now)
 		}
 	})
-	daemontest.Eventually(t, "format 2", func() error {
-		if awaitWork(hosts[0]); format() != 2 {
-			return fmt.Errorf("the format is %d", format())
-		}
-		return nil
-	})
 
-	late := fleet.host("late", "ETCD="+url)
-	late.program = released
-	late.start()
-	daemontest.Eventually(t, "the late daemon's refusal", func() error {
-		if log := late.daemon.log.String(); !strings.Contains(log, "newer snowflaked") {
-			return fmt.Errorf("its log is %q", log)
-		}
-		return nil
-	})
-	if _ = late.daemon.Wait(); late.daemon.ProcessState.ExitCode() != 1 || late.ids.Load() > 0 {
-		t.Errorf("the late daemon gave %d IDs and ended with %s", late.ids.Load(), late.daemon.ProcessState)
-	}
-	late.run("counter incr orders").complains(1)
+	// Once every host is new, the fleet needs no operator after a loss.
+	fleet.strict.Store(nil)
+	hosts[0].awaitOutput("doctor", "ok    backups")
+	hosts[0].run("hold --datacenter 1 --worker 0").prints(0) // it waits for a backup, which then knows of no released daemon
+	etcd.Wipe()
+	hosts[0].awaitOutput("thaw", "ended by itself")
 	awaitWork(hosts...)
-
-	for _, h := range hosts {
-		h.stopLoad()
-	}
-	stored, err := strconv.ParseInt(strings.TrimSpace(hosts[0].run("counter get orders").stdout), 10, 64)
-	must(t, err)
-	if answered := int64(len(fleet.counts())); stored < answered || stored > answered+fleet.uncertain.Load() {
-		t.Errorf("%d increments were answered and %d were uncertain, but the counter is %d", answered, fleet.uncertain.Load(), stored)
-	}
+	fleet.expectNoGap(hosts[0])
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -32,6 +33,12 @@ type plannedCut struct {
 // Link starts a relay to the member, which ends with the test.
 func (m *Member) Link() *Link {
 	return newLink(m.t, m.Config.ListenClientUrls[0].Scheme, m.Config.ListenClientUrls[0].Host)
+}
+
+// LinkTo starts a relay to a plain URL, such as a proxy's.
+func LinkTo(t testing.TB, url string) *Link {
+	t.Helper()
+	return newLink(t, "http", strings.TrimPrefix(url, "http://"))
 }
 
 func newLink(t testing.TB, scheme, target string) *Link {

@@ -215,3 +215,24 @@ func TestOddNamesStayApartAndUnderTheCountersPrefix(t *testing.T) {
 		t.Errorf("the counters are listed as %q", listed)
 	}
 }
+
+// Each of these names takes 1,536 bytes in a key, and an addition repeats it for every bit of its amount.
+func TestLargestTransactionFitsEtcdSharedOrNot(t *testing.T) {
+	t.Parallel()
+	const names, amount = 100, 1<<20 - 1
+	hosts := settledSite(t, 1).startHosts(2)
+	conns := []*daemontest.Conn{hosts[0].Dial(), hosts[1].Dial()}
+	expect(t, conns[0], ":1", "INCR", "orders")
+	expect(t, conns[1], ":2", "INCR", "orders")
+	for round, command := range []string{"INCRBY", "INCRBY", "INCRBY", "INCRBY", "INCRBY", "EXPIRE", "PEXPIRE"} {
+		conn, want := conns[round%2], ":1"
+		if command == "INCRBY" {
+			want = fmt.Sprint(":", (round+1)*amount)
+		}
+		expect(t, conn, "+OK", "MULTI")
+		for n := range names {
+			expect(t, conn, "+QUEUED", command, strings.Repeat("\x00", 511)+string([]byte{byte(0x80 + n)}), fmt.Sprint(amount))
+		}
+		expect(t, conn, fmt.Sprint(slices.Repeat([]string{want}, names)), "EXEC")
+	}
+}

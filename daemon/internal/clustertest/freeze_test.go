@@ -26,7 +26,7 @@ func awaitFrozen(t *testing.T, host *daemontest.Host) {
 		if reply.Err() == nil {
 			t.Fatalf("INCR gave %d from an etcd that has lost writes", reply.Int)
 		}
-		return mentions(reply.Text, "FROZEN", "snowflaked thaw --skip")
+		return mentions(reply.Text, "FROZEN", "snowflaked thaw")
 	})
 }
 
@@ -37,84 +37,6 @@ func thaw(t *testing.T, host *daemontest.Host, skip int64, pattern string) api.T
 	return thawed
 }
 
-func TestRestoreFreezesAndTheHostsPutBackWhatTheyKnew(t *testing.T) {
-	t.Parallel()
-	for _, bump := range []uint64{0, 1_000_000} {
-		t.Run(fmt.Sprint("bump ", bump), func(t *testing.T) {
-			t.Parallel()
-			etcd := settledSite(t, 1)
-			busyHost, idleHost := etcd.namedHost("busy").Start(), etcd.namedHost("idle").Start()
-			busy, idle := busyHost.Dial(), idleHost.Dial()
-			for n := range 4 { // they race, so the counter is a shared one
-				expect(t, []*daemontest.Conn{busy, idle}[n%2], fmt.Sprint(":", n+1), "INCR", "orders")
-			}
-			expect(t, idle, ":1", "NEXTSEQ", "tickets")
-			snapshot := etcd.Save()
-			expect(t, busy, ":60", "INCRBY", "orders", "56")
-			expect(t, busy, "+OK", "SET", "orders:today", "7", "EX", "5000")
-			expect(t, busy, ":101", "NEXTSEQ", "tickets")
-			etcd.Restore(snapshot, bump)
-
-			// The idle host has lost no write of its own, and is asked first.
-			awaitFrozen(t, idleHost)
-			awaitFrozen(t, busyHost)
-			expectRefusal(t, idle, api.Frozen, "GET", "orders")
-			expectRefusal(t, idle, api.Frozen, "NEXTSEQ", "tickets", "1000")
-			expect(t, idle, ":2", "NEXTSEQ", "tickets")
-			idleHost.AwaitID()
-			daemontest.Eventually(t, "both reports in the status", func() error { return mentions(fmt.Sprint(idleHost.Status().Frozen), "[busy idle]") })
-			newcomer := launch(t, etcd.host(""))
-			newcomer.AwaitRefusal(api.NoSlot)
-
-			if thawed := thaw(t, idleHost, 100, "orders"); thawed.Counters != 1 || thawed.Sequences != 0 || len(thawed.Unheard) > 0 {
-				t.Errorf("the thaw says %+v", thawed)
-			}
-			expect(t, busy, ":161", "INCR", "orders")
-			expect(t, idle, ":8", "INCR", "orders:today")
-			if ttl := idle.Do("TTL", "orders:today").Int; ttl < 4000 {
-				t.Errorf("the expiry that was put back is in %d s", ttl)
-			}
-			if first := ask(t, newcomer.Dial(), "NEXTSEQ", "tickets").Int; first <= 200 {
-				t.Errorf("a new block starts at %d, within one that a host holds", first)
-			}
-			newcomer.AwaitID()
-		})
-	}
-}
-
-func TestHostWithNoMemoryNoticesARestore(t *testing.T) {
-	t.Parallel()
-	etcd := settledSite(t, 1)
-	gone := etcd.namedHost("gone").Start()
-	conn := gone.Dial()
-	for n := range 50 {
-		expect(t, conn, fmt.Sprint(":", n+1), "INCR", "orders")
-	}
-	snapshot := etcd.Save()
-	gone.Kill()
-	etcd.Restore(snapshot, 1_000_000)
-	fresh := launch(t, etcd.host(""))
-	awaitFrozen(t, fresh)
-	if thawed := thaw(t, fresh, 1000, "*"); len(thawed.Unheard) != 1 || !strings.HasPrefix(thawed.Unheard[0], "gone (slot ") {
-		t.Errorf("the thaw says %+v", thawed)
-	}
-	expect(t, fresh.Dial(), ":1051", "INCR", "orders")
-}
-
-func TestWipeFreezesAndNoSequenceGoesBack(t *testing.T) {
-	t.Parallel()
-	etcd := settledSite(t, 1)
-	host := etcd.host("").Start()
-	conn := host.Dial()
-	expect(t, conn, ":50", "INCRBY", "orders", "50")
-	expect(t, conn, ":1", "NEXTSEQ", "invoices")
-	etcd.Wipe()
-	awaitFrozen(t, host)
-	thaw(t, host, 0, "*")
-	expect(t, conn, ":51", "INCR", "orders")
-	expect(t, etcd.host("").Start().Dial(), ":101", "NEXTSEQ", "invoices")
-}
-
 func TestLossBreaksOnlyTheWatchesFromBeforeIt(t *testing.T) {
 	t.Parallel()
 	etcd := settledSite(t, 1)
@@ -122,11 +44,11 @@ func TestLossBreaksOnlyTheWatchesFromBeforeIt(t *testing.T) {
 	watcher, other := host.Dial(), host.Dial()
 	expect(t, watcher, "+OK", "SET", "stock", "5")
 	expect(t, watcher, "+OK", "WATCH", "stock")
+	etcd.awaitBackups(1)
 	snapshot := etcd.Save()
 	expect(t, other, ":1", "INCR", "orders")
 	etcd.Restore(snapshot, 0)
-	awaitFrozen(t, host)
-	thaw(t, host, 0, "*")
+	expectOnceHealed(t, other, ":2", "INCR", "orders")
 	for _, want := range []string{"nil", "[:4]"} {
 		expect(t, watcher, "+OK", "WATCH", "stock")
 		expect(t, watcher, "+OK", "MULTI")

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/api"
 	"snowflaked/clockguard/statedir"
@@ -53,8 +52,8 @@ func TestFlagsThatLeadAwayFromTheClusterExitAndCreateNothing(t *testing.T) {
 	host.Config.Etcd = nil
 	if err := host.Launch(); err == nil {
 		t.Fatal("a member started standalone")
-	} else if names, _ := os.ReadDir(host.Config.StateDir); mentions(err.Error(), clusterID, "embedded etcd") != nil || len(names) != 1 {
-		t.Errorf("got %v, and the directory holds %v", err, names)
+	} else if _, missing := os.Stat(filepath.Join(host.Config.StateDir, "etcd")); mentions(err.Error(), clusterID, "embedded etcd") != nil || missing == nil {
+		t.Errorf("got %v, and the directory has an etcd/: %t", err, missing == nil)
 	}
 
 	host.Config = home
@@ -118,22 +117,10 @@ func TestALostClusterRecordFreezesAtAStartEvenWithItsID(t *testing.T) {
 				etcd.host("").Start()
 			}
 			awaitRefusal(t, launch(t, host), api.NoSlot, "etcd has lost history", "thaw")
-			awaitFreeze(t, host, cause)
+			awaitFreeze(t, host, "etcd was wiped")
+			check(t, mentions(host.Log.String(), cause))
 		})
 	}
-}
-
-func TestALostMarkFreezes(t *testing.T) {
-	t.Parallel()
-	etcd := settledSite(t, 1)
-	host := etcd.host("7").Start()
-	status := host.AwaitState(api.Serving)
-	etcd.do(clientv3.OpDelete(prefix+"marks/", clientv3.WithPrefix()))
-	etcd.awaitRegistered(status)
-	if freeze := etcd.snapshot().Cluster.Era.Frozen; freeze == nil {
-		t.Fatal("the mark was put back before the freeze was recorded")
-	}
-	awaitFreeze(t, host, "etcd lost the mark of slot 0/7")
 }
 
 func TestAStandaloneDirectoryThatWentBackFreezesAndTakesAnotherSlot(t *testing.T) {

@@ -71,10 +71,18 @@ func (r *Registry) watch(ctx context.Context, after int64, paths []string, deliv
 	})
 }
 
+// wantedKey is put by whoever waits for a backup of writes that may not be news any more.
+const wantedKey = "backup-wanted"
+
+// AskForBackup makes a write that the backups take in at once, with all that came before it.
+func (r *Registry) AskForBackup(ctx context.Context) (record.Write, error) {
+	return r.change(ctx, r.put(wantedKey, ""))
+}
+
 // AwaitChange returns once there is something to back up after a revision. The backups' own writes do not count.
 // With awaitedOnly, only a change counts that a host may be waiting for.
 func (r *Registry) AwaitChange(ctx context.Context, after int64, awaitedOnly bool) error {
-	paths := []string{record.BackupsFolder, record.EraKey, record.ListFolder, record.SlotsFolder}
+	paths := []string{record.BackupsFolder, record.EraKey, record.ListFolder, record.SlotsFolder, wantedKey}
 	if !awaitedOnly {
 		paths = append(paths, record.CountersFolder, record.FloorsFolder, record.MarksFolder, record.SequencesFolder)
 	}
@@ -142,8 +150,9 @@ func ContentsOf(revision int64, in func(folder string) []record.Entry) record.Co
 		contents.Keepers = append(contents.Keepers, backup.Identity)
 	}
 	for _, entry := range in(record.SlotlessFolder) {
-		report, _ := record.Decode[record.Listing](entry.Version()) // only its host's name is needed
-		contents.Slotless[nameIn(record.SlotlessFolder, entry)] = report.Host
+		if report, _ := record.Decode[record.HostReport](entry.Version()); !report.Listed { // an unreadable one may be any daemon's
+			contents.Slotless[nameIn(record.SlotlessFolder, entry)] = report.Host
+		}
 	}
 	return contents
 }

@@ -35,6 +35,7 @@ func (r *Registry) ReportWithSlots(ctx context.Context, report record.HostReport
 
 // ReportSlotless stores the report of a host without a slot. It fails with ErrLeaseLost if the lease is gone.
 func (r *Registry) ReportSlotless(ctx context.Context, report record.HostReport, lease record.Lease) error {
+	report.Listed = true
 	_, err := r.change(ctx, r.putLeased(slotlessFolder+report.Process, record.Encode(report), lease))
 	return err
 }

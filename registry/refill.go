@@ -119,10 +119,13 @@ func (r *Registry) ReadReceipts(ctx context.Context) (map[string]record.Entry, e
 }
 
 // EndPass stores the outcome of a pass of the refill, unless a host has reported since its reports were read at that revision.
-// With openSlots it also ends the wait for slots.
+// With openSlots it also ends the wait for slots, unless the fleet is moving.
 func (r *Registry) EndPass(ctx context.Context, view record.ClusterView, reportsAt int64, frozen record.Frozen, refill record.Refill, openSlots bool) error {
 	changes := []clientv3.Op{r.putFrozen(view, frozen), r.put(refillKey, record.Encode(refill))}
-	if openSlots {
+	if frozen.Moving { // the backup may be the only one to know of the move
+		shut, _ := r.shutSlots(ctx, frozen, view.Stamp) // it needs no lease, so it cannot fail
+		changes = append(changes, shut...)
+	} else if openSlots {
 		changes = append(changes, r.remove(settlingKey))
 	}
 	noNewReport := clientv3.Compare(clientv3.ModRevision(r.Key(reportsFolder)), "<", reportsAt+1).WithPrefix()

@@ -161,6 +161,9 @@ func (u *update) doubtOrLoss(ctx context.Context, doubt error) error {
 
 // checkHistory returns nil if the etcd that has just answered is the one that the update began on.
 func (u *update) checkHistory(ctx context.Context) error {
+	if u.Registry.Reconnects() != u.cluster.Reconnects {
+		u.Registry.Doubt() // a view from over the new connection may have been read before this answer came
+	}
 	now, err := etcdconn.RetryTransient(ctx, func() (record.ClusterView, error) { return u.Cluster(ctx) })
 	switch {
 	case err != nil:

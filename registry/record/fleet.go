@@ -24,4 +24,6 @@ type HostReport struct {
 	Version string `json:"version"`
 	Process string `json:"process"` // its identity, which ties a daemon's reports together
 	api.Health
+	// Listed is set by a daemon that has no slot, and an entry on the list. A restore can bring this key back without that entry.
+	Listed bool `json:"listed,omitempty"`
 }

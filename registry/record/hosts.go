@@ -74,6 +74,8 @@ type Report struct {
 	// Backup is how far its backup has got, if it has one, and Earlier the eras before that one.
 	Backup  Write    `json:"backup,omitzero"`
 	Earlier []string `json:"earlier,omitempty"`
+	// Merged is set once it has itself raised etcd to that backup.
+	Merged bool `json:"merged,omitempty"`
 	// Followed is set if it was keeping that backup up to date when etcd went away.
 	Followed bool `json:"followed,omitempty"`
 	// Member is its address if it runs a member of etcd, and Members how many there were.
@@ -89,7 +91,7 @@ type Contents struct {
 	// Keepers is the identities that kept a backup.
 	Keepers []string
 	Slots   []SlotView
-	// Slotless has the names of the hosts that had no slot, by identity.
+	// Slotless has the names of the daemons that had no slot and keep no entry on the list, by identity.
 	Slotless map[string]string
 }
 
@@ -102,5 +104,7 @@ type Refill struct {
 	Earlier []string `json:"earlier,omitempty"`
 	// Heard has the names of the hosts whose reports it used, by identity.
 	Heard map[string]string `json:"heard"`
+	// Lacked lists the identities whose backups have something that it lacked.
+	Lacked []string `json:"lacked,omitempty"`
 	api.Gaps
 }

@@ -158,10 +158,9 @@ func add(c *record.Counter, from, n int64, overflow *api.Refusal) *api.Refusal {
 // reserve takes a block above a floor. A sequence only rises, so a floor below any known value is below the true one.
 func reserve(op *Op, c *record.Counter) *api.Refusal {
 	from := max(c.Value, op.Floor, 0)
+	// A floor that changes nothing is written too: the write that passed it may be in no host's journal.
 	if from > c.Value {
 		c.Exact = true
-	} else if c.Exists && op.Value == 0 {
-		return nil
 	}
 	return add(c, from, op.Value, errUsedUp)
 }

@@ -53,7 +53,7 @@ func (b *backup) loseEtcd(cutOff, other *host) {
 	b.await("the freeze", b.isFrozen)
 	operator, view := b.operator()
 	now := b.view(api.Slot{})
-	_, err := operator.PutBackSlot(b.Context(), view, now, tally.PutBackSlot(now, b.contents.Slots[0], b.contents, view, 0))
+	_, err := operator.PutBackSlot(b.Context(), view, now, tally.PutBackSlot(now, b.contents.Slots[0], b.contents, view, 0, b.contents.At))
 	b.check(err)
 	b.thaw()
 	b.await(other.name+" to serve", other.serves)

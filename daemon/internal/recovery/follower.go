@@ -3,7 +3,6 @@ package recovery
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +27,7 @@ const (
 	followPatience = 10 * time.Second
 	// restAfterFailure is how long a host whose disk has failed leaves the backups to others.
 	restAfterFailure = 30 * time.Second
+	maxFailures      = 10
 )
 
 // backupTrouble is why a host should not be relied on for a backup now.
@@ -65,6 +65,10 @@ func (h *Host) BackupFailure() (err error) {
 type follower struct {
 	*Host
 	identity string
+	// backup is its own, since the host gives up on a follower whose disk hangs.
+	backup *backup.Backup
+	// failures counts the tries in a row that failed while etcd was there.
+	failures int
 }
 
 func (f *follower) run(ctx context.Context) {
@@ -99,10 +103,11 @@ func (f *follower) step(ctx context.Context) error {
 	f.trouble.with(func() { f.trouble.busySince = time.Now() })
 	news, err := f.catchUp(ctx, view)
 	f.trouble.with(func() { f.trouble.busySince = time.Time{} })
-	if err != nil {
+	if f.countFailure(ctx, err); err != nil {
 		return err
 	}
 	first, position := own.Confirmed.Revision == 0, f.backup.Position()
+	f.Journal.Need(position.Write) // others are about to rely on it, and the file may yet be harmed
 	own.Confirmed, own.At = position.Write, position.At
 	if err = f.Registry.ConfirmBackup(ctx, view, own); err == nil && first {
 		_, err = f.Views.Read(ctx)
@@ -112,6 +117,17 @@ func (f *follower) step(ctx context.Context) error {
 	}
 	f.pause(ctx, position.Write.Revision, news)
 	return nil
+}
+
+// countFailure gives up the place of a backup that keeps failing, such as one whose role may not watch.
+func (f *follower) countFailure(ctx context.Context, err error) {
+	if f.failures++; err == nil {
+		f.failures = 0
+	} else if _, away := f.Views.Read(ctx); away != nil {
+		f.failures = 0
+	} else if f.failures >= maxFailures {
+		_ = f.noteFailure(err)
+	}
 }
 
 // pause returns when the next catching up is due. It is sooner if a host may be waiting for it.
@@ -196,10 +212,10 @@ func (f *follower) catchUp(ctx context.Context, view record.ClusterView) (news b
 		return false, err
 	}
 	err = f.backup.Append(position, changes)
-	if errors.Is(err, frame.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, frame.ErrDamaged) {
 		return true, f.copyAll(ctx, position, test)
 	}
-	return slices.ContainsFunc(changes, registry.IsNews), f.noteDisk(err)
+	return slices.ContainsFunc(changes, registry.IsNews), f.noteFailure(err)
 }
 
 func (f *follower) readChanges(ctx context.Context, through record.Write) ([]record.Entry, error) {
@@ -237,11 +253,11 @@ func (f *follower) copyAll(ctx context.Context, position backup.Position, test f
 	if readErr != nil {
 		return readErr
 	}
-	return f.noteDisk(err)
+	return f.noteFailure(err)
 }
 
-// noteDisk takes the outcome of a write to the disk. After a failure the keeper gives up the host's place.
-func (f *follower) noteDisk(err error) error {
+// noteFailure takes the outcome of a write of the backup, which may be nil. After a failure the keeper gives up the host's place.
+func (f *follower) noteFailure(err error) error {
 	f.trouble.with(func() { f.trouble.failure, f.trouble.failedAt = err, time.Now() })
 	if err != nil {
 		f.Registry.Doubt()

@@ -107,7 +107,7 @@ func (o *Operator) EndFreeze(ctx context.Context, request api.ThawRequest) (thaw
 
 // awaitRefill returns once every live host has reported and the refill has used their reports, or no refill is under way.
 func (o *Operator) awaitRefill(ctx context.Context) (cluster record.ClusterView, refill record.Refill, err error) {
-	for start := time.Now(); ; {
+	for start, era, enteredAt := time.Now(), "", time.Now(); ; {
 		fleet, err := o.readFleet(ctx)
 		if cluster = fleet.Cluster; err != nil || !cluster.FrozenByLoss() || o.Registry.Embedded() {
 			return cluster, record.Refill{}, err
@@ -119,11 +119,14 @@ func (o *Operator) awaitRefill(ctx context.Context) (cluster record.ClusterView,
 		if refill = (record.Refill{}); gathered.Refill.Era == cluster.Era.ID {
 			refill = gathered.Refill
 		}
-		switch waited := time.Since(start); {
+		if era != cluster.Era.ID { // a further loss has emptied the list
+			era, enteredAt = cluster.Era.ID, time.Now()
+		}
+		switch {
 		case gathered.Cluster.EraVersion != cluster.EraVersion:
-		case !cluster.Refilling(), waited > returnTime && isRefilled(fleet, gathered, refill):
+		case !cluster.Refilling(), time.Since(enteredAt) > returnTime && isRefilled(fleet, gathered, refill):
 			return cluster, refill, nil
-		case waited > refillPatience:
+		case time.Since(start) > refillPatience:
 			return cluster, refill, api.Refuse(api.BadRequest, "the refill has not ended in %s, so nothing was changed; see snowflaked slots and the hosts' logs", refillPatience)
 		}
 		if !retry.Sleep(ctx, retryInterval/2+time.Duration(len(fleet.Slots))*time.Millisecond) {
@@ -136,11 +139,13 @@ func (o *Operator) awaitRefill(ctx context.Context) (cluster record.ClusterView,
 func isRefilled(fleet record.Snapshot, gathered registry.Gathering, refill record.Refill) bool {
 	reported := map[string]bool{}
 	for _, report := range gathered.Reports {
-		reported[report.Identity] = true
+		for _, identity := range append(report.Answers, report.Identity) {
+			reported[identity] = true
+		}
 	}
 	for _, view := range fleet.Slots {
-		// A daemon that is on no list puts back from its memory. The lease of one from the snapshot soon lapses.
-		if view.Live() && view.Mark.Process == "" && !reported[view.Holder.Process] {
+		// A lease from the snapshot soon lapses, unless its host is about to report.
+		if view.Live() && !reported[view.Holder.Process] {
 			return false
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +27,7 @@ const (
 	retryInterval = 500 * time.Millisecond
 	// newBackupPatience is how long a refilled cluster stays frozen for want of a new backup.
 	newBackupPatience = time.Minute
+	followerPatience  = 3 * time.Second
 	// Without a backup nothing waits for the list, and every host tidies it now and then.
 	idleTidyInterval = 10 * time.Minute
 )
@@ -58,17 +58,20 @@ type Host struct {
 	trouble       backupTrouble
 	followerViews <-chan struct{}
 
-	// Used by Run alone, or by the follower while that runs.
+	// backup is left to the follower while that runs.
 	backup *backup.Backup
 
 	// Used by Run alone.
 	identity     string
 	since        time.Time // when it first saw its present identity listed
 	reported     bool
+	merged       bool
 	completeAt   time.Time
 	tidiedAt     time.Time
 	lastPass     passed
 	stopFollower func()
+	// followerEnded is closed once the last follower no longer uses the file. It is nil if Run has seen that.
+	followerEnded <-chan struct{}
 }
 
 // NewHost returns a Host, which does nothing until Run.
@@ -129,7 +132,7 @@ func (h *Host) step(ctx context.Context, view record.ClusterView) (time.Duration
 		return time.Hour, nil
 	}
 	if view.Self.Identity != h.identity {
-		h.identity, h.since, h.reported, h.completeAt = view.Self.Identity, time.Now(), false, time.Time{}
+		h.identity, h.since, h.reported, h.merged, h.completeAt = view.Self.Identity, time.Now(), false, false, time.Time{}
 	}
 	if h.stopFollower == nil {
 		if err := h.openBackup(); err != nil {
@@ -146,7 +149,7 @@ func (h *Host) step(ctx context.Context, view record.ClusterView) (time.Duration
 	if err := h.settle(ctx, view); err != nil {
 		return 0, err
 	}
-	if h.stopFollower == nil && h.KeepsBackups && tally.MayFollow(view) {
+	if h.followerEnded == nil && h.KeepsBackups && tally.MayFollow(view) {
 		h.follow(ctx)
 	}
 	if tally.EndsByItself(view.Era.Frozen) {
@@ -156,6 +159,14 @@ func (h *Host) step(ctx context.Context, view record.ClusterView) (time.Duration
 }
 
 func (h *Host) openBackup() (err error) {
+	if h.followerEnded != nil {
+		select {
+		case <-h.followerEnded: // its disk answers again
+			h.followerEnded, h.backup, h.reported = nil, nil, false
+		default:
+			return nil
+		}
+	}
 	if h.backup == nil {
 		if h.backup, err = backup.Open(h.BackupFile); err != nil {
 			h.Log.Error("cannot read this host's backup; going on without it", "cause", err.Error())
@@ -171,19 +182,28 @@ func (h *Host) openBackup() (err error) {
 }
 
 func (h *Host) follow(ctx context.Context) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { (&follower{Host: h, identity: h.identity}).run(ctx) })
-	h.stopFollower = func() {
-		cancel()
-		running.Wait()
-	}
+	f, ended := &follower{Host: h, identity: h.identity, backup: h.backup}, make(chan struct{})
+	ctx, h.stopFollower = context.WithCancel(ctx)
+	h.followerEnded = ended
+	go func() {
+		defer close(ended)
+		f.run(ctx)
+	}()
 }
 
+// unfollow does not wait for a disk that hangs. The host then has no backup until it answers.
 func (h *Host) unfollow() {
-	if h.stopFollower != nil {
-		h.stopFollower()
-		h.stopFollower = nil
+	if h.stopFollower == nil {
+		return
+	}
+	h.stopFollower()
+	h.stopFollower = nil
+	select {
+	case <-h.followerEnded:
+		h.followerEnded = nil
+	case <-time.After(followerPatience):
+		h.Log.Error("this host's disk is not responding; going on without its backup")
+		h.backup = &backup.Backup{}
 	}
 }
 

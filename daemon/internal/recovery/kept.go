@@ -53,12 +53,13 @@ type numbers struct {
 	keys    iter.Seq2[backup.Key, error]
 	history record.History
 	writes  map[string][]record.Written
-	// busiest is known once all has ended.
-	busiest []api.Gain
+	// These are known once all has ended. sequences has the value of each, by name.
+	busiest   []api.Gain
+	sequences map[string]int64
 }
 
 func numbersOf(keys iter.Seq2[backup.Key, error], history record.History, writes map[string][]record.Written) *numbers {
-	return &numbers{keys: keys, history: history, writes: writes, busiest: []api.Gain{}}
+	return &numbers{keys: keys, history: history, writes: writes, busiest: []api.Gain{}, sequences: map[string]int64{}}
 }
 
 // all yields each name in order. An error is the last thing that it yields.
@@ -68,7 +69,12 @@ func (n *numbers) all(yield func(record.Change, error) bool) {
 		if len(written) > 0 && written[0] == kept.Path {
 			written = written[1:]
 		}
-		return yield(tally.Merge(kept, n.history, n.writes[kept.Path]), nil)
+		known := tally.Merge(kept, n.history, n.writes[kept.Path])
+		if strings.HasPrefix(known.Path, record.SequencesFolder) {
+			key, _ := record.ParsePath(known.Path)
+			n.sequences[key.Name] = known.Value
+		}
+		return yield(known, nil)
 	}
 	for kept, err := range n.inBackup {
 		if err != nil {

@@ -82,16 +82,13 @@ func (o *Operator) awaitBackup(ctx context.Context) (unconfirmed bool) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var written record.Write
-	for _, write := range o.Registry.Seen().Writes {
-		if write.Identity() == o.Registry.Identity() && write.Revision > written.Revision {
-			written = write
-		}
+	written, err := o.Registry.AskForBackup(ctx) // a command that is repeated has written nothing itself
+	if unconfirmed = true; err != nil {
+		return unconfirmed
 	}
-	unconfirmed = written.Revision != 0
 	retry.Pace{First: 40 * time.Millisecond, Most: 200 * time.Millisecond}.Until(ctx, func() bool {
 		view, err := o.Views.Read(ctx)
-		unconfirmed = unconfirmed && (err != nil || view.Era.ID != written.Era || tally.Confirmed(view).Revision < written.Revision)
+		unconfirmed = err != nil || view.Era.ID != written.Era || tally.Confirmed(view).Revision < written.Revision
 		return !unconfirmed || err == nil && len(view.Backups) == 0
 	})
 	return unconfirmed

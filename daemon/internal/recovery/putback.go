@@ -1,10 +1,12 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -19,6 +21,7 @@ const putBacksInFlight = 4
 
 // putBackSlots puts back a backup's marks, holds, history of slots and floors.
 func (h *Host) putBackSlots(ctx context.Context, view record.ClusterView, from *kept, common int64) error {
+	clock := h.Now().UTC().Truncate(time.Millisecond)
 	// A slot that changes meanwhile has a holder that is putting its own mark back, or is losing a lease from the snapshot.
 	for again := true; again; {
 		now, err := h.Registry.ListSlots(ctx)
@@ -35,7 +38,7 @@ func (h *Host) putBackSlots(ctx context.Context, view record.ClusterView, from *
 		again = false
 		for _, slot := range slices.Concat(from.Slots, onlyInEtcd) {
 			seen := now.View(slot.Slot)
-			if wanted := tally.PutBackSlot(seen, inBackup.View(slot.Slot), from.Contents, view, common); wanted != seen {
+			if wanted := tally.PutBackSlot(seen, inBackup.View(slot.Slot), from.Contents, view, common, clock); wanted != seen {
 				applied, err := h.Registry.PutBackSlot(ctx, view, seen, wanted)
 				if again = again || !applied; err != nil {
 					return err
@@ -94,7 +97,7 @@ func (h *Host) putBackNumbers(ctx context.Context, known iter.Seq2[record.Change
 	inEtcd := lister{ctx: ctx, registry: h.Registry, at: registry.Cursor{Done: pass.Frozen.Pass == ""}, lastSpace: pass.Frozen.Pass == ""}
 	err := func() error {
 		for change, err := range known {
-			if err != nil || ctx.Err() != nil {
+			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
 			key, _ := record.ParsePath(change.Path)

@@ -45,25 +45,29 @@ func (h *Host) takePartInRefill(ctx context.Context, view record.ClusterView) (w
 	}
 	h.refill.Store(&gathered.Refill)
 	hosts := time.Duration(len(gathered.Reports))
-	refiller, newest := tally.Refiller(gathered.Reports, gathered.Roster)
-	if refiller != view.Self.Identity {
+	if tally.Refiller(gathered.Reports, gathered.Roster) != view.Self.Identity {
+		if !h.merged && slices.Contains(gathered.Refill.Lacked, view.Self.Identity) {
+			err := h.raise(ctx, view, true, nil)
+			h.merged, h.reported = err == nil, err != nil
+			return 0, err
+		}
 		// Every host reads every report, so a large fleet reads them less often.
 		return retry.Jitter(time.Second + hosts*100*time.Millisecond), nil
 	}
-	return retryInterval/2 + hosts*time.Millisecond, h.refillIfDue(ctx, view, gathered, newest)
+	return retryInterval/2 + hosts*time.Millisecond, h.refillIfDue(ctx, view, gathered)
 }
 
 func (h *Host) report(ctx context.Context, view record.ClusterView) error {
 	report, writes := h.Journal.Report(view.Era.ID)
 	position := h.backup.Position()
-	report.Host, report.Backup, report.Earlier = h.Name, position.Write, position.Earlier
+	report.Host, report.Backup, report.Earlier, report.Merged = h.Name, position.Write, position.Earlier, h.merged
 	if h.Member != nil {
 		report.Member, report.Members = h.Member()
 	}
 	return h.Registry.Report(ctx, view, report, writes)
 }
 
-func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathered registry.Gathering, newest bool) (err error) {
+func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathered registry.Gathering) (err error) {
 	last, frozen := &h.lastPass, *view.Era.Frozen
 	if position := h.backup.Position().Write; last.contents == nil || last.backup != position {
 		*last = passed{backup: position}
@@ -75,13 +79,16 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	if waited := time.Since(h.since); waited < leastGathering || !verdict.AllHeard && waited < h.LeaseTTL/2 {
 		return nil
 	}
-	heard := map[string]string{}
+	heard, lacked := map[string]string{}, tally.Lacked(last.contents.History, gathered.Reports)
 	for _, report := range gathered.Reports {
-		heard[report.Identity] = report.Host
+		if report.Merged || !slices.Contains(lacked, report.Identity) {
+			heard[report.Identity] = report.Host
+		}
 	}
-	stored := gathered.Refill
+	stored, newest := gathered.Refill, len(lacked) == 0
 	isOurs := frozen.Pass != "" && frozen.Pass == last.pass
-	if isOurs && frozen.Refilled && maps.Equal(stored.Heard, heard) && slices.Equal(stored.Missing, verdict.Missing) && !verdict.Complete() {
+	unchanged := maps.Equal(stored.Heard, heard) && slices.Equal(stored.Lacked, lacked) && slices.Equal(stored.Missing, verdict.Missing)
+	if isOurs && frozen.Refilled && unchanged && !verdict.Complete() {
 		return nil
 	}
 
@@ -98,9 +105,9 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 
 	frozen = tally.KeepFreeze(frozen, last.contents.Era.Frozen)
 	frozen.Refilled, frozen.Complete, verdict.Busiest = true, verdict.Complete(), last.busiest
-	refill := record.Refill{Era: view.Era.ID, Backup: last.backup, Earlier: h.backup.Position().Earlier, Heard: heard, Gaps: verdict.Gaps}
+	refill := record.Refill{Era: view.Era.ID, Backup: last.backup, Earlier: h.backup.Position().Earlier, Heard: heard, Lacked: lacked, Gaps: verdict.Gaps}
 	// A freeze that ends by itself opens the slots then.
-	opensSlots := frozen.Complete && !frozen.Moving && !tally.EndsByItself(&frozen)
+	opensSlots := frozen.Complete && !tally.EndsByItself(&frozen)
 	if err := h.Registry.EndPass(ctx, view, gathered.Cluster.Revision, frozen, refill, opensSlots); err != nil {
 		return err
 	}
@@ -185,45 +192,49 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 		_, found := refill.Heard[identity]
 		return found
 	})
-	if !heard || !refill.Qualifies {
+	if !tally.KeepsBlocks(refill, heard, h.Journal.Settled()) {
 		h.Sequences.DropBlocks() // other hosts may since have been given the same
 	}
-	writes, floors := map[string][]record.Written{}, map[string]int64{}
+	writes := map[string][]record.Written{}
 	for _, written := range earlier {
 		if !heard && !tally.IsCovered(refill, written.Write) {
-			writes[written.Path] = []record.Written{written}
-			if key, _ := record.ParsePath(written.Path); key.Space == record.Sequences {
-				floors[key.Name] = written.Value
-			}
+			writes[written.Path] = append(writes[written.Path], written)
 		}
 	}
-	if err := h.raise(ctx, view, refill, writes); err != nil {
-		return err
-	}
-	// Other hosts may hold blocks of the numbers that this one has handed out.
-	if _, err := h.Registry.PublishFloors(ctx, floors); err != nil {
-		return err
+	own := h.backup.Position().Write
+	if withBackup := own.Era != era && !tally.IsCovered(refill, own); withBackup || len(writes) > 0 {
+		if err := h.raise(ctx, view, withBackup, writes); err != nil {
+			return err
+		}
+		// The host is about to drop what it has put back.
+		last, err := h.Registry.AskForBackup(ctx)
+		if err != nil {
+			return err
+		}
+		h.Journal.Need(last)
 	}
 	h.Journal.Settle(era)
 	return nil
 }
 
-// raise puts back late writes, and the host's backup too if the refill went by an older one.
-func (h *Host) raise(ctx context.Context, view record.ClusterView, refill record.Refill, writes map[string][]record.Written) error {
+// raise puts back writes that no refill has had, and if asked the host's backup too.
+func (h *Host) raise(ctx context.Context, view record.ClusterView, withBackup bool, writes map[string][]record.Written) error {
 	keys := noKeys
-	if own := h.backup.Position().Write; own.Era != view.Era.ID && !tally.IsCovered(refill, own) {
+	if withBackup {
 		contents, err := readKept(h.backup)
 		if err != nil {
 			h.Log.Error("cannot read this host's backup; going on without it", "cause", err.Error())
 		} else if keys, err = h.backup.Keys(), h.putBackSlots(ctx, view, contents, 0); err != nil {
 			return err
 		}
-	} else if len(writes) == 0 {
-		return nil
 	}
-	raised, err := h.putBackNumbers(ctx, numbersOf(keys, record.History{}, writes).all, tally.Pass{})
+	numbers := numbersOf(keys, record.History{}, writes)
+	raised, err := h.putBackNumbers(ctx, numbers.all, tally.Pass{})
 	if raised > 0 && !view.Closed() {
 		h.Log.Error("etcd was thawed before this host could put back what it knew; numbers handed out since may be repeats", "raised", raised)
+	}
+	if err == nil { // other hosts may hold blocks of numbers that were handed out
+		_, err = h.Registry.PublishFloors(ctx, numbers.sequences)
 	}
 	return err
 }

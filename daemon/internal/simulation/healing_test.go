@@ -105,7 +105,7 @@ func (b *backupHost) refill(view record.ClusterView) {
 	common := tally.Common(contents.History, must(b.registry.ReadReceipts(ctx)), frozen.FoundAt)
 	for n := range w.pool.Size() {
 		now, kept := w.view(w.pool.At(n)), record.Snapshot{Slots: contents.Slots}.View(w.pool.At(n))
-		if wanted := tally.PutBackSlot(now, kept, contents, view, common); wanted != now {
+		if wanted := tally.PutBackSlot(now, kept, contents, view, common, origin.Add(w.now)); wanted != now {
 			must(b.registry.PutBackSlot(ctx, view, now, wanted))
 		}
 	}

@@ -64,6 +64,10 @@ func Needs(needs record.Write, view record.ClusterView) record.Write {
 	return needs
 }
 
+// AdmitsUnbacked reports whether newcomers may take slots while no backup follows. After a further loss,
+// a backup is needed that has this era (rule 11).
+func AdmitsUnbacked(view record.ClusterView) bool { return view.Refilling() && !view.Settling }
+
 // Later returns what is needed once a write of the present era is needed too.
 func Later(needs, write record.Write) record.Write {
 	switch {

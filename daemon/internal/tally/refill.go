@@ -3,6 +3,7 @@ package tally
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"snowflaked/registry/record"
@@ -16,11 +17,11 @@ func isNewer(a, b record.Report) bool {
 	return a.Backup.Revision > b.Backup.Revision
 }
 
-// Refiller returns the process that is to refill etcd, and whether no report has a newer backup than its own.
+// Refiller returns the process that is to refill etcd, or "".
 //
 // Rule 13: the live host with the newest backup refills etcd, from that and from every host's unconfirmed writes.
-// While a newer backup is out of reach, it lowers nothing.
-func Refiller(reports []record.Report, roster record.Roster) (identity string, newest bool) {
+// It lowers nothing while it lacks another backup, which is out of reach or of another history.
+func Refiller(reports []record.Report, roster record.Roster) string {
 	var best record.Report
 	for _, report := range reports {
 		_, alive := roster.Alive[report.Identity]
@@ -28,7 +29,18 @@ func Refiller(reports []record.Report, roster record.Roster) (identity string, n
 			best = report
 		}
 	}
-	return best.Identity, !slices.ContainsFunc(reports, func(r record.Report) bool { return isNewer(r, best) })
+	return best.Identity
+}
+
+// Lacked lists the processes whose backups have something that this one lacks (rule 13).
+// Each must raise etcd to its own, and is not heard until it has.
+func Lacked(backup record.History, reports []record.Report) (identities []string) {
+	for _, report := range reports {
+		if !Has(backup, report.Backup) {
+			identities = append(identities, report.Identity)
+		}
+	}
+	return identities
 }
 
 // ChangeOf returns what a host keeps of a write that changed a counter. earlier is what it has kept of that name so far.
@@ -94,7 +106,7 @@ func Common(backup record.History, etcd map[string]record.Entry, foundAt int64) 
 type Pass struct {
 	// Frozen is the freeze that it belongs to.
 	Frozen record.Frozen
-	// Newest is set if its backup is. Common is from the function of that name, or 0 if the backup is not the newest.
+	// Newest is set if its backup lacks no other. Common is from the function of that name, or 0 if the backup is not the newest.
 	Newest bool
 	Common int64
 }
@@ -118,7 +130,9 @@ func PutBack(c *record.Counter, known record.Change, pass Pass) {
 	case c.Unreadable:
 		return
 	default:
-		known = higher(now, known)
+		if known = higher(now, known); pass.Frozen.ID == "" && strings.HasPrefix(repair, putBackMark(pass.Frozen)) {
+			repair = "" // it is no longer a pass's own
+		}
 	}
 	switch {
 	case known.Deleted && c.Exists:
@@ -148,19 +162,32 @@ func IsCovered(refill record.Refill, write record.Write) bool {
 	return Has(backup, record.Write{Era: write.Era, Revision: write.Revision})
 }
 
+// KeepsBlocks reports whether no other host can have been given the blocks of a host that was last settled in an era.
+// That takes a refill that heard it, and a qualifying backup of that very era (rule 15).
+func KeepsBlocks(refill record.Refill, heard bool, settled string) bool {
+	return heard && refill.Qualifies && refill.Backup.Era == settled
+}
+
 // MarkMarginMs is how far past its backed-up mark a claim may reach. See claim.HoldBack.
 func MarkMarginMs(reserveMs int64) int64 { return max(reserveMs, time.Minute.Milliseconds()) }
 
 // PutBackSlot returns a slot as it should be, given how etcd has it and how a backup does.
 //
 // Rule 16: a listed host may have extended its mark after the backup, so its slot stays taken for one more reserve.
-// A mark of the present era is its holder's own word, and stays.
-func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.ClusterView, common int64) record.SlotView {
-	if now.Mark.Era == view.Era.ID {
+// Only a claim that has stood through the loss shows that nobody came after it. One that had run out does not.
+func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.ClusterView, common int64, clock time.Time) record.SlotView {
+	present := now.Mark.Era == view.Era.ID
+	ended := present && now.Mark.Token == "" // by a release, or by an operator who ended a hold
+	if present && now.Live() || ended && now.Mark.Process != "" {
 		return now
 	}
 	listed := slices.ContainsFunc(backup.Listed, func(l record.Listing) bool { return l.Identity == kept.Mark.Process })
 	if kept.Mark.Token != "" && (listed || kept.InUse(backup.At.UnixMilli())) {
+		// In the freeze of an earlier loss no backup held its extensions back.
+		unbacked := slices.ContainsFunc(view.Era.Earlier, func(era string) bool { return !Has(backup.History, record.Write{Era: era}) })
+		if unbacked && clock.After(kept.Mark.Until) {
+			kept.Mark.Until = clock
+		}
 		kept.Mark.Until = kept.Mark.Until.Add(time.Duration(MarkMarginMs(view.Stamp.ReserveMs)) * time.Millisecond)
 		kept.MarkVersion.Value = record.Encode(kept.Mark)
 	}
@@ -169,6 +196,7 @@ func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.
 		now.MarkVersion = kept.MarkVersion
 	}
 	switch {
+	case ended:
 	case kept.Held() && (!now.Held() || now.HolderVersion.Revision <= common && now.HolderVersion.Value != kept.HolderVersion.Value):
 		now.HolderVersion, now.Lease = kept.HolderVersion, 0
 	case !kept.Held() && now.Held() && now.HolderVersion.Revision <= common:

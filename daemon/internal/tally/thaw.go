@@ -52,18 +52,18 @@ func Judge(backup record.Contents, reports []record.Report, roster record.Roster
 	return verdict
 }
 
-// Rule 17: a backup qualifies only if it has all that any host needs, and one of the hosts that it shows
+// Rule 17: a backup qualifies only if it has all that any host needs or holds, and one of the hosts that it shows
 // keeping a backup went on with that until etcd went away. After a backup's host has stopped, newcomers may
 // have counted unseen. Not so if most members of etcd report, since one of them was there for as long as etcd was.
 func qualifies(backup record.Contents, reports []record.Report) bool {
 	followed, members, quorum := false, map[string]bool{}, math.MaxInt
 	for _, report := range reports {
-		if !Has(backup.History, report.Needs) {
+		if !Has(backup.History, report.Needs) || !Has(backup.History, report.Backup) {
 			return false
 		}
-		keeps := slices.ContainsFunc(report.Answers, func(identity string) bool { return slices.Contains(backup.Keepers, identity) })
+		keeps := slices.ContainsFunc(report.Answers, func(identity string) bool { return isKeeper(backup, identity) })
 		followed = followed || report.Followed && keeps
-		if report.Member != "" && report.Needs.Era == backup.Era.ID {
+		if report.Member != "" && !report.Forgot && report.Needs.Era == backup.Era.ID {
 			members[report.Member] = true
 			if quorum == math.MaxInt || report.Members/2+1 > quorum {
 				quorum = report.Members/2 + 1
@@ -73,15 +73,23 @@ func qualifies(backup record.Contents, reports []record.Report) bool {
 	return backup.Era.ID != "" && (followed || len(members) >= quorum)
 }
 
+// isKeeper reports whether a backup shows a process as one that newcomers wait for.
+// One from before the thaw that follows a refill cannot show who that will be, so then any on its list may be.
+func isKeeper(backup record.Contents, identity string) bool {
+	if frozen := backup.Era.Frozen; frozen != nil && frozen.LostHistory {
+		return slices.ContainsFunc(backup.Listed, func(l record.Listing) bool { return l.Identity == identity })
+	}
+	return slices.Contains(backup.Keepers, identity)
+}
+
 // expected lists the hosts that may report. Those whose report is required are marked as counting.
 //
 // Rule 18: every listed host that counts must report, with nothing forgotten. So must every host that keeps
 // a backup, as a newcomer may be on its list alone. A daemon that is on no list keeps no record, and never can.
 func expected(backup record.Contents, roster record.Roster) (hosts []record.Listing) {
-	listed := map[string]bool{}
 	for _, host := range backup.Listed {
-		host.Counting = host.Counting || slices.Contains(backup.Keepers, host.Identity)
-		hosts, listed[host.Identity] = append(hosts, host), true
+		host.Counting = host.Counting || isKeeper(backup, host.Identity)
+		hosts = append(hosts, host)
 	}
 	for _, view := range backup.Slots {
 		if view.Mark.Process == "" && view.InUse(backup.At.UnixMilli()) {
@@ -89,9 +97,7 @@ func expected(backup record.Contents, roster record.Roster) (hosts []record.List
 		}
 	}
 	for identity, host := range backup.Slotless {
-		if !listed[identity] {
-			hosts = append(hosts, record.Listing{Identity: identity, Host: host, Counting: true})
-		}
+		hosts = append(hosts, record.Listing{Identity: identity, Host: host, Counting: true})
 	}
 	for _, host := range roster.Listed {
 		if _, host.Counting = roster.Alive[host.Identity]; host.Counting { // it is about to report

@@ -188,7 +188,7 @@ func (b *Backup) baseEntries() iter.Seq2[record.Entry, error] {
 		}
 		for p, err := range b.pieces() {
 			if err != nil {
-				yield(record.Entry{}, err)
+				yield(record.Entry{}, fmt.Errorf("%w: %w", frame.ErrDamaged, err)) // whatever the cause, it cannot be relied on
 				return
 			}
 			if p.Position != nil && p.Position.Write == b.base.Write {

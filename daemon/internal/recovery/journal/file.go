@@ -10,6 +10,7 @@ import (
 
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/recovery/frame"
+	"snowflaked/daemon/internal/tally"
 	"snowflaked/registry/record"
 )
 
@@ -50,13 +51,19 @@ type queue struct {
 }
 
 // Open reads the journal. identity returns the process's.
-// If the file may lack something, the host keeps the writes that it finds, and answers for no earlier process.
+// If the file may lack something, the host keeps the writes and the needs that it finds, and answers for no earlier process.
 func Open(file statedir.File, state *statedir.State, identity func() string) *Journal {
-	j := &Journal{file: file, state: state, identity: identity, writes: map[string]record.Written{}}
+	j := &Journal{file: file, state: state, identity: identity, writes: map[name]record.Written{}}
 	j.load()
 	origin := state.Origin()
 	if origin.Copied || origin.RolledBack || origin.Missing || j.serial < state.Journal() || !j.facts.Closed && !origin.IsOriginal() {
-		j.facts = facts{Settled: j.facts.Settled}
+		j.facts.Answers, j.facts.Followed, j.facts.Forgot = nil, false, true
+		// The state file is flushed, so it may know of a later era. During a refill that is no era to be backed up.
+		var era record.Era
+		_ = json.Unmarshal(state.Memo().Era, &era) // a new host has none
+		if seen := state.Seen().Era; seen != "" && (era.ID == "" || era.ID == seen && (era.Frozen == nil || !era.Frozen.LostHistory)) {
+			j.facts.Needs = tally.Later(j.facts.Needs, anyOf(seen))
+		}
 	}
 	j.mu.Lock()
 	j.serial, j.facts.Closed, j.rewrite = max(j.serial, state.Journal()), false, true
@@ -79,7 +86,7 @@ func (j *Journal) load() {
 			j.facts = *e.Facts
 		}
 		for _, written := range e.Writes {
-			j.writes[written.Path] = written
+			j.writes[name{written.Write.Era, written.Path}] = written
 		}
 	}
 }
@@ -88,8 +95,8 @@ func (j *Journal) load() {
 func (j *Journal) enqueue(e entry) (written <-chan struct{}) {
 	j.serial++
 	e.Serial = j.serial
-	j.fileWrites += len(e.Writes)
-	if j.rewrite = j.rewrite || j.stalled || j.fileWrites > 2*MaxNames; j.rewrite {
+	j.fileWrites += max(len(e.Writes), 1)
+	if j.rewrite = j.rewrite || j.stalled || j.fileWrites > 2*len(j.writes)+minRewrite; j.rewrite {
 		j.pending = nil
 	} else {
 		j.pending = append(j.pending, e)

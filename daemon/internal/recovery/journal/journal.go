@@ -7,6 +7,7 @@ package journal
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -32,9 +33,14 @@ type facts struct {
 	Followed bool         `json:"followed,omitempty"`
 	// Settled is the latest era in which etcd is known to have all that the host knew from earlier ones.
 	Settled string `json:"settled,omitempty"`
+	// Unbacked is an era in whose freeze newcomers were admitted, until the next one begins.
+	Unbacked string `json:"unbacked,omitempty"`
 	// Closed is set by a clean stop, which flushes the file.
 	Closed bool `json:"closed,omitempty"`
 }
+
+// name includes the era, since an import after a loss must not replace a write that has yet to be put back.
+type name struct{ era, path string }
 
 // Journal is safe for concurrent use.
 type Journal struct {
@@ -44,7 +50,7 @@ type Journal struct {
 
 	mu     sync.Mutex
 	facts  facts
-	writes map[string]record.Written // by path
+	writes map[name]record.Written
 	// following is the era in which the last view showed this host's backup confirmed, or "".
 	following string
 	dropped   record.Write // the last confirmation that writes were dropped for
@@ -62,14 +68,14 @@ func (j *Journal) Add(updated counters.Updated) (kept, crowded bool) {
 	var added []record.Written
 	for i := range updated.Counters {
 		if after := &updated.Counters[i]; after.Writes > 0 {
-			path := after.Path()
-			j.writes[path] = tally.ChangeOf(&updated.Before[i], after, updated.Write, j.writes[path])
-			added = append(added, j.writes[path])
+			key := name{updated.Write.Era, after.Path()}
+			j.writes[key] = tally.ChangeOf(&updated.Before[i], after, updated.Write, j.writes[key])
+			added = append(added, j.writes[key])
 		}
 	}
 	if len(j.writes) > MaxNames {
 		j.facts.Needs, j.facts.Forgot = tally.Later(j.facts.Needs, record.Write{Era: updated.Write.Era, Revision: j.lastRevision(updated.Write.Era)}), true
-		j.writes, j.rewrite = map[string]record.Written{}, true
+		j.writes, j.rewrite = map[name]record.Written{}, true
 	}
 	crowded = len(j.writes) > crowdedNames
 	j.storeAndUnlock(entry{Writes: added})
@@ -92,7 +98,7 @@ func (j *Journal) change(edit func(*facts)) {
 	old := j.facts
 	edit(&j.facts)
 	now := j.facts
-	if !slices.Equal(old.Answers, now.Answers) || old.Needs != now.Needs || old.Forgot != now.Forgot || old.Followed != now.Followed || old.Settled != now.Settled || j.rewrite {
+	if !reflect.DeepEqual(old, now) || j.rewrite {
 		j.enqueue(entry{Facts: &now})
 	}
 }
@@ -104,7 +110,12 @@ func (j *Journal) Observe(view record.ClusterView) {
 		if !slices.Contains(f.Answers, self.Identity) {
 			f.Answers = append(slices.Clone(f.Answers[max(len(f.Answers)-maxAnswers, 0):]), self.Identity)
 		}
-		f.Needs = tally.Needs(f.Needs, view)
+		if f.Unbacked != "" && f.Unbacked != view.Era.ID {
+			f.Needs, f.Unbacked = tally.Later(f.Needs, anyOf(f.Unbacked)), ""
+		}
+		if f.Needs = tally.Needs(f.Needs, view); tally.AdmitsUnbacked(view) {
+			f.Unbacked = view.Era.ID
+		}
 
 		own, _ := view.OwnBackup()
 		follows := own.Confirmed.Revision != 0
@@ -125,18 +136,27 @@ func (j *Journal) Observe(view record.ClusterView) {
 	})
 }
 
+// anyOf returns a write that every backup of an era has, and none of another history.
+func anyOf(era string) record.Write { return record.Write{Era: era, Revision: 1} }
+
+// Need records that a backup must have a write of this process's to be of use. It returns once the next process will know.
+func (j *Journal) Need(write record.Write) {
+	j.mu.Lock()
+	if write.Identity() == j.identity() {
+		j.facts.Needs = tally.Later(j.facts.Needs, write)
+	}
+	j.storeAndUnlock(entry{Facts: new(j.facts)})
+}
+
 // dropUpTo drops the writes up to a confirmed one, and those of earlier eras.
 func (j *Journal) dropUpTo(confirmed record.Write) {
 	if confirmed == j.dropped {
 		return
 	}
 	j.dropped = confirmed
-	maps.DeleteFunc(j.writes, func(_ string, w record.Written) bool {
+	maps.DeleteFunc(j.writes, func(_ name, w record.Written) bool {
 		return w.Write.Era != confirmed.Era || w.Write.Revision <= confirmed.Revision
 	})
-	if j.fileWrites > 2*len(j.writes)+minRewrite {
-		j.rewrite = true
-	}
 }
 
 // NoteEtcdAway is called when etcd does not answer. If the host then stops, its backup has not ended for that reason.
@@ -149,7 +169,7 @@ func (j *Journal) Disown() { j.change(func(f *facts) { f.Answers = nil }) }
 
 // Reset forgets everything, as the host enters another cluster.
 func (j *Journal) Reset() {
-	j.change(func(f *facts) { *f, j.writes, j.rewrite = facts{}, map[string]record.Written{}, true })
+	j.change(func(f *facts) { *f, j.writes, j.rewrite = facts{}, map[name]record.Written{}, true })
 }
 
 // Settled returns the latest era in which etcd is known to have all that the host knew from earlier ones.

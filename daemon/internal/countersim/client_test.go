@@ -16,6 +16,9 @@ const lifetime = 6 * time.Second
 // answerPatience is far above any wait that the parts allow themselves, even behind other jobs.
 const answerPatience = time.Minute
 
+// expiring holds the counters that do so during a storm, by path.
+var expiring = map[string]bool{"counters/today": true}
+
 var errCrashed = api.Refuse(api.Uncertain, "the daemon crashed")
 
 func named(name string) record.CounterKey { return record.CounterKey{Name: name} }
@@ -38,8 +41,8 @@ func (p *process) await(done <-chan struct{}) *api.Refusal {
 func (p *process) run(job *counter.Job) *api.Refusal {
 	done := make(chan struct{})
 	job.Done = func() { close(done) }
-	p.sequences.BindFloors(job)
-	p.counters.Submit(job)
+	p.core.Sequences.BindFloors(job)
+	p.core.Counters.Submit(job)
 	if crashed := p.await(done); crashed != nil {
 		return crashed
 	}
@@ -52,13 +55,14 @@ func (p *process) run(job *counter.Job) *api.Refusal {
 
 // count runs a job that raises a counter by amount, and enters it in the ledger. last gives the counter's new value.
 func (p *process) count(name string, amount int64, job *counter.Job, last func() int64) (int64, *api.Refusal) {
-	g := grant{by: p, name: name, asked: p.now()}
+	g := grant{by: p, name: named(name).Path(), asked: p.now()}
 	refusal := p.run(job)
 	p.locked(func() {
 		switch g.answered = p.now(); {
 		case refusal == nil && !job.Aborted:
 			g.first, g.last = last()-amount+1, last()
 			p.counted = append(p.counted, g)
+			p.acknowledge(p, g.name, g.asked)
 		case refusal != nil:
 			p.refused = append(p.refused, refusedCount{g, amount, refusal})
 		}
@@ -84,7 +88,7 @@ func (p *process) swapAfter(name string, meanwhile func()) {
 	}
 	version, value := read.Ops[0].Result.Value, read.Ops[1].Result.Value
 	p.locked(func() {
-		p.read = append(p.read, grant{by: p, name: name, last: value, asked: asked, answered: p.now()})
+		p.read = append(p.read, grant{by: p, name: named(name).Path(), last: value, asked: asked, answered: p.now()})
 	})
 	meanwhile()
 	set := counter.Op{Kind: counter.Set, Key: named(name), Value: value + 1, Flags: counter.KeepExpiry}
@@ -94,7 +98,7 @@ func (p *process) swapAfter(name string, meanwhile func()) {
 
 // addExpiring is INCR with PEXPIRE NX, so the value 1 begins a life of the counter.
 func (p *process) addExpiring(name string) {
-	g := grant{by: p, name: name, first: 1, last: 1, asked: p.now()}
+	g := grant{by: p, name: named(name).Path(), first: 1, last: 1, asked: p.now()}
 	job := &counter.Job{AllOrNothing: true, Ops: []counter.Op{
 		{Kind: counter.Add, Key: named(name), Value: 1},
 		{Kind: counter.Expire, Key: named(name), Flags: counter.ExpireIn | counter.IfAbsent, ExpiryMs: lifetime.Milliseconds()},
@@ -105,26 +109,23 @@ func (p *process) addExpiring(name string) {
 	}
 }
 
-// fetchBlocks passes a sequence's jobs to the engine, and notes the blocks that they get.
-func (p *process) fetchBlocks(jobs ...*counter.Job) {
-	for _, job := range jobs {
-		done, asked := job.Done, p.now()
-		job.Done = func() {
-			if op := job.Ops[0]; job.Refusal == nil && op.Result.Refusal == nil {
-				block := grant{by: p, name: op.Key.Name, first: op.Result.Value - op.Value + 1, last: op.Result.Value, asked: asked, answered: p.now()}
-				p.locked(func() { p.blocks = append(p.blocks, block) })
-			}
-			done()
-		}
+// change runs an operation that may take a counter back. A process runs one at a time, so that its write is known.
+func (p *process) change(op counter.Op) {
+	if p.changing.Swap(true) {
+		return
 	}
-	p.counters.Submit(jobs...)
+	defer p.changing.Store(false)
+	asked, job := p.now(), &counter.Job{Ops: []counter.Op{op}}
+	if p.run(job) == nil {
+		p.locked(func() { p.acknowledge(p, op.Key.Path(), asked) })
+	}
 }
 
 // next is NEXTSEQ. It returns the last of the numbers.
 func (p *process) next(name string, count int) (last int64, _ *api.Refusal) {
 	done, asked := make(chan struct{}), p.now()
 	order := &sequence.Order{Done: func() { close(done) }}
-	if p.sequences.Place(order, []byte(name), count) {
+	if p.core.Sequences.Place(order, []byte(name), count) {
 		close(done)
 	}
 	if crashed := p.await(done); crashed != nil {
@@ -133,7 +134,7 @@ func (p *process) next(name string, count int) (last int64, _ *api.Refusal) {
 	p.locked(func() {
 		for _, run := range order.Runs {
 			last = int64(run.First) + int64(run.Count) - 1
-			p.drawn = append(p.drawn, grant{by: p, name: name, first: int64(run.First), last: last, asked: asked, answered: p.now()})
+			p.drawn = append(p.drawn, grant{by: p, name: record.SequencesFolder + name, first: int64(run.First), last: last, asked: asked, answered: p.now()})
 		}
 	})
 	return last, order.Refusal
@@ -142,10 +143,10 @@ func (p *process) next(name string, count int) (last int64, _ *api.Refusal) {
 // floor is SEQFLOOR.
 func (p *process) floor(value int64) *api.Refusal {
 	const name = "invoices"
-	f := floor{grant: grant{by: p, name: name, last: value, asked: p.now()}, forgotten: map[*process]bool{}}
+	f := floor{grant: grant{by: p, name: record.SequencesFolder + name, last: value, asked: p.now()}, forgotten: map[*process]bool{}}
 	noteForgotten := func() {
 		for _, other := range p.processes {
-			f.forgotten[other] = f.forgotten[other] || other.forgotten
+			f.forgotten[other] = f.forgotten[other] || other.forgotten || other.uses != p.uses
 		}
 	}
 	p.locked(noteForgotten)
@@ -159,11 +160,44 @@ func (p *process) floor(value int64) *api.Refusal {
 	return refusal
 }
 
+// thaw gives a skip, unless that is negative.
 func (p *process) thaw(skip int64) error {
-	thawed, err := p.operator.Thaw(p.ctx, skip, "*")
+	var request api.ThawRequest
+	command := &grant{last: skip, answered: never}
+	if skip >= 0 {
+		request.Skip = &skip
+		p.locked(func() { p.skips = append(p.skips, command) })
+	}
+	thawed, err := p.core.Operator.EndFreeze(p.ctx, request)
 	p.locked(func() {
-		p.logf("%s thawed with a skip of %d: %+v, %v", p.name, skip, thawed, err)
-		p.skipped = p.skipped || skip > 0
+		p.logf("%s ran thaw with a skip of %d: still frozen %t, %v", p.name, skip, thawed.StillFrozen, err)
+		if command.answered = p.now(); err != nil {
+			command.answered += 10 * time.Second // its last write may still land
+		}
 	})
 	return err
+}
+
+func (p *process) freeze() error {
+	p.note("%s freezes by hand", p.name)
+	_, err := p.core.Operator.Freeze(p.ctx, "", false)
+	return err
+}
+
+func (p *process) mustAdd(name string) int64 {
+	p.t.Helper()
+	value, refusal := p.add(name, 1)
+	if refusal != nil {
+		p.t.Fatalf("%s refuses to add: %v", p.name, refusal)
+	}
+	return value
+}
+
+func (p *process) mustDraw(count int) int64 {
+	p.t.Helper()
+	last, refusal := p.next("invoices", count)
+	if refusal != nil {
+		p.t.Fatalf("%s refuses a number: %v", p.name, refusal)
+	}
+	return last
 }

@@ -1,12 +1,8 @@
 package countersim
 
 import (
-	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
-
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
 const crowdSize = 100
@@ -28,29 +24,6 @@ func (w *world) crowdAdds(name string, rounds int, amount func(host, round int) 
 }
 
 func one(_, _ int) int64 { return 1 }
-
-func TestFewOfACrowdListTheSlotsToChangeTheFormat(t *testing.T) {
-	t.Parallel()
-	simulate(t, 1, crowdSize, func(w *world) {
-		var listings atomic.Int64
-		for _, h := range w.hosts {
-			w.locked(func() {
-				h.running.script = func(request *pb.TxnRequest) fate {
-					for _, op := range request.GetSuccess() {
-						if strings.HasSuffix(string(op.GetRequestRange().GetKey()), "/marks/") {
-							listings.Add(1)
-						}
-					}
-					return fate{}
-				}
-			})
-		}
-		w.crowdAdds("orders", 5, one)
-		if count := listings.Load(); count == 0 || count > crowdSize/10 {
-			t.Errorf("%d hosts listed the slots", count)
-		}
-	})
-}
 
 // A host that has lost several races takes the fence. If it then wrote a new record, the others would lose one more.
 func TestCrowdGoesBackToAddingAfterABurstOfOtherChanges(t *testing.T) {

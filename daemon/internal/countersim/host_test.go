@@ -3,9 +3,7 @@ package countersim
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,14 +13,9 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/clockguard"
-	"snowflaked/clockguard/statedir"
 	"snowflaked/clockguard/statedir/statedirtest"
-	"snowflaked/daemon/internal/counter"
-	"snowflaked/daemon/internal/fleet"
-	"snowflaked/daemon/internal/issuer"
+	"snowflaked/daemon/internal/core"
 	"snowflaked/daemon/internal/keeper"
-	"snowflaked/daemon/internal/operator"
-	"snowflaked/daemon/internal/sequence"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/record"
@@ -31,37 +24,48 @@ import (
 // host is a machine, which outlives its processes.
 type host struct {
 	*world
-	name        string
-	disk        statedirtest.Disk
+	name     string
+	noBackup bool
+	// pinned keeps it to the one slot that all such hosts have.
+	pinned bool
+	// mayFound lets it create a cluster in an empty etcd.
+	mayFound    bool
 	clockOffset atomic.Int64
 
-	running                   *process
-	cutOffUntil, badLinkUntil time.Duration
+	diskMu sync.Mutex
+	disk   statedirtest.Disk
+	// flushesHang is set while no durable write of the backup or the journal returns.
+	flushesHang atomic.Bool
+
+	// uses is the etcd that its URL leads to.
+	uses                                   *site
+	running                                *process
+	cutOffUntil, badLinkUntil, pausedUntil time.Duration
+	// wroteAt is when etcd applied the last write that it acknowledged to the host, and forgotAt when the host lost its memory.
+	wroteAt  time.Duration
+	forgotAt []time.Duration
 }
 
 // process is one life of a daemon.
 type process struct {
 	*host
-	name      string
-	ctx       context.Context
-	cancel    context.CancelFunc
-	parts     sync.WaitGroup
-	store     *registry.Registry
-	keeper    *keeper.Keeper
-	clock     *fleet.Clock
-	counters  *counter.Engine
-	sequences *sequence.Set
-	operator  *operator.Operator
+	name  string
+	core  *core.Core
+	store *registry.Registry
+	// ctx is its clients'. It ends before the daemon is told to stop.
+	ctx          context.Context
+	hangUp, exit context.CancelFunc
+	exited       chan struct{}
+	dead         atomic.Bool
 
 	// script, if set, decides the fate of each call.
-	script     func(*pb.TxnRequest) fate
-	connection uint64
-	dead       bool
-	diedAt     time.Duration
-	// troubledAt is when the network failed it, and reportedAt when it told a freeze that it had put back.
-	troubledAt, reportedAt []time.Duration
+	script            func(*pb.TxnRequest) fate
+	connected, breaks uint64
+	mayNotWatch       bool
 	// forgotten is set from when etcd drops its registration out of turn until it registers again.
 	forgotten bool
+	// changing is set while a client runs a command that may take a counter back.
+	changing atomic.Bool
 }
 
 // Read implements clockguard.Clock.
@@ -69,16 +73,105 @@ func (h *host) Read() clockguard.Reading {
 	return clockguard.Reading{WallNs: time.Now().UnixNano() + h.clockOffset.Load(), Mono: h.now()}
 }
 
-func (w *world) addHost() *host {
-	h := &host{world: w, name: fmt.Sprint("host", len(w.hosts))}
-	w.locked(func() { w.hosts = append(w.hosts, h) })
-	h.launch()
+// newHost returns one that has not been launched.
+func (w *world) newHost() (h *host) {
+	w.locked(func() {
+		h = &host{world: w, name: fmt.Sprint("host", len(w.hosts)), uses: w.site}
+		w.hosts = append(w.hosts, h)
+	})
 	return h
+}
+
+func (w *world) addHost() *process { return w.newHost().launch() }
+
+func (w *world) addHostWithNoBackup() *process {
+	h := w.newHost()
+	h.noBackup = true
+	return h.launch()
+}
+
+func (h *host) launch() *process {
+	p := &process{host: h, exited: make(chan struct{})}
+	h.locked(func() {
+		p.name = fmt.Sprint(h.name, ".", len(h.processes))
+		h.processes = append(h.processes, p)
+		h.logf("%s starts", p.name)
+	})
+	p.store = registry.On(link{process: p}, etcdconn.Backend{Name: "the simulated etcd"}, prefix)
+	settings := keeper.Settings{Layout: api.DefaultLayout(), Slots: 1, ClusterID: clusterID, Reserve: reserve, LeaseTTL: leaseTTL, Workers: record.Ranges{{Low: 1, High: 31}}}
+	if h.pinned {
+		settings.Datacenters, settings.Workers = record.Ranges{{}}, record.Ranges{{}}
+	}
+	if h.mayFound {
+		settings.ClusterID = ""
+	}
+	var err error
+	p.core, err = core.New(core.Config{
+		Settings: settings, Registry: p.store, Disk: disk{&h.disk, p}, Clock: h, HostName: h.name, NoBackup: h.noBackup,
+		Log: hclog.New(&hclog.LoggerOptions{Output: p, DisableTime: true, Level: hclog.Warn}),
+	})
+	h.check(err)
+	var life context.Context
+	life, p.exit = context.WithCancel(context.Background())
+	p.ctx, p.hangUp = context.WithCancel(life)
+	h.locked(func() { h.running = p })
+	h.workers.Go(func() {
+		defer close(p.exited)
+		if err := p.core.Run(life); err != nil { // a new host that meets a wiped etcd exits, as --cluster-id tells it to
+			p.note("%s exits: %v", p.name, err)
+			p.end()
+		}
+	})
+	return p
 }
 
 func (h *host) process() (p *process) {
 	h.locked(func() { p = h.running })
 	return p
+}
+
+// end makes the process reach neither etcd, nor its disk, nor a client.
+func (p *process) end() {
+	p.hangUp()
+	p.withDisk(func() { p.dead.Store(true) })
+	p.locked(func() {
+		if p.running == p {
+			p.running, p.pausedUntil = nil, 0
+		}
+	})
+	p.exit()
+}
+
+func (h *host) crash() {
+	if p := h.process(); p != nil {
+		h.note("%s crashes", p.name)
+		p.end()
+	}
+}
+
+// stop returns once the daemon has stopped cleanly.
+func (h *host) stop() {
+	if p := h.process(); p != nil {
+		h.note("%s stops", p.name)
+		p.exit()
+		<-p.exited
+		p.end()
+	}
+}
+
+func (h *host) reboot() { h.withDisk(h.disk.Reboot) }
+
+func (h *host) losePower() {
+	h.crash()
+	h.forget("loses power")
+	h.reboot()
+}
+
+func (h *host) forget(how string) {
+	h.locked(func() {
+		h.logf("%s %s", h.name, how)
+		h.forgotAt, h.wroteAt = append(h.forgotAt, h.now()), 0
+	})
 }
 
 func (h *host) cutOff(d time.Duration) {
@@ -88,102 +181,18 @@ func (h *host) cutOff(d time.Duration) {
 	})
 }
 
-// crash returns once the process has ended. From the start of the call it reaches neither etcd nor a client.
-func (h *host) crash() {
-	p := h.process()
-	if p == nil {
-		return
-	}
+// pause holds the daemon's calls and their answers, whatever its deadlines say. Unlike in a real pause, its timers run.
+func (h *host) pause(d time.Duration) {
 	h.locked(func() {
-		h.logf("%s crashes", p.name)
-		h.running, p.dead, p.diedAt = nil, true, h.now()
+		h.logf("%s is paused for %s", h.name, d)
+		h.pausedUntil = h.now() + d
 	})
-	p.cancel()
-	p.parts.Wait()
-}
-
-// launch wires the parts as package core does.
-func (h *host) launch() {
-	p := &process{host: h}
-	p.ctx, p.cancel = context.WithCancel(context.Background())
-	p.store = registry.On(link{process: p}, etcdconn.Backend{Name: "the simulated etcd"}, prefix)
-	state, err := statedir.Load(&h.disk, h)
-	h.check(err)
-	var random *rand.Rand
-	h.locked(func() {
-		p.name, random = fmt.Sprint(h.name, ".", len(h.processes)), rand.New(rand.NewPCG(h.rand.Uint64(), 0))
-		h.processes = append(h.processes, p)
-		h.logf("%s starts", p.name)
-	})
-	watch, log := clockguard.NewWatch(h), hclog.New(&hclog.LoggerOptions{Output: p, DisableTime: true, Level: hclog.Warn})
-	p.keeper, err = keeper.New(keeper.Config{
-		Settings: keeper.Settings{Layout: api.DefaultLayout(), Slots: 1, ClusterID: clusterID, Reserve: reserve, LeaseTTL: leaseTTL},
-		Store:    p.store, State: state, Flush: state.Flush, Watch: watch, Rand: random, Log: log, Self: record.Holder{Host: p.name},
-		Issuer: issuer.New(issuer.Config{Watch: watch, State: state, Rand: rand.New(rand.NewPCG(0, 0)), Stepped: func() {}}),
-	})
-	h.check(err)
-	self := p.keeper.Self
-	p.clock = fleet.NewClock(h, p.store)
-	p.counters = counter.New(counter.Config{Registry: p.store, Quota: roomy{}, Ready: p.ready, Closed: func() *api.Refusal { return nil }, Now: p.moment})
-	p.sequences = sequence.NewSet(sequence.Config{
-		Registry: p.store, Submit: p.fetchBlocks, Ready: p.ready, Host: self.Host, Process: self.Process,
-		Reserve: func() time.Duration { return reserve }, Predecessor: state.Memo().Process,
-		Registering: func() { state.Update(func(memo *statedir.Memo) { memo.Process = self.Process }) },
-	})
-	config := operator.Config{Registry: p.store, Counters: p.counters, Sequences: p.sequences, Ready: p.ready, Now: time.Now}
-	p.operator = operator.New(config)
-	reporter := &operator.Reporter{Config: config, Host: self.Host, Process: self.Process, Log: log}
-	for _, run := range []func(context.Context){state.KeepFlushed, p.keepSlot, p.counters.Run, p.sequences.Run, reporter.Run, p.compareClocks} {
-		p.parts.Go(func() { run(p.ctx) })
-	}
-	h.locked(func() { h.running = p })
-}
-
-func (p *process) keepSlot(ctx context.Context) {
-	for wait := time.Duration(0); sleep(ctx, wait); {
-		var err error
-		if wait, err = p.keeper.Step(ctx); err != nil {
-			// A new host that meets a wiped etcd exits, as --cluster-id tells it to.
-			_, _ = fmt.Fprint(p, "exits: ", err)
-			return
-		}
-	}
-}
-
-func (p *process) compareClocks(ctx context.Context) {
-	for p.ready(ctx) != nil {
-		if !sleep(ctx, 100*time.Millisecond) {
-			return
-		}
-	}
-	p.clock.Run(ctx)
-}
-
-func (p *process) ready(context.Context) error {
-	if !p.keeper.Report().Joined {
-		return errors.New("not joined")
-	}
-	return nil
-}
-
-// moment leaves out the issuer's verdict on the clock, so the fleet clock alone has to keep expiries late.
-func (p *process) moment() counter.Moment {
-	earliestMs, latestMs, known := p.clock.Bounds()
-	if !known {
-		return counter.Moment{EarliestMs: earliestMs, Refusal: api.Refuse(api.Unavailable, "the clock has not been compared")}
-	}
-	return counter.Moment{EarliestMs: earliestMs, LatestMs: latestMs}
 }
 
 // Write sends the process's log to the trace.
 func (p *process) Write(line []byte) (int, error) {
-	p.locked(func() { p.logf("%s: %.200s", p.name, bytes.TrimSpace(line)) })
+	if !p.dead.Load() {
+		p.note("%s: %.200s", p.name, bytes.TrimSpace(line))
+	}
 	return len(line), nil
 }
-
-// roomy is an etcd that never fills.
-type roomy struct{}
-
-func (roomy) Check(context.Context) (*api.Refusal, bool) { return nil, false }
-func (roomy) Spend(int, int)                             {}
-func (roomy) Wait()                                      {}

@@ -2,21 +2,24 @@ package countersim
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
-
-	"snowflaked/registry/etcdconn"
-	"snowflaked/registry/etcdfake"
-	"snowflaked/registry/record"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/etcdfake"
+	"snowflaked/registry/record"
 )
 
 // fate is what the network does to one call.
 type fate struct {
 	lostRequest, lostAnswer bool
+	// refused has etcd answer with an error that is not worth a retry.
+	refused bool
 	// Either delay may outlast the caller's patience.
 	requestDelay, answerDelay time.Duration
 }
@@ -27,22 +30,28 @@ type link struct {
 	etcdfake.Roomy
 }
 
+// reachable needs the lock.
 func (l link) reachable() bool {
 	now := l.now()
-	return !l.dead && now >= l.cutOffUntil && now >= l.downUntil
+	return !l.dead.Load() && now >= l.cutOffUntil && now >= l.uses.downUntil
 }
 
-// connect returns false if etcd cannot be reached. A process learns of a restart only here.
-func (l link) connect() (connection uint64, connected bool) {
+// connect returns nil if etcd cannot be reached. A process learns of a restart only here.
+func (l link) connect() (to *site, connection uint64) {
+	l.awaitResume()
 	l.locked(func() {
-		if connected = l.reachable(); connected {
-			l.connection = l.etcd.Reconnects()
-		} else if l.now() < l.cutOffUntil {
-			l.troubledAt = append(l.troubledAt, l.now())
+		if l.reachable() {
+			to, connection = l.uses, l.uses.connection()
+			if !l.hidesRestarts || l.connected>>32 != to.id {
+				l.connected = connection
+			}
 		}
-		connection = l.connection
 	})
-	return connection, connected
+	return to, connection
+}
+
+func (l link) awaitResume() {
+	l.until(never/2, func() bool { return l.now() >= l.pausedUntil || l.dead.Load() })
 }
 
 func (l link) draw(request *pb.TxnRequest) (f fate) {
@@ -52,7 +61,6 @@ func (l link) draw(request *pb.TxnRequest) (f fate) {
 		} else if r := l.rand; l.now() < l.badLinkUntil && r.IntN(l.troubledOne) == 0 {
 			delay := between(r, 10*time.Millisecond, pick(r, 200*time.Millisecond, 3*time.Second, 8*time.Second))
 			f = pick(r, fate{lostRequest: true}, fate{lostAnswer: true}, fate{requestDelay: delay}, fate{answerDelay: delay})
-			l.troubledAt = append(l.troubledAt, l.now())
 		}
 		f.requestDelay += between(l.rand, l.latency/10, l.latency)
 		f.answerDelay += between(l.rand, l.latency/10, l.latency)
@@ -61,94 +69,142 @@ func (l link) draw(request *pb.TxnRequest) (f fate) {
 }
 
 // call has etcd run apply, under the lock, if the request arrives. request is nil unless it is a transaction.
-func call[Result *pb.TxnResponse | record.Lease | uint64](ctx context.Context, l link, request *pb.TxnRequest, apply func() (Result, error)) (none Result, _ error) {
+func call[Result *pb.TxnResponse | record.Lease | uint64](ctx context.Context, l link, request *pb.TxnRequest, apply func(*site) (Result, error)) (none Result, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, etcdconn.CallTimeout)
 	defer cancel()
-	connection, connected := l.connect()
-	for ; !connected || ctx.Err() != nil; connection, connected = l.connect() {
+	to, connection := l.connect()
+	for ; to == nil || ctx.Err() != nil; to, connection = l.connect() {
 		if !sleep(ctx, 100*time.Millisecond) {
 			return none, rpctypes.ErrNoLeader
 		}
 	}
 	var result Result
-	var err error
+	var err error = rpctypes.ErrPermissionDenied
 	f, answered := l.draw(request), make(chan struct{})
-	go func() {
-		time.Sleep(f.requestDelay)
-		arrived := false
+	time.AfterFunc(f.requestDelay, func() {
 		l.locked(func() {
-			if arrived = !f.lostRequest && connection == l.etcd.Reconnects(); arrived {
-				result, err = apply()
-				l.observeEtcd()
+			if f.lostRequest || connection != to.connection() {
+				return
+			}
+			if !f.refused {
+				result, err = apply(to)
+			}
+			if !f.lostAnswer {
+				time.AfterFunc(f.answerDelay, func() { close(answered) })
 			}
 		})
-		if arrived && !f.lostAnswer {
-			time.Sleep(f.answerDelay)
-			close(answered)
-		}
-	}()
+	})
+	select {
+	case <-answered:
+	case <-ctx.Done():
+	}
+	l.awaitResume()
 	select {
 	case <-answered:
 		return result, err
-	case <-ctx.Done():
+	default:
 		return none, ctx.Err()
 	}
 }
 
 // puts reports whether a transaction, if its guards hold, puts a key that begins so.
 func puts(request *pb.TxnRequest, beginning string) bool {
-	for _, op := range request.GetSuccess() {
-		if strings.HasPrefix(string(op.GetRequestPut().GetKey()), prefix+beginning) {
-			return true
-		}
-	}
-	return false
-}
-
-func (l link) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
-	return call(ctx, l, request, func() (*pb.TxnResponse, error) {
-		response, err := l.etcd.Txn(ctx, request)
-		switch {
-		case err != nil || !response.Succeeded:
-		case puts(request, "reported/"):
-			l.reportedAt = append(l.reportedAt, l.now())
-		case puts(request, "blocks/"):
-			l.forgotten = false
-		}
-		return response, err
+	return slices.ContainsFunc(request.GetSuccess(), func(op *pb.RequestOp) bool {
+		inner := op.GetRequestTxn()
+		return strings.HasPrefix(string(op.GetRequestPut().GetKey()), prefix+beginning) || inner != nil && puts(inner, beginning)
 	})
 }
 
-func (link) Watch(context.Context, int64, []etcdconn.KeyRange, func([]*mvccpb.Event) bool) error {
-	return etcdfake.ErrWouldWait
+func (l link) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
+	var wroteAt time.Duration
+	response, err := call(ctx, l, request, func(s *site) (*pb.TxnResponse, error) {
+		before := s.etcd.Revision()
+		response, err := s.etcd.Txn(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		if response.Header.ClusterId = s.id; response.Header.Revision > before {
+			l.forgotten = l.forgotten && !puts(request, "blocks/")
+			if receipts, _ := s.etcd.Events(response.Header.Revision, rangesOf(record.ReceiptsFolder)); len(receipts) > 0 {
+				wroteAt = l.now()
+			}
+			l.observeWrite(s, l.process)
+		}
+		return response, nil
+	})
+	if err == nil && !l.dead.Load() {
+		l.locked(func() { l.wroteAt = max(l.wroteAt, wroteAt) })
+	}
+	return response, err
+}
+
+// Watch looks again after each write, and now and then for lapsed leases. On a link that is cut it is silent.
+func (l link) Watch(ctx context.Context, from int64, ranges []etcdconn.KeyRange, deliver func([]*mvccpb.Event) bool) error {
+	var watched *site
+	connection, err := call(ctx, l, nil, func(s *site) (uint64, error) {
+		if watched = s; from == 0 {
+			from = s.etcd.Revision() + 1
+		}
+		if l.mayNotWatch {
+			return 0, rpctypes.ErrPermissionDenied
+		}
+		return s.connection(), nil
+	})
+	for err == nil {
+		var events []*mvccpb.Event
+		var changed <-chan struct{}
+		var latency time.Duration
+		l.awaitResume()
+		l.locked(func() {
+			switch changed, latency = watched.changed, l.latency; {
+			case !l.reachable():
+			case l.uses.connection() != connection:
+				err = rpctypes.ErrNoLeader
+			default:
+				events, err = watched.etcd.Events(from, ranges)
+				from = max(from, watched.etcd.Revision()+1)
+			}
+		})
+		if err != nil || len(events) > 0 && deliver(events) {
+			return err
+		}
+		select {
+		case <-changed:
+			sleep(ctx, latency)
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
+		err = ctx.Err()
+	}
+	return err
 }
 
 func (l link) Grant(ctx context.Context, ttl time.Duration) (record.Lease, error) {
-	return call(ctx, l, nil, func() (record.Lease, error) { return l.etcd.Grant(ctx, ttl) })
+	return call(ctx, l, nil, func(s *site) (record.Lease, error) { return s.etcd.Grant(ctx, ttl) })
 }
 
 func (l link) Renew(ctx context.Context, lease record.Lease) error {
-	_, err := call(ctx, l, nil, func() (record.Lease, error) { return lease, l.etcd.Renew(ctx, lease) })
+	_, err := call(ctx, l, nil, func(s *site) (record.Lease, error) { return lease, s.etcd.Renew(ctx, lease) })
 	return err
 }
 
 func (l link) Revoke(ctx context.Context, lease record.Lease) error {
-	_, err := call(ctx, l, nil, func() (record.Lease, error) { return lease, l.etcd.Revoke(ctx, lease) })
+	_, err := call(ctx, l, nil, func(s *site) (record.Lease, error) { return lease, s.etcd.Revoke(ctx, lease) })
 	return err
 }
 
 func (l link) LogIndex(ctx context.Context) (uint64, error) {
-	return call(ctx, l, nil, func() (uint64, error) {
+	return call(ctx, l, nil, func(s *site) (uint64, error) {
 		if l.hidesLog {
 			return 0, nil
 		}
-		return l.etcd.LogIndex(ctx)
+		return s.etcd.LogIndex(ctx)
 	})
 }
 
-func (l link) Reconnects() (connection uint64) {
-	l.locked(func() { connection = l.connection })
-	return connection
+func (l link) Reconnects() (count uint64) {
+	l.locked(func() { count = l.connected + l.breaks<<16 })
+	return count
 }
 
 func (link) Close() {}

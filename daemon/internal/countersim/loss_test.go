@@ -2,15 +2,11 @@ package countersim
 
 import (
 	"context"
-	"encoding/json"
-	"slices"
 	"time"
 
 	"snowflaked/registry/etcdfake"
 	"snowflaked/registry/record"
 )
-
-const never = time.Duration(1 << 62)
 
 // lossKind is a way in which etcd loses its tail.
 type lossKind string
@@ -24,7 +20,7 @@ const (
 
 var lossKinds = []lossKind{restore, bumpRestore, rollBack, wipe}
 
-type backup struct {
+type snapshot struct {
 	data etcdfake.Snapshot
 	at   time.Duration
 }
@@ -32,49 +28,80 @@ type backup struct {
 // loss is the writes between savedAt and at.
 type loss struct {
 	savedAt, at time.Duration
-	// stamp is the log index that the restored data names.
+	// remembered holds the hosts to which etcd had acknowledged one of them.
+	remembered map[*host]bool
+	// stamp is the log index that the restored data names, or never if the loss shows to any host for good.
 	stamp uint64
 	// hiddenAt is from when a host with no memory has nothing to go by.
 	hiddenAt time.Duration
 	frozenAt time.Duration
 }
 
-func (w *world) save() (b backup) {
-	w.locked(func() { b = backup{w.etcd.Save(), w.now()} })
-	return b
+func (w *world) save() (s snapshot) {
+	w.locked(func() { s = snapshot{w.etcd.Save(), w.now()} })
+	return s
 }
 
-// lose takes etcd back to a backup, and keeps it down for a while.
-func (w *world) lose(kind lossKind, from backup, down time.Duration) {
+// lose takes etcd back to a snapshot, and keeps it down for a while.
+func (w *world) lose(kind lossKind, from snapshot, down time.Duration) {
+	w.locked(func() { w.takeBack(kind, from, down) })
+}
+
+func (w *world) wipe() { w.lose(wipe, snapshot{}, 0) }
+
+// split puts up another etcd from a snapshot. The old one goes on serving each host until it is moved.
+func (w *world) split(kind lossKind, from snapshot) {
 	w.locked(func() {
-		l := &loss{savedAt: from.at, at: w.now(), hiddenAt: never, frozenAt: never}
-		switch kind {
-		case restore:
-			w.etcd.Restore(from.data, 0)
-		case bumpRestore:
-			w.etcd.Restore(from.data, 1_000_000)
-		case rollBack:
-			w.etcd.RollBack(from.data)
-		case wipe:
-			w.etcd.Wipe()
-			l.savedAt = 0
-		}
-		w.logf("%s takes etcd back to %s, down for %s", kind, l.savedAt, down)
-		var stamp struct {
-			Index uint64 `json:"index"`
-		}
-		for _, kv := range w.keys("log") {
-			_ = json.Unmarshal(kv.Value, &stamp) // the registry wrote it
-		}
-		if l.stamp = stamp.Index; kind == wipe {
-			l.stamp = uint64(never) // the missing cluster record stays evidence for every host
-		}
-		w.losses, w.downUntil = append(w.losses, l), w.now()+down
-		for _, p := range w.processes {
-			p.forgotten = true
-		}
-		w.observeEtcd()
+		w.logf("another etcd is put up")
+		w.site = w.newSite(w.site.id + 1)
+		w.takeBack(kind, from, 0)
 	})
+}
+
+func (h *host) moveTo(s *site) {
+	h.locked(func() {
+		h.logf("%s is moved to etcd %d", h.name, s.id)
+		if h.uses = s; h.running != nil {
+			h.running.forgotten = true
+		}
+	})
+}
+
+func (w *world) takeBack(kind lossKind, from snapshot, down time.Duration) {
+	l := &loss{savedAt: from.at, at: w.now(), remembered: map[*host]bool{}, hiddenAt: never, frozenAt: never}
+	switch kind {
+	case restore:
+		w.etcd.Restore(from.data, 0)
+	case bumpRestore:
+		w.etcd.Restore(from.data, 1_000_000)
+	case rollBack:
+		w.etcd.RollBack(from.data)
+	case wipe:
+		w.etcd.Wipe()
+		l.savedAt = 0
+	}
+	w.logf("%s takes etcd back to %s, down for %s", kind, l.savedAt, down)
+	if l.stamp = stored[record.LogStamp](w.site, "log").Index; kind == wipe {
+		l.stamp = uint64(never)
+	}
+	w.otherHistory = w.otherHistory || kind != wipe && len(w.losses) > 0 && from.at <= w.losses[len(w.losses)-1].frozenAt
+	for _, h := range w.hosts {
+		l.remembered[h] = h.wroteAt > l.savedAt
+	}
+	for _, p := range w.processes {
+		p.forgotten = true
+	}
+	w.losses, w.downUntil, w.era = append(w.losses, l), w.now()+down, stored[record.Era](w.site, record.EraKey)
+	w.observeLog()
+}
+
+func (w *world) observeLog() {
+	index, _ := w.etcd.LogIndex(context.Background()) // the fake never fails
+	for _, l := range w.losses {
+		if index >= l.stamp || w.hidesLog && l.stamp != uint64(never) {
+			l.hiddenAt = min(l.hiddenAt, w.now())
+		}
+	}
 }
 
 func (w *world) restartEtcd(down time.Duration) {
@@ -96,23 +123,4 @@ func (w *world) revokeLeases(beginning string) {
 			p.forgotten = true
 		}
 	})
-}
-
-// observeEtcd follows the freezes and the log. It needs the lock.
-func (w *world) observeEtcd() {
-	era := w.era()
-	fresh := era.Frozen != nil && era.Frozen.LostHistory && !slices.Contains(w.frozenEras, era.ID)
-	if fresh {
-		w.frozenEras = append(w.frozenEras, era.ID)
-		w.logf("frozen: %s", era.Frozen.Cause)
-	}
-	index, _ := w.etcd.LogIndex(context.Background()) // the fake never fails
-	for _, l := range w.losses {
-		if fresh {
-			l.frozenAt = min(l.frozenAt, w.now())
-		}
-		if index >= l.stamp || w.hidesLog && l.stamp != uint64(never) {
-			l.hiddenAt = min(l.hiddenAt, w.now())
-		}
-	}
 }

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/registry/record"
 )
 
-// grant is the numbers from first to last, which a process was asked for and gave.
+// grant is the numbers from first to last, which a process was asked for and gave. name is a path.
 type grant struct {
 	by              *process
 	name            string
@@ -33,29 +35,32 @@ type floor struct {
 	forgotten map[*process]bool
 }
 
-// ledger is what happened, as clients and the network saw it.
+// ledger is what happened, as clients and operators saw it.
 type ledger struct {
 	processes []*process
-	// counted and read are of counters that never expire, and births of those that do.
+	// counted and read are of counters that only rise, and births of those that expire.
 	counted, read, births []grant
 	refused               []refusedCount
 	// drawn is the numbers that clients got out of the blocks.
-	blocks, drawn []grant
-	floors        []floor
-	losses        []*loss
-	frozenEras    []string
-	skipped       bool
+	drawn  []grant
+	floors []floor
+	// skips is the thaws that were given one, as last.
+	skips []*grant
+	// These allow what no design can rule out. A scenario that is built not to reach it leaves them off.
+	allowsExcuses, allowsTheCaseThatRemains bool
+	violated                                map[string]bool
 }
 
 func (w *world) violate(format string, args ...any) {
-	if !w.t.Failed() { // the first says the most
+	// The first of a kind says the most.
+	if kind, _, _ := strings.Cut(format, " "); !w.violated[kind] {
+		w.violated[kind] = true
 		w.t.Errorf(format, args...)
 	}
 }
 
 func (w *world) checkPromises() {
-	w.checkNoneTwice(w.counted, func(g grant) grant { return g })
-	w.checkNoneTwice(w.drawn, w.blockOf)
+	w.checkNoneTwice(slices.Concat(w.counted, w.drawn))
 	w.checkFloors()
 	w.checkLifetimes()
 	w.checkFreezes()
@@ -64,59 +69,74 @@ func (w *world) checkPromises() {
 	}
 }
 
-func within(times []time.Duration, from, to time.Duration) bool {
-	return slices.ContainsFunc(times, func(at time.Duration) bool { return from <= at && at <= to })
+func (h *host) forgotBetween(from, to time.Duration) bool {
+	return slices.ContainsFunc(h.forgotAt, func(at time.Duration) bool { return from <= at && at <= to })
 }
 
-// lostWriteOf reports whether a loss took a write that etcd had acknowledged to the process.
-func (w *world) lostWriteOf(p *process, l *loss) bool {
-	lost := func(g grant) bool { return g.by == p && g.asked > l.savedAt && g.answered < l.at }
-	return slices.ContainsFunc(w.counted, lost) || slices.ContainsFunc(w.blocks, lost)
+// couldNotNotice reports whether a host had lost no write that it remembers, and etcd showed no other sign.
+func (l *loss) couldNotNotice(h *host, at time.Duration) bool {
+	return l.hiddenAt <= min(at, l.frozenAt) && (!l.remembered[h] || h.forgotBetween(l.at, at))
 }
 
-// excused reports whether nothing could have kept etcd's later answer from repeating its earlier one.
-// That takes a loss between them, another process, and one of two things:
-//   - No host had noticed the loss, the second had lost nothing, and etcd showed no sign of it.
-//   - The first was dead or out of reach, and the operator thawed without it and skipped too little.
-func (w *world) excused(earlier, later grant) bool {
-	return earlier.by != later.by && slices.ContainsFunc(w.losses, func(l *loss) bool {
-		if l.at < earlier.asked || later.answered < l.at {
-			return false
-		}
-		if later.asked < l.frozenAt && l.hiddenAt <= later.answered && l.hiddenAt <= l.frozenAt && !w.lostWriteOf(later.by, l) {
-			return true
-		}
-		first := earlier.by
-		// A call that began before the loss can hold a process up after it.
-		absent := first.dead && first.diedAt <= later.answered || within(first.troubledAt, l.at-5*time.Second, later.answered)
-		return l.frozenAt <= later.answered && absent && !within(first.reportedAt, l.frozenAt, later.asked)
+// wasUnnoticed reports whether the later answer came from an etcd that had lost the earlier one, before any host had found that.
+func (w *world) wasUnnoticed(earlier, later grant) bool {
+	return slices.ContainsFunc(w.losses, func(l *loss) bool {
+		return earlier.asked <= l.at && l.at <= later.answered && later.asked < l.frozenAt && l.couldNotNotice(later.by.host, later.answered)
 	})
 }
 
-func (w *world) eitherExcused(a, b grant) bool { return w.excused(a, b) || w.excused(b, a) }
+// wasPassedOver reports whether an answer was lost, and its host was dead or had forgotten it while the others had nothing to go by.
+func (w *world) wasPassedOver(g grant) bool {
+	return slices.ContainsFunc(w.losses, func(l *loss) bool {
+		lasted := l.frozenAt-l.at > leaseTTL && g.by.dead.Load() || g.by.forgotBetween(g.asked, l.frozenAt) && l.frozenAt-l.at > time.Second
+		return l.savedAt <= g.answered && g.asked <= l.at && l.hiddenAt <= l.frozenAt && lasted
+	})
+}
 
-func (w *world) blockOf(numbers grant) grant {
+// wasGivenUp reports whether an operator thawed between two answers, was told that the earlier one's host
+// or the backup was wanting, and gave too small a skip to pass it.
+func (w *world) wasGivenUp(earlier, later grant) bool {
+	return slices.ContainsFunc(w.freezes, func(f *freeze) bool {
+		had, host := f.beforeTheSkip[earlier.name], earlier.by.host
+		told := !f.refill.Qualifies || !f.heard(host) || slices.Contains(f.refill.Forgotten, host.name) || host.forgotBetween(earlier.asked, f.thawedAt)
+		tooSmall := !had.exists || had.value+f.skip < earlier.last || expiring[earlier.name]
+		return earlier.asked <= f.thawedAt && f.thawedAt <= later.answered && f.skip >= 0 && told && tooSmall
+	})
+}
+
+// sourcesOf returns the answers of etcd that numbers can be out of.
+func (w *world) sourcesOf(g grant) (sources []grant) {
+	if !strings.HasPrefix(g.name, record.SequencesFolder) {
+		return []grant{g}
+	}
 	for _, block := range w.blocks {
-		if block.by == numbers.by && block.name == numbers.name && block.first <= numbers.first && numbers.last <= block.last {
-			return block
+		if block.by == g.by && block.name == g.name && block.last >= g.last && block.asked <= g.answered {
+			block.first, block.last = g.first, g.last
+			sources = append(sources, block)
 		}
 	}
-	w.violate("%s is from no block", numbers)
-	return numbers
+	return sources
 }
 
-// checkNoneTwice takes the numbers that were handed out, and what finds etcd's answer behind each.
-func (w *world) checkNoneTwice(handed []grant, source func(grant) grant) {
-	handed = slices.SortedFunc(slices.Values(handed), func(a, b grant) int {
-		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.first, b.first))
+// excused reports whether nothing could have kept one of two answers from repeating the other.
+func (w *world) excused(these, those []grant) bool {
+	inOrder := func(earlier, later grant) bool {
+		return w.wasUnnoticed(earlier, later) || w.wasGivenUp(earlier, later) || w.wasPassedOver(earlier)
+	}
+	return w.allowsExcuses && slices.ContainsFunc(these, func(a grant) bool {
+		return slices.ContainsFunc(those, func(b grant) bool { return inOrder(a, b) || inOrder(b, a) })
 	})
+}
+
+func (w *world) checkNoneTwice(handed []grant) {
+	slices.SortFunc(handed, func(a, b grant) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.first, b.first)) })
 	for i, a := range handed {
 		for _, b := range handed[i+1:] {
 			if b.name != a.name || b.first > a.last {
 				break
 			}
-			if !w.eitherExcused(source(a), source(b)) {
-				w.violate("handed out twice:\n%s, out of %s\n%s, out of %s", a, source(a), b, source(b))
+			if !w.excused(w.sourcesOf(a), w.sourcesOf(b)) {
+				w.violate("handed out twice:\n%s\n%s", a, b)
 			}
 		}
 	}
@@ -138,19 +158,22 @@ func (w *world) checkOrder() {
 }
 
 // checkTotal holds a counter's last value to the additions: each answered one once, and each doubtful one at most once.
+// So a fleet that has healed has left no gap.
 func (w *world) checkTotal(name string, total int64) {
 	var certain, doubtful int64
 	for _, g := range w.counted {
-		if g.name == name {
+		if g.name == named(name).Path() {
 			certain += g.last - g.first + 1
 		}
 	}
 	for _, r := range w.refused {
-		if r.name == name && r.refusal.Code == api.Uncertain {
+		// A write that a loss has overtaken is refused as frozen, and a backup may have it.
+		if r.name == named(name).Path() && (r.refusal.Code == api.Uncertain || r.refusal.Code == api.Frozen && len(w.losses) > 0) {
 			doubtful += r.amount
 		}
 	}
-	if len(w.losses) == 0 && (total < certain || total > certain+doubtful && !w.skipped) {
+	skipped := slices.ContainsFunc(w.skips, func(g *grant) bool { return g.last > 0 })
+	if len(w.losses) == 0 && total < certain || total > certain+doubtful && !skipped {
 		w.violate("%s ends at %d after additions of %d, and doubtful ones of %d", name, total, certain, doubtful)
 	}
 }
@@ -159,8 +182,8 @@ func (w *world) checkTotal(name string, total int64) {
 func (w *world) checkFloors() {
 	for _, f := range w.floors {
 		for _, g := range w.drawn {
-			if g.name == f.name && g.asked > f.answered && g.first <= f.last && !f.forgotten[g.by] && !w.eitherExcused(f.grant, w.blockOf(g)) {
-				w.violate("%s is not above the floor %s; it is out of %s", g, f, w.blockOf(g))
+			if g.name == f.name && g.asked > f.answered && g.first <= f.last && !f.forgotten[g.by] && !w.excused([]grant{f.grant}, w.sourcesOf(g)) {
+				w.violate("%s is not above the floor %s", g, f)
 			}
 		}
 	}
@@ -170,7 +193,7 @@ func (w *world) checkLifetimes() {
 	const allowed = 2 * time.Second
 	for i, a := range w.births {
 		for _, b := range w.births[i+1:] {
-			if a.name == b.name && max(b.answered-a.asked, a.answered-b.asked) < lifetime-allowed && !w.eitherExcused(a, b) {
+			if a.name == b.name && max(b.answered-a.asked, a.answered-b.asked) < lifetime-allowed && !w.excused([]grant{a}, []grant{b}) {
 				w.violate("a counter expired early:\n%s\n%s", a, b)
 			}
 		}
@@ -178,13 +201,13 @@ func (w *world) checkLifetimes() {
 }
 
 func (w *world) checkFreezes() {
-	if len(w.losses) == 0 && len(w.frozenEras) > 0 {
+	if len(w.losses) == 0 && len(w.freezes) > 0 {
 		w.violate("the cluster froze without a loss")
 	}
 	for _, l := range w.losses {
-		for _, p := range w.processes {
-			if l.frozenAt == never && !p.dead && w.lostWriteOf(p, l) {
-				w.violate("the loss at %s took a write of %s, which has frozen nothing", l.at, p.name)
+		for h, remembered := range l.remembered {
+			if l.frozenAt == never && w.now() > l.at+leaseTTL && remembered && h.running != nil && h.cutOffUntil < l.at && !h.forgotBetween(l.at, never) {
+				w.violate("the loss at %s took a write of %s, which has frozen nothing", l.at, h.name)
 			}
 		}
 	}

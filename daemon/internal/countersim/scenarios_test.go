@@ -11,7 +11,6 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/counter"
-	"snowflaked/registry"
 	"snowflaked/registry/record"
 )
 
@@ -95,11 +94,27 @@ func TestWriteWhoseAnswerIsLostReturnsWhatItAddedTo(t *testing.T) {
 	})
 }
 
+func TestWriteThatNeverArrivedIsSentAgain(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		value := w.share("orders", a, b)
+		a.once("counters/", fate{lostRequest: true})
+		a.expectAdd("orders", value+1)
+		b.expectAdd("orders", value+2)
+	})
+}
+
 func TestAdditionWaitsForAFence(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		const large = record.MaxSharedAmount + 1 // so it is written behind a fence
 		value := w.share("orders", a, b)
-		a.once("receipts/", fate{requestDelay: 500 * time.Millisecond})
+		a.locked(func() {
+			a.script = func(request *pb.TxnRequest) (f fate) {
+				if puts(request, "counters/") && len(w.keys("counters/orders\t!fence")) > 0 {
+					f.requestDelay = 500 * time.Millisecond
+				}
+				return f
+			}
+		})
 		w.workers.Go(func() { _, _ = a.add("orders", large) })
 		time.Sleep(250 * time.Millisecond)
 		b.expectAdd("orders", value+large+1)
@@ -130,7 +145,7 @@ func TestImportOnlyRaises(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		value := w.share("orders", a, b)
 		b.mustDraw(1)
-		done, err := a.operator.ImportLines(a.ctx, "", []string{
+		done, err := a.core.Operator.ImportLines(a.ctx, "", []string{
 			`{"type":"counter","name":"orders","value":"1","expires":"2030-01-01T00:01:00Z"}`,
 			`{"type":"counter","name":"tickets","value":"70"}`,
 			`{"type":"sequence","name":"invoices","value":"50"}`,
@@ -150,8 +165,7 @@ func TestImportOnlyRaises(t *testing.T) {
 func TestFreezeStopsAHostThatHasNotReadIt(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		w.share("orders", a, b)
-		_, err := a.operator.Freeze(a.ctx, "", false)
-		w.check(err)
+		w.check(a.freeze())
 		b.expectFrozen("orders")
 	})
 }
@@ -208,13 +222,14 @@ func TestWatchFromBeforeALossMatchesNoRepeatedRevision(t *testing.T) {
 func TestAnswerThatOutlivesItsWriteIsNotPassedOn(t *testing.T) {
 	pair(t, func(w *world, a, _ *process) {
 		a.mustAdd("orders")
+		time.Sleep(5 * time.Second) // the backups have gone quiet
 		saved := w.save()
 		a.once("counters/", fate{answerDelay: 1500 * time.Millisecond})
 		w.workers.Go(func() {
-			time.Sleep(100 * time.Millisecond)
+			time.Sleep(5 * time.Millisecond)
 			w.lose(rollBack, saved, 0)
 			w.othersWrite(5000)
-			_, _ = a.store.ReadCluster(a.ctx) // it finds nothing missing yet
+			_, _ = a.core.Operator.Views.Read(a.ctx) // it finds nothing missing yet
 		})
 		a.expectFrozen("orders")
 	})
@@ -238,8 +253,8 @@ func TestNewHostNoticesARestoreByTheLogStamp(t *testing.T) {
 		a.crash()
 		b.crash()
 		w.lose(bumpRestore, saved, 0)
-		newcomer := w.addHost().running
-		time.Sleep(time.Second)
+		newcomer := w.addHost()
+		time.Sleep(leaseTTL + 2*time.Second)
 		newcomer.expectFrozen("orders")
 	})
 }
@@ -256,32 +271,18 @@ func TestThawWaitsForASlowHostToPutBack(t *testing.T) {
 	})
 }
 
-// A host that is waiting for a slot serves counters all the same.
-func TestThawWaitsForAHostWithNoSlotToPutBack(t *testing.T) {
-	pair(t, func(w *world, a, b *process) {
-		lease, err := a.store.Grant(a.ctx, time.Minute)
-		w.check(err)
-		w.check(a.store.ReportSlotless(a.ctx, registry.HostReport{Host: a.name, Process: "of its report"}, lease))
-		a.cutOff(time.Hour)
-		time.Sleep(leaseTTL + time.Second) // etcd no longer shows it in a slot
-		saved := w.save()
-		a.cutOff(0)
-		last := a.mustAdd("orders")
-		a.cutOff(7 * time.Second)
-		w.lose(restore, saved, 0)
-		b.expectFrozen("orders")
-		w.check(b.thaw(0))
-		b.expectAdd("orders", last+1)
-	})
-}
-
-// missThaw has a host miss a restore, its freeze and its thaw. It is back when this returns.
-func (w *world) missThaw(saved backup, absent, other *process) {
+// missThaw has a host miss a restore, its freeze and its thaw. It is still cut off when this returns.
+func (w *world) missThaw(saved snapshot, absent, other *process) {
 	absent.cutOff(time.Hour)
 	w.lose(restore, saved, 0)
 	other.expectFrozen("any")
 	w.check(other.thaw(0))
-	absent.cutOff(0)
+	time.Sleep(time.Second)
+}
+
+func (h *host) comeBack() {
+	h.cutOff(0)
+	time.Sleep(5 * time.Second)
 }
 
 func TestHostThatMissedTheThawRepeatsNoneOfItsOwnNumbers(t *testing.T) {
@@ -289,6 +290,7 @@ func TestHostThatMissedTheThawRepeatsNoneOfItsOwnNumbers(t *testing.T) {
 		saved := w.save()
 		last := a.mustAdd("orders")
 		w.missThaw(saved, a, b)
+		a.comeBack()
 		a.expectAdd("orders", last+1)
 	})
 }
@@ -298,8 +300,9 @@ func TestPuttingBackLateDoesNotUndoTheHostsOwnSet(t *testing.T) {
 		saved := w.save()
 		a.mustAdd("orders")
 		w.missThaw(saved, a, b)
-		if refusal := a.run(&counter.Job{Ops: []counter.Op{{Kind: counter.Set, Key: named("orders"), Value: -10}}}); refusal != nil {
-			t.Fatal(refusal)
+		a.cutOff(0)
+		for a.run(&counter.Job{Ops: []counter.Op{{Kind: counter.Set, Key: named("orders"), Value: -10}}}) != nil {
+			time.Sleep(time.Millisecond)
 		}
 		time.Sleep(5 * time.Second)
 		a.expectAdd("orders", -9)
@@ -310,8 +313,7 @@ func TestBlocksStopOverlappingOnceAHostThatMissedTheThawIsBack(t *testing.T) {
 	for name, meanwhile := range map[string]func(*world, *process){
 		"to no freeze": func(*world, *process) {},
 		"to a freeze by hand": func(w *world, b *process) {
-			_, err := b.operator.Freeze(b.ctx, "", false)
-			w.check(err)
+			w.check(b.freeze())
 		},
 		"to the freeze of another loss": func(w *world, b *process) {
 			saved := w.save()
@@ -325,25 +327,61 @@ func TestBlocksStopOverlappingOnceAHostThatMissedTheThawIsBack(t *testing.T) {
 				saved := w.save()
 				a.mustDraw(1)
 				w.missThaw(saved, a, b)
-				a.cutOff(time.Hour)
-				b.mustDraw(1) // nothing can keep this from being 1 again
+				w.locked(func() { w.drawn = nil }) // nothing can keep the next from being 1 again
+				b.mustDraw(1)
 				meanwhile(w, b)
 				a.cutOff(0)
 				time.Sleep(leaseTTL)
 				if w.frozen() {
 					w.check(b.thaw(0))
 				}
-				if first, second := a.mustDraw(1), b.mustDraw(1); first == second {
-					t.Errorf("both hosts give %d", first)
-				}
+				a.mustDraw(50)
+				b.mustDraw(50)
 			})
 		})
 	}
 }
 
+// The other host has since been given the same block, and only a floor keeps it from those numbers.
+func TestHostThatMissedTheThawWritesItsFloorsAfterAFailure(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		saved := w.save()
+		a.mustAdd("any")
+		b.cutOff(time.Second) // its backup misses the block
+		a.mustDraw(50)
+		w.missThaw(saved, a, b)
+		w.locked(func() { w.drawn[0].first = 2 }) // nothing can keep the next from being 1 again
+		b.mustDraw(1)
+		a.once(record.LastFloorKey, fate{refused: true})
+		a.comeBack()
+		b.mustDraw(10)
+		if w.until(0, func() bool { return a.script != nil }) {
+			t.Error("no write of floors has failed")
+		}
+	})
+}
+
+func TestLateDataOnlyRaises(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		a.mustAdd("orders")
+		time.Sleep(5 * time.Second)
+		a.mustAdd("orders")
+		a.cutOff(time.Hour)
+		w.wipe()
+		b.expectFrozen("orders")
+		w.check(b.thaw(10))
+		time.Sleep(time.Second)
+		last := b.mustAdd("orders")
+		a.comeBack()
+		_, _ = b.add("orders", 100)
+		a.expectAdd("orders", last+101)
+	})
+}
+
 func TestFloorBindsAHostThatIsSlowToSeeIt(t *testing.T) {
 	pair(t, func(_ *world, a, b *process) {
 		b.mustDraw(1)
+		b.cutOff(time.Second)
 		if refusal := a.floor(50); refusal != nil {
 			t.Fatal(refusal)
 		}
@@ -388,10 +426,10 @@ func TestRegistrationReturnsToTheLeaseThatIsRenewed(t *testing.T) {
 		b.mustDraw(1)
 		w.locked(func() {
 			kv := w.keys("blocks/")[0]
-			other, _ := w.etcd.Grant(context.Background(), 5*time.Second)
-			w.byHand(&pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: kv.Key, Value: kv.Value, Lease: int64(other)}}})
+			other, _ := w.etcd.Grant(context.Background(), 6*time.Second)
+			w.byHand(putOp(string(kv.Key), string(kv.Value), other))
 		})
-		time.Sleep(3 * time.Second)
+		time.Sleep(4 * time.Second)
 		b.cutOff(time.Hour)
 		time.Sleep(5 * time.Second)
 		if a.floor(50) == nil {
@@ -400,35 +438,13 @@ func TestRegistrationReturnsToTheLeaseThatIsRenewed(t *testing.T) {
 	})
 }
 
-// A daemon of format 1 that has no slot is not waited for by the upgrade, and knows nothing of fences.
-func TestWriteBehindAFenceKeepsAnIncrementOfTheFirstFormat(t *testing.T) {
-	pair(t, func(w *world, a, b *process) {
-		w.share("any", a, b)
-		a.mustAdd("orders")
-		w.locked(func() {
-			w.put(prefix+"counters/orders\t!fence", "of a host that died")
-			sent := 0
-			a.script = func(request *pb.TxnRequest) fate {
-				// The first write meets the fence, and the second goes behind it.
-				if puts(request, "counters/orders") {
-					if sent++; sent == 2 {
-						w.put(prefix+"counters/orders", `{"value":2}`)
-					}
-				}
-				return fate{}
-			}
-		})
-		a.expectAdd("orders", 3)
-	})
-}
-
 func TestFrozenEraStopsWritesEvenAtTheRevisionOfTheOldOne(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
-		b.crash()
+		b.stop()
 		a.mustAdd("orders")
 		w.locked(func() {
 			// As after a wipe, which makes revisions repeat. The fake's records are its own, so this one changes in place.
-			w.keys("era")[0].Value = []byte(`{"id":"next","earlier":[` + strconv.Quote(w.era().ID) + `],"frozen":{"cause":"a wipe"}}`)
+			w.keys("era")[0].Value = []byte(`{"id":"next","earlier":[` + strconv.Quote(w.era.ID) + `],"frozen":{"cause":"a wipe"}}`)
 		})
 		a.expectFrozen("orders")
 	})

@@ -2,7 +2,6 @@ package countersim
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -11,14 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/api"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
-	"snowflaked/registry/etcdfake"
 )
 
 const (
@@ -26,26 +20,30 @@ const (
 	clusterID = "simulated"
 	leaseTTL  = 10 * time.Second
 	reserve   = time.Minute
+	never     = time.Duration(1 << 62)
 )
 
-// world is one etcd, its hosts, and all that their clients were told.
+// world is an etcd, its hosts, and all that their clients were told.
 type world struct {
 	t       *testing.T
 	start   time.Time
 	workers sync.WaitGroup
-	hosts   []*host
 
-	// mu guards the rest, and the hosts and processes. Nobody sleeps while holding it.
-	mu   sync.Mutex
-	rand *rand.Rand
-	etcd *etcdfake.Etcd
-	// downUntil is when etcd answers again after a restart.
-	downUntil   time.Duration
-	hidesLog    bool
-	latency     time.Duration
-	trace       []string
-	troubledOne int // in so many calls on a bad link meets a mishap
+	// mu guards the rest, and the hosts, processes and sites. Nobody sleeps or calls a daemon while holding it.
+	mu    sync.Mutex
+	hosts []*host
+	rand  *rand.Rand
+	// site is the etcd that new hosts are given.
+	*site
+	// A proxy hides the log index, and keeps its clients connected when etcd restarts.
+	hidesLog, hidesRestarts bool
+	latency                 time.Duration
+	trace                   []string
+	troubledOne             int // in so many calls on a bad link meets a mishap
+	// onWrite, if set, is told of each transaction that has changed etcd, before its answer leaves.
+	onWrite func(*process)
 	ledger
+	truth
 }
 
 // simulate runs a scenario on a fleet that is open for work, and then checks every promise.
@@ -54,7 +52,8 @@ func simulate(t *testing.T, seed uint64, hosts int, scenario func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))) // past the layout's epoch
 		w := &world{t: t, start: time.Now(), rand: rand.New(rand.NewPCG(seed, 0)), latency: 2 * time.Millisecond, troubledOne: 8}
-		w.etcd = etcdfake.New(w.now)
+		w.site, w.history, w.unbacked = w.newSite(1), map[string][]*version{}, map[string]int64{}
+		w.violated = map[string]bool{}
 		defer w.end()
 		w.check(registry.On(w.etcd, etcdconn.Backend{}, prefix).CreateCluster(t.Context(), clusterID, api.DefaultLayout(), time.Second))
 		w.othersWrite(1000)
@@ -62,13 +61,13 @@ func simulate(t *testing.T, seed uint64, hosts int, scenario func(*world)) {
 		for range hosts {
 			w.addHost()
 		}
-		time.Sleep(time.Second)
+		time.Sleep(2 * time.Second)
 		scenario(w)
-		w.locked(w.checkPromises)
 	})
 }
 
 func (w *world) end() {
+	w.locked(w.checkPromises)
 	for _, h := range w.hosts {
 		h.crash()
 	}
@@ -99,13 +98,22 @@ func (w *world) logf(format string, args ...any) {
 	w.trace = append(w.trace, fmt.Sprintf("%12s ", w.now().Round(time.Microsecond))+fmt.Sprintf(format, args...))
 }
 
+func (w *world) note(format string, args ...any) { w.locked(func() { w.logf(format, args...) }) }
+
+// until reports whether something comes to hold within a time. It holds the lock while it asks.
+func (w *world) until(limit time.Duration, holds func() bool) (held bool) {
+	for end := w.now() + limit; ; time.Sleep(50 * time.Millisecond) {
+		if w.locked(func() { held = holds() }); held || w.now() >= end {
+			return held
+		}
+	}
+}
+
 func between(r *rand.Rand, least, most time.Duration) time.Duration {
 	return least + time.Duration(r.Int64N(int64(most-least)))
 }
 
-func pick[Choice comparable](r *rand.Rand, choices ...Choice) Choice {
-	return choices[r.IntN(len(choices))]
-}
+func pick[Choice any](r *rand.Rand, choices ...Choice) Choice { return choices[r.IntN(len(choices))] }
 
 // sleep returns false if ctx has ended.
 func sleep(ctx context.Context, d time.Duration) bool {
@@ -115,49 +123,4 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-time.After(d):
 		return true
 	}
-}
-
-// byHand, keys, put and freeze need the lock.
-func (w *world) byHand(op *pb.RequestOp) *pb.ResponseOp {
-	response, err := w.etcd.Txn(context.Background(), &pb.TxnRequest{Success: []*pb.RequestOp{op}})
-	if err != nil {
-		panic(err)
-	}
-	return response.Responses[0]
-}
-
-func (w *world) keys(beginning string) []*mvccpb.KeyValue {
-	get := &pb.RangeRequest{Key: []byte(prefix + beginning), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix + beginning))}
-	return w.byHand(&pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: get}}).GetResponseRange().Kvs
-}
-
-func (w *world) put(key, value string) {
-	w.byHand(&pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(key), Value: []byte(value)}}})
-}
-
-// storedEra is the era's record, read without the registry's help.
-type storedEra struct {
-	ID     string      `json:"id"`
-	Frozen *api.Freeze `json:"frozen"`
-}
-
-func (w *world) era() (era storedEra) {
-	for _, kv := range w.keys("era") {
-		_ = json.Unmarshal(kv.Value, &era) // the registry wrote it
-	}
-	return era
-}
-
-func (w *world) frozen() (frozen bool) {
-	w.locked(func() { frozen = w.era().Frozen != nil })
-	return frozen
-}
-
-// othersWrite is another application on the same etcd, which moves its revision and its log on.
-func (w *world) othersWrite(count int) {
-	w.locked(func() {
-		for range count {
-			w.put("/other", "")
-		}
-	})
 }

@@ -1,0 +1,120 @@
+package countersim
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"snowflaked/api"
+	"snowflaked/registry/record"
+)
+
+// addPinned returns a host that keeps no backup, and never counts. So no refill waits for it.
+func (w *world) addPinned() *process {
+	h := w.newHost()
+	h.pinned, h.noBackup = true, true
+	return h.launch()
+}
+
+// expectOneUser has a newcomer try for the slot of a host that is cut off, until it gets it.
+func (w *world) expectOneUser(absent *process) {
+	w.t.Helper()
+	const wholeTick = 4096
+	newcomer := w.addPinned()
+	for range 5 * reserve / time.Second {
+		time.Sleep(time.Second)
+		theirs, _ := absent.core.Issuer.Draw(absent.ctx, wholeTick)
+		ours, _ := newcomer.core.Issuer.Draw(newcomer.ctx, wholeTick)
+		for _, run := range ours {
+			if slices.ContainsFunc(theirs, func(r api.Run) bool { return r.First <= run.First && run.First < r.First+api.ID(r.Count) }) {
+				w.t.Fatalf("handed out twice: ID %d", run.First)
+			}
+		}
+		if len(ours) > 0 && len(theirs) == 0 {
+			return
+		}
+	}
+	w.t.Fatal("the newcomer never gets the slot")
+}
+
+func TestSlotOfAnAbsentHostStaysTakenPastItsBackedUpMark(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, absent := w.hosts[0], w.addPinned()
+		time.Sleep(2 * reserve)
+		extended := false
+		w.atWriteOf(absent, func() { keeper.cutOffUntil, extended = w.now()+2*time.Second, true })
+		w.until(reserve, func() bool { return extended })
+		time.Sleep(100 * time.Millisecond)
+		absent.cutOff(time.Hour)
+		w.wipe()
+		w.expectHealed()
+		w.expectOneUser(absent)
+	})
+}
+
+func TestSlotsThatWereUsedBetweenTwoLossesStayTaken(t *testing.T) {
+	for name, between := range map[string]time.Duration{"an extension": reserve - leaseTTL, "a newcomer": reserve + leaseTTL} {
+		t.Run(name, func(t *testing.T) {
+			pair(t, func(w *world, a, missing *process) {
+				var absent *process
+				if between < reserve {
+					absent = w.addPinned()
+				}
+				time.Sleep(2 * reserve)
+				missing.cutOff(time.Hour)
+				w.wipe()
+				if time.Sleep(between); absent == nil {
+					absent = w.joined(w.addPinned)
+					time.Sleep(backedUp)
+				}
+				absent.cutOff(time.Hour)
+				w.wipe()
+				missing.cutOff(0)
+				time.Sleep(leaseTTL)
+				w.expectOneUser(absent)
+				if needsOperator := between > reserve; w.frozen() != needsOperator {
+					t.Errorf("%s is %+v", a.name, a.core.Status().Frozen)
+				}
+			})
+		})
+	}
+}
+
+func TestClaimThatHasRunOutHidesNoLaterUserOfItsSlot(t *testing.T) {
+	// former returns a host whose claim has run out, and which returns first after a wipe.
+	former := func(w *world) *process {
+		p := w.joined(w.addPinned)
+		p.cutOff(time.Hour)
+		time.Sleep(2 * reserve)
+		return p
+	}
+	t.Run("a daemon", func(t *testing.T) {
+		pair(t, func(w *world, _, _ *process) {
+			first, second := former(w), w.addPinned()
+			time.Sleep(2 * reserve)
+			second.cutOff(time.Hour)
+			w.wipe()
+			first.cutOff(0)
+			time.Sleep(2 * time.Second)
+			first.crash()
+			w.expectHealed()
+			w.expectOneUser(second)
+		})
+	})
+	t.Run("a hold", func(t *testing.T) {
+		pair(t, func(w *world, a, _ *process) {
+			first := former(w)
+			w.locked(func() { w.byHand(putOp(prefix+record.SlotsFolder+"00/00", `{"host":"a database"}`, 0)) })
+			a.mustAdd("orders")
+			time.Sleep(backedUp)
+			w.wipe()
+			first.cutOff(0)
+			w.expectHealed()
+			time.Sleep(reserve)
+			if runs, _ := first.core.Issuer.Draw(first.ctx, 1); len(runs) > 0 {
+				t.Errorf("ID %d is of a slot that is held", runs[0].First)
+			}
+		})
+	})
+}

@@ -1,0 +1,210 @@
+package countersim
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
+)
+
+// state is what a client can learn of a name.
+type state struct {
+	exists           bool
+	value, expiresMs int64
+}
+
+func stateOf(c record.Counter) state { return state{c.Exists, c.Value, c.ExpiresMs} }
+
+// version is a state that a write left in an open cluster.
+type version struct {
+	state
+	by           *process
+	at           time.Duration
+	acknowledged bool
+	// diverged is set if it was written to an etcd whose loss had not been found yet.
+	diverged bool
+}
+
+// freeze is one that followed a loss.
+type freeze struct {
+	era           string
+	at, thawedAt  time.Duration
+	beforeTheSkip map[string]state
+	// These are set at the thaw. skip is the least that an operator gave, or -1 if nothing was said to be missing.
+	skip   int64
+	refill record.Refill
+}
+
+// truth is what happened in etcd, which no host sees all of. Its methods need the lock.
+type truth struct {
+	// history is by path. It begins anew at each thaw.
+	history map[string][]*version
+	blocks  []grant
+	losses  []*loss
+	freezes []*freeze
+	// otherHistory is set, until the next thaw, by the restore of a snapshot that is older than an earlier loss.
+	// No backup can tell its contents from a newcomer's writes, so they are not lowered.
+	otherHistory bool
+	// unbacked is the latest revision of each era at which no host kept a backup.
+	unbacked map[string]int64
+}
+
+func rangesOf(folders ...string) (ranges []etcdconn.KeyRange) {
+	for _, folder := range folders {
+		ranges = append(ranges, etcdconn.KeyRange{Key: prefix + folder, End: clientv3.GetPrefixRangeEnd(prefix + folder)})
+	}
+	return ranges
+}
+
+// observeWrite follows etcd's latest transaction.
+func (w *world) observeWrite(s *site, by *process) {
+	close(s.changed)
+	s.changed = make(chan struct{})
+	was := s.era
+	s.era = stored[record.Era](s, record.EraKey)
+	if w.observeLog(); len(s.keys(record.BackupsFolder)) == 0 {
+		w.unbacked[s.era.ID] = s.etcd.Revision()
+	}
+	f := w.freezeOf(s.era.ID)
+	if f == nil && s.era.Frozen != nil && s.era.Frozen.LostHistory {
+		f = w.observeFreeze(s)
+	}
+	events, _ := s.etcd.Events(s.etcd.Revision(), rangesOf(record.CountersFolder, record.SequencesFolder))
+	paths := map[string]bool{}
+	for _, event := range events {
+		paths[registry.RecordPath(strings.TrimPrefix(string(event.Kv.Key), prefix))] = true
+	}
+	for path := range paths {
+		if c := s.counter(path); s.era.Frozen == nil || !s.era.Frozen.LostHistory {
+			w.observeChange(s, c, by)
+		} else if c.Stored.Repair != "skipped "+s.era.Frozen.ID {
+			f.beforeTheSkip[path] = stateOf(c)
+		}
+	}
+	if was.ID == s.era.ID && was.Frozen != nil && was.Frozen.LostHistory && s.era.Frozen == nil && !w.lossIsPending(s) {
+		w.observeThaw(s, f, was.Frozen.Complete)
+	}
+	if w.onWrite != nil {
+		w.onWrite(by)
+	}
+}
+
+func (w *world) lossIsPending(s *site) bool {
+	return s == w.site && len(w.losses) > 0 && w.losses[len(w.losses)-1].frozenAt == never
+}
+
+func (w *world) freezeOf(era string) *freeze {
+	if n := slices.IndexFunc(w.freezes, func(f *freeze) bool { return f.era == era }); n >= 0 {
+		return w.freezes[n]
+	}
+	return nil
+}
+
+func (w *world) observeChange(s *site, c record.Counter, by *process) {
+	path := c.Path()
+	if w.history[path] == nil {
+		w.history[path] = []*version{{acknowledged: true}}
+	}
+	if last := w.history[path][len(w.history[path])-1]; last.state != stateOf(c) || w.lossIsPending(s) {
+		w.history[path] = append(w.history[path], &version{state: stateOf(c), by: by, at: w.now(), diverged: w.lossIsPending(s)})
+	}
+	if c.Space == record.Sequences {
+		w.blocks = append(w.blocks, grant{by: by, name: path, last: c.Value, asked: w.now(), answered: w.now()})
+	}
+}
+
+// acknowledge marks the first write that can be that of a command which has just been answered.
+func (w *world) acknowledge(by *process, path string, asked time.Duration) {
+	if n := slices.IndexFunc(w.history[path], func(v *version) bool { return v.by == by && v.at >= asked }); n >= 0 {
+		w.history[path][n].acknowledged = true
+	}
+}
+
+func (w *world) observeFreeze(s *site) *freeze {
+	f := &freeze{era: s.era.ID, at: w.now(), thawedAt: never, beforeTheSkip: map[string]state{}}
+	for path := range w.history {
+		f.beforeTheSkip[path] = stateOf(s.counter(path))
+	}
+	w.logf("frozen: %s", s.era.Frozen.Cause)
+	for _, l := range w.losses {
+		l.frozenAt = min(l.frozenAt, w.now())
+	}
+	w.freezes = append(w.freezes, f)
+	return f
+}
+
+// observeThaw holds a thaw to what it says: unless an operator has given a skip for it, nothing is missing.
+func (w *world) observeThaw(s *site, f *freeze, complete bool) {
+	var skips []int64
+	for _, command := range w.skips {
+		if command.answered >= f.at {
+			skips = append(skips, command.last)
+		}
+	}
+	f.thawedAt, f.skip, f.refill = w.now(), -1, stored[record.Refill](s, "refill")
+	w.logf("thawed: complete %t, skips %v, heard %v, %+v, from %v", complete, skips, slices.Sorted(maps.Values(f.refill.Heard)), f.refill.Gaps, f.beforeTheSkip)
+	switch {
+	case w.isTheCaseThatRemains(f):
+		f.skip = 0
+	case !complete && len(skips) > 0:
+		f.skip = slices.Min(skips)
+	default:
+		w.checkNothingIsMissing(f)
+	}
+	w.otherHistory = w.otherHistory && s != w.site
+	for path := range w.history {
+		w.history[path] = []*version{{state: stateOf(s.counter(path)), acknowledged: true}}
+	}
+}
+
+func (f *freeze) heard(h *host) bool {
+	return slices.Contains(slices.Collect(maps.Values(f.refill.Heard)), h.name)
+}
+
+// isTheCaseThatRemains reports whether every host with a backup was cut off, while a host that has not reported since went on without them.
+func (w *world) isTheCaseThatRemains(f *freeze) bool {
+	backup := f.refill.Backup
+	return w.allowsTheCaseThatRemains && f.refill.Qualifies && w.unbacked[backup.Era] > backup.Revision &&
+		slices.ContainsFunc(w.hosts, func(h *host) bool { return !f.heard(h) || len(h.forgotAt) > 0 })
+}
+
+func (w *world) checkNothingIsMissing(f *freeze) {
+	for _, g := range slices.Concat(w.counted, w.drawn) {
+		now := grant{name: g.name, asked: w.now(), answered: w.now()}
+		if has := f.beforeTheSkip[g.name]; has.value < g.last && g.answered <= w.now() && !slices.ContainsFunc(w.sourcesOf(g), func(source grant) bool { return w.wasGivenUp(source, now) || w.wasPassedOver(source) }) {
+			w.violate("a wrong thaw: etcd has %d after %s", has.value, g)
+		}
+	}
+	for path, versions := range w.history {
+		if problem := inexact(f.beforeTheSkip[path], versions, w.otherHistory); problem != "" && !expiring[path] {
+			w.violate("an inexact thaw: %s %s", path, problem)
+		}
+	}
+}
+
+// inexact demands the last acknowledged state, or a later one. A write that nobody was told of, or one of another
+// history, is in no host's record. It may have taken the name back, so then a higher value will do.
+func inexact(now state, versions []*version, doubtful bool) string {
+	last := 0
+	for n, v := range versions {
+		if v.diverged {
+			return ""
+		}
+		if doubtful = doubtful || !v.acknowledged; v.acknowledged {
+			last = n
+		}
+	}
+	for _, v := range versions[last:] {
+		if now == v.state || doubtful && (!v.exists || now.exists && now.value >= v.value) {
+			return ""
+		}
+	}
+	return fmt.Sprintf("is %+v, and was acknowledged as %+v at %s", now, versions[last].state, versions[last].at)
+}

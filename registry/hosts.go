@@ -19,10 +19,18 @@ const (
 	slotlessFolder = hostsFolder + "slotless/"
 )
 
+// slotlessKey is the same for every process of a standalone host, which may have no lease to remove an old one.
+func (r *Registry) slotlessKey(report record.HostReport) string {
+	if r.Embedded() {
+		return slotlessFolder + "standalone"
+	}
+	return slotlessFolder + report.Process
+}
+
 // ReportWithSlots stores a report under each of the host's slots, unless it is there already. It replaces one made with no slot.
 func (r *Registry) ReportWithSlots(ctx context.Context, report record.HostReport, slots []api.Slot) error {
-	stored := []clientv3.Cmp{r.createdAt(slotlessFolder+report.Process, 0)}
-	changes := []clientv3.Op{r.remove(slotlessFolder + report.Process)}
+	stored := []clientv3.Cmp{r.createdAt(r.slotlessKey(report), 0)}
+	changes := []clientv3.Op{r.remove(r.slotlessKey(report))}
 	text := record.Encode(report)
 	for _, slot := range slots {
 		path := fmt.Sprintf("%s%d/%d", hostsFolder, slot.Datacenter, slot.Worker)
@@ -36,7 +44,7 @@ func (r *Registry) ReportWithSlots(ctx context.Context, report record.HostReport
 // ReportSlotless stores the report of a host without a slot. It fails with ErrLeaseLost if the lease is gone.
 func (r *Registry) ReportSlotless(ctx context.Context, report record.HostReport, lease record.Lease) error {
 	report.Listed = true
-	_, err := r.change(ctx, r.putLeased(slotlessFolder+report.Process, record.Encode(report), lease))
+	_, err := r.change(ctx, r.putLeased(r.slotlessKey(report), record.Encode(report), lease))
 	return err
 }
 
@@ -59,7 +67,7 @@ func (r *Registry) readHostReports(ctx context.Context) (hostReports, error) {
 		}
 		if slot, ok := record.ParseSlot(nameIn(hostsFolder, kv)); ok {
 			reports.bySlot[slot] = report
-		} else if kv.Lease != 0 { // a mirror copies keys without their leases
+		} else if kv.Lease != 0 || r.Embedded() { // a mirror copies keys without their leases
 			reports.slotless[report.Process] = report
 		}
 	}

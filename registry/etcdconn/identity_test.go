@@ -42,7 +42,7 @@ func idOf(etcd *etcdtest.Cluster) uint64 { return etcd.Status(etcd.Leader()).Hea
 func awaitEtcd(t *testing.T, store *registry.Registry, want uint64) {
 	t.Helper()
 	eventually(t, func() error {
-		response, err := store.Etcd.Txn(t.Context(), &pb.TxnRequest{})
+		response, err := store.Txn(t.Context(), &pb.TxnRequest{})
 		if err == nil && response.Header.ClusterId != want {
 			t.Fatalf("etcd %x answered, and not %x", response.Header.ClusterId, want)
 		}

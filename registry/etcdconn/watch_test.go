@@ -20,7 +20,7 @@ func follow(ctx context.Context, store *registry.Registry, from int64) (keys <-c
 	ranges := []etcdconn.KeyRange{{Key: prefix + "a"}, {Key: prefix + "b/", End: prefix + "b0"}}
 	go func() {
 		defer close(changed)
-		outcome <- store.Etcd.Watch(ctx, from, ranges, func(events []*mvccpb.Event) (done bool) {
+		outcome <- store.Watch(ctx, from, ranges, func(events []*mvccpb.Event) (done bool) {
 			for _, event := range events {
 				key := string(event.Kv.Key[len(prefix):])
 				changed <- key

@@ -97,7 +97,7 @@ func (r *reporter) report(ctx context.Context, status api.Status) error {
 	}
 	self := r.View().Self
 	if next.identity = self.Identity; len(next.slots) == 0 {
-		if next.lease = self.Lease; next.lease == 0 {
+		if next.lease = self.Lease; next.lease == 0 && !r.Registry.Embedded() {
 			return nil
 		}
 	}

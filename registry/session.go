@@ -77,7 +77,8 @@ func (r *Registry) EnterEra(era string) {
 	s.remember()
 }
 
-// Accept adds a view that shows no loss to what the host remembers. It returns false if another call has found one meanwhile.
+// Accept adds a view that shows no loss to what the host remembers. It returns false if the cluster must be read again:
+// another call has found a loss meanwhile, or the process has had to take a new identity.
 func (r *Registry) Accept(view record.ClusterView, stamp record.LogStamp) bool {
 	r.Expect(view.EtcdID)
 	s := &r.session
@@ -85,6 +86,14 @@ func (r *Registry) Accept(view record.ClusterView, stamp record.LogStamp) bool {
 	defer s.mu.Unlock()
 	seen := &s.memory.Seen
 	if seen.WentBack {
+		return false
+	}
+	// The receipts of a process that was struck off are pruned in time, and its lanes cannot go on without them.
+	pruned := func(l *Lane) bool {
+		return l.last.Puts > 0 && l.last.Revision <= view.Pruned.Revision && view.Receipts[l.last.Lane].Puts == 0
+	}
+	if view.Self.Identity == s.identity && view.Pruned.Era == view.Era.ID && slices.ContainsFunc(s.lanes, pruned) {
+		s.rename()
 		return false
 	}
 	s.accepted, s.memory.EtcdID = true, view.EtcdID

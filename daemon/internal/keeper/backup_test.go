@@ -46,14 +46,12 @@ func (b *backup) catchUp() {
 	b.check(b.registry.ConfirmBackup(b.Context(), view, own))
 }
 
-// loseEtcd cuts a host off and wipes etcd. Another host finds that, and may take the slot as soon as the refill has ended.
-func (b *backup) loseEtcd(cutOff, other *host) {
-	cutOff.link.cut, other.link.cut, b.eachMoment = true, false, nil
-	b.etcd.Wipe()
+// refill puts the slot back and ends the freeze at once. The other host then takes the slot as soon as it may.
+func (b *backup) refill(other *host) {
 	b.await("the freeze", b.isFrozen)
 	operator, view := b.operator()
 	now := b.view(api.Slot{})
-	_, err := operator.PutBackSlot(b.Context(), view, now, tally.PutBackSlot(now, b.contents.Slots[0], b.contents, view, 0, b.contents.At))
+	_, err := operator.PutBackSlot(b.Context(), view, now, tally.PutBackSlot(now, b.contents.Slots[0], b.contents, view, 0, origin.Add(b.now)))
 	b.check(err)
 	b.thaw()
 	b.await(other.name+" to serve", other.serves)
@@ -96,7 +94,9 @@ func TestARefillOpensNoSlotThatIsInUse(t *testing.T) {
 				r.pass(behind)
 				r.expect(a.refusals == 0, "it refused %d times within the margin", a.refusals)
 			}
-			b.loseEtcd(a, other)
+			a.link.cut, other.link.cut = true, false
+			r.etcd.Wipe()
+			b.refill(other)
 		})
 	}
 }
@@ -114,4 +114,24 @@ func TestAHostThatHasOutrunTheBackupGoesOnWhenThatCatchesUp(t *testing.T) {
 	b.catchUp()
 	a.round()
 	r.expect(a.serves(), "it still waits: %v", a.Report().Trouble)
+}
+
+func TestAClaimThatHadRunOutHidesNoLaterOneFromARefill(t *testing.T) {
+	for name, restored := range map[string]bool{"wiped": false, "restored with its slot key": true} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 1)
+			b := r.startBackup()
+			r.eachMoment = b.catchUp
+			earlier, snapshot := r.serving("earlier"), r.etcd.Save()
+			r.pass(reserve / 2)
+			earlier.link.cut = true
+			later := r.serving("later")
+			later.link.cut, earlier.link.cut, r.eachMoment = true, false, nil
+			if r.restore(snapshot); !restored {
+				r.etcd.Wipe()
+			}
+			r.await("the earlier host's mark", func() bool { return r.isFrozen() && r.view(api.Slot{}).Mark.Era == r.era().ID })
+			b.refill(earlier)
+		})
+	}
 }

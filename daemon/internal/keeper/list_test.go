@@ -4,6 +4,8 @@ import (
 	"errors"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"snowflaked/daemon/internal/claim"
 	"snowflaked/registry/record"
 )
@@ -80,6 +82,34 @@ func TestAHostThatWasStruckOffWritesNothingUntilItIsListedAgain(t *testing.T) {
 	r.expect(!applied && len(r.roster().Listed) == 0, "a write from before was applied")
 	r.pass(leaseTTL)
 	r.expect(a.isListedAlone() && r.view(slot).Live() && r.era().Frozen == nil, "it is not back: %v", a.Report().Trouble)
+}
+
+func TestAHostWhoseReceiptsWerePrunedGoesOnUnderANewIdentity(t *testing.T) {
+	r := newRig(t, 1)
+	a := r.serving("a")
+	receipt := &pb.DeleteRangeRequest{Key: []byte(a.registry.Key(record.ReceiptsFolder + a.registry.Identity() + "/0"))}
+	_, err := r.etcd.Txn(t.Context(), &pb.TxnRequest{Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: receipt}}}})
+	r.check(err)
+	r.put(record.PrunedKey, record.Encode(record.Pruned{Era: r.era().ID, Revision: r.etcd.Revision()}))
+	r.pass(2 * reserve)
+	r.expect(a.isListedAlone() && a.refusals+a.twins == 0 && !r.isFrozen(), "it refused %d times, and the list is %+v", a.refusals, r.roster())
+}
+
+func TestACrashAfterAReleaseLeavesNoClaim(t *testing.T) {
+	r := newRig(t, 1)
+	a := r.serving("a")
+	slot, crashed := a.slot(), (*host)(nil)
+	a.link.afterTxn = func(*pb.TxnRequest) bool {
+		if crashed == nil && r.view(slot).Mark.Token == "" {
+			crashed = a.cloneMachine("a, after its crash")
+		}
+		return false
+	}
+	a.stop()
+	crashed.link.cut = true
+	crashed.start()
+	r.serving("b")
+	r.pass(reserve)
 }
 
 func TestACopyLeavesItsRunningOriginalOnTheList(t *testing.T) {

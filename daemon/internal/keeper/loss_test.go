@@ -117,20 +117,23 @@ func TestALossThatAThawHasCoveredIsNotFoundAgain(t *testing.T) {
 	r.expect(r.era().ID == era && !r.isFrozen() && a.refusals == 0, "the era is %+v", r.era())
 }
 
-func TestAMarkThatIsDeletedByHandIsPutBackAboveWhatOthersUsedMeanwhile(t *testing.T) {
-	r := newRig(t, 1)
-	a := r.serving("a")
-	a.link.cut = true
+// lowerMarkByHand lets another host into the slot of one that has crashed, long before its claim runs out.
+func (r *rig) lowerMarkByHand() (crashed, other *host) {
+	crashed = r.serving("a")
+	crashed.crash()
 	r.pass(leaseTTL + moment)
 	_, mark := record.SlotPaths(r.settings.Layout, api.Slot{})
 	r.put(mark, record.Encode(record.Mark{Until: origin.Add(r.now)}))
-	a.crash()
-	b := r.serving("b")
+	return crashed, r.serving("b")
+}
+
+func TestAMarkThatIsLoweredByHandIsPutBackAboveWhatOthersUsedMeanwhile(t *testing.T) {
+	r := newRig(t, 1)
+	a, b := r.lowerMarkByHand()
 	r.pass(2 * time.Second)
 	b.stop()
 	r.pass(moment)
 
-	a.link.cut = false
 	a.start()
 	a.round()
 	a.skew = -2 * time.Second
@@ -153,17 +156,12 @@ func TestAClaimThatRanOutBeforeALossIsNotExtended(t *testing.T) {
 
 func TestASlotThatAnotherHostHasTakenIsGivenUpBeforeTheDiskAnswers(t *testing.T) {
 	r := newRig(t, 1)
-	a := r.serving("a")
-	a.crash()
-	a.link.cut = true
-	b := r.add("b")
-	b.skew = reserve + time.Second
-	b.start()
-	r.await("b to serve", b.serves)
-	a.link.cut = false
+	a, b := r.lowerMarkByHand()
 	a.start()
 	a.Flush = func() error {
-		r.expect(!a.serves(), "the slot is still in use")
+		r.now += time.Millisecond
+		a.order()
+		b.order()
 		return a.State.Flush()
 	}
 	a.round()
@@ -184,4 +182,15 @@ func TestACopyOfAStandaloneHostTakesAnotherSlotAndFreezes(t *testing.T) {
 	b.start()
 	r.pass(2 * reserve)
 	r.expect(a.serves() && b.serves() && !r.isFrozen() && b.Detector.Latest().FrozenByLoss(), "the copy's era is %+v", b.Detector.Latest().Era)
+}
+
+func TestOtherEndpointsEndTheDaemon(t *testing.T) {
+	r := newRig(t, 1)
+	a := r.serving("a")
+	a.stop()
+	r.serving("b")
+	a.endpoints, a.link.Etcd, a.mayExit = "elsewhere", r.newEtcd(), true
+	a.start()
+	r.pass(2 * leaseTTL)
+	r.expect(a.Keeper == nil, "it is still running")
 }

@@ -78,6 +78,8 @@ type host struct {
 	name       string
 	disk       statedirtest.Disk
 	standalone bool
+	endpoints  string
+	mayExit    bool
 	skew       time.Duration
 	link       *link
 
@@ -119,7 +121,7 @@ func (l *link) Renew(ctx context.Context, lease record.Lease) error {
 
 // add returns a machine that is not running yet.
 func (r *rig) add(name string) *host {
-	h := &host{rig: r, name: name, link: &link{Etcd: r.etcd}}
+	h := &host{rig: r, name: name, endpoints: "here", link: &link{Etcd: r.etcd}}
 	r.hosts = append(r.hosts, h)
 	return h
 }
@@ -141,7 +143,7 @@ func (h *host) start() {
 	r.check(err)
 	// Every process draws the same numbers, as twins do.
 	watch, random := clockguard.NewWatch(h), rand.New(rand.NewPCG(1, 2))
-	h.registry = registry.On(h.link, etcdconn.Backend{Name: "the fake etcd", Embedded: h.standalone}, registry.DefaultPrefix)
+	h.registry = registry.On(h.link, etcdconn.Backend{Name: h.endpoints, Embedded: h.standalone}, registry.DefaultPrefix)
 	h.Keeper, err = keeper.New(keeper.Config{
 		Settings: r.settings, Store: h.registry, Standalone: h.standalone, State: state, Flush: state.Flush, Watch: watch, Rand: random,
 		Detector: keeper.NewLossDetector(h.registry, func() time.Time { return origin.Add(r.now) }), Log: hclog.NewNullLogger(), Self: record.Holder{Host: h.name},
@@ -172,8 +174,12 @@ func (h *host) cloneMachine(name string) *host {
 
 func (h *host) step() {
 	_, err := h.Step(h.rig.Context())
-	h.rig.check(err)
 	h.rig.check(h.State.Flush())
+	if err != nil && h.mayExit {
+		h.crash()
+		return
+	}
+	h.rig.check(err)
 }
 
 // round makes the host's next round now.

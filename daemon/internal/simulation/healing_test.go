@@ -22,12 +22,13 @@ type backupHost struct {
 	kept      *snapshot // what it has last confirmed
 	keptAt    time.Time
 	confirmed int64 // the revision of that confirmation
-	// qualifies is set if it was following etcd up to the last loss.
+	// qualifies is set if it was following etcd up to the last loss, or up to one whose wait for slots had not ended.
 	qualifies, refilled bool
 }
 
 func (b *backupHost) noteLoss(before record.ClusterView) {
-	b.qualifies = tally.Confirmed(before).Revision != 0
+	noSlotTakenSince := before.FrozenByLoss() && before.Settling
+	b.qualifies = tally.Confirmed(before).Revision != 0 || b.qualifies && noSlotTakenSince
 }
 
 // tend does what the fleet and its operator do beside the keepers, again and again.

@@ -91,6 +91,7 @@ func (p *process) build() error {
 		settings.Layout = api.Layout{} // to be adopted
 	}
 	p.registry, p.receipts = w.registryOn(link{process: p}), map[string]bool{}
+	p.awaitJournal() // core.New waits for its own, and no other may be written meanwhile
 	c, err := core.New(core.Config{
 		Settings: settings, Registry: p.registry, Disk: processDisk{&p.disk, p}, Clock: p, MaxClockWait: w.maxClockWait,
 		HostName: p.name, Log: p.logger(), NewRand: p.newRand,

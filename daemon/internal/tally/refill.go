@@ -178,7 +178,9 @@ func MarkMarginMs(reserveMs int64) int64 { return max(reserveMs, time.Minute.Mil
 func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.ClusterView, common int64, clock time.Time) record.SlotView {
 	present := now.Mark.Era == view.Era.ID
 	ended := present && now.Mark.Token == "" // by a release, or by an operator who ended a hold
-	if present && now.Live() || ended && now.Mark.Process != "" {
+	// A restore brings back slot keys too, so the key must be the writer's own.
+	stands := present && now.Live() && (now.Mark.Process == now.Holder.Process || now.Mark.Process == "")
+	if stands || ended && now.Mark.Process != "" {
 		return now
 	}
 	listed := slices.ContainsFunc(backup.Listed, func(l record.Listing) bool { return l.Identity == kept.Mark.Process })

@@ -15,11 +15,17 @@ final class DrawAhead {
     private static final double BLOCK_LIFE = 1.0 / 6;
     /** One burst says little about demand, and numbers that are drawn and not used are lost to the host. */
     private static final int MAX_GROWTH = 4;
+    /** Ten million numbers a second. Above that, a {@link Portion} is worth the loss of order between threads. */
+    private static final double PORTIONS_ABOVE_PER_NANO = 0.01;
 
     private record Refill(Call<byte[], Resp.Reply> call, int count, long askedAt) { }
 
     /** How many numbers callers have used in how long. */
-    private record Usage(double count, double nanos) { }
+    private record Usage(double count, double nanos) {
+        double perNano() {
+            return count / nanos;
+        }
+    }
 
     private final Pipeline<byte[], Resp.Reply> pipeline;
     private final IntFunction<byte[]> request;
@@ -27,7 +33,7 @@ final class DrawAhead {
     private final long youthNanos;
     private final List<Refill> refills = new ArrayList<>();
     private final AtomicInteger waiters = new AtomicInteger();
-    private volatile Block current = new Block(Runs.EMPTY, System.nanoTime(), 0);
+    private volatile Block current = new Block(Runs.EMPTY, System.nanoTime(), 0, false);
     private volatile boolean retired;
     private Usage earlier = new Usage(0, 0);
 
@@ -43,6 +49,10 @@ final class DrawAhead {
     long poll() {
         Block block = current;
         return block.isYoung() ? block.take() : takeFrom(block, System.nanoTime());
+    }
+
+    Block current() {
+        return current;
     }
 
     /** Waits for a refill if it has to, for a call that began at the given time. Only a retired stock returns none. */
@@ -79,6 +89,7 @@ final class DrawAhead {
     /** Stops the refills, so that a successor's numbers are all above this stock's. */
     synchronized void retire() {
         retired = true;
+        current.endYouth();
     }
 
     private long takeFrom(Block block, long began) {
@@ -101,7 +112,9 @@ final class DrawAhead {
                 return refill;
             }
         }
-        order(Math.min(Math.max(demand(usage()), waiters.get()), Snowflaked.MAX_BATCH), until);
+        // After a pause the demand says nothing, and the last burst is the best guess at the next.
+        long expected = Math.max(demand(usage()), spent.used());
+        order((int) Math.min(Math.max(expected, waiters.get()), Snowflaked.MAX_BATCH), until);
         return refills.get(refills.size() - 1);
     }
 
@@ -113,7 +126,9 @@ final class DrawAhead {
         refills.subList(0, position + 1).clear();
         earlier = usage();
         int demand = demand(earlier);
-        current = new Block(Runs.of(reply, refill.count()), refill.askedAt(), youthNanos);
+        current.endYouth();
+        boolean portioned = earlier.perNano() > PORTIONS_ABOVE_PER_NANO;
+        current = new Block(Runs.of(reply, refill.count()), refill.askedAt(), youthNanos, portioned);
         // Twice the demand is kept on order, so the daemon has a request in hand while callers use up a block.
         int requests = (demand + Snowflaked.MAX_BATCH - 1) / Snowflaked.MAX_BATCH;
         if (refills.size() <= requests) {
@@ -135,7 +150,7 @@ final class DrawAhead {
 
     /** Returns how many numbers callers would use in a block's life. */
     private int demand(Usage usage) {
-        return (int) Math.min(usage.count() / usage.nanos() * maxAgeNanos * BLOCK_LIFE, current.used() * MAX_GROWTH);
+        return (int) Math.min(usage.perNano() * maxAgeNanos * BLOCK_LIFE, current.used() * MAX_GROWTH);
     }
 
     private void order(int count, Deadline until) {

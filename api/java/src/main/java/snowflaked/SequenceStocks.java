@@ -13,6 +13,7 @@ final class SequenceStocks {
     private static final long MIN_TICK_NANOS = TimeUnit.MILLISECONDS.toNanos(25);
 
     private final ConcurrentHashMap<String, DrawAhead> stocks = new ConcurrentHashMap<>();
+    private final ThreadLocal<Portion> portions = ThreadLocal.withInitial(Portion::new);
     private final Function<String, Pipeline<byte[], Resp.Reply>> pipelines;
     private final long maxAgeNanos;
     private final long youthNanos;
@@ -30,8 +31,18 @@ final class SequenceStocks {
 
     /** Returns a number from the sequence's stock, or {@link Block#NONE}. */
     long poll(String name) {
+        Portion portion = portions.get();
+        long number = portion.take(name);
+        return number != Block.NONE ? number : pollShared(name, portion);
+    }
+
+    private long pollShared(String name, Portion portion) {
         DrawAhead stock = stocks.get(name);
-        return stock == null ? Block.NONE : stock.poll();
+        if (stock == null) {
+            return Block.NONE;
+        }
+        Block block = stock.current();
+        return block.isPortioned() && !portion.isInUse() ? portion.renew(name, block) : stock.poll();
     }
 
     /** Waits for a refill if it has to, for a call that began at the given time. */

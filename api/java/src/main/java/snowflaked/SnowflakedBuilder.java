@@ -83,6 +83,7 @@ public final class SnowflakedBuilder {
     /**
      * Lets the client return sequence numbers that were drawn up to this long before the call. A floor that is set
      * elsewhere binds this client only after that long, and unused numbers leave gaps. The default, zero, draws none ahead.
+     * The numbers increase within the client, but above ten million a second only within each thread.
      */
     public SnowflakedBuilder sequenceMaxAge(Duration oldest) {
         sequenceMaxAge = within("the maximum age of sequences", oldest, Duration.ZERO);

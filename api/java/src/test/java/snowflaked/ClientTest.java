@@ -16,7 +16,10 @@ import java.time.format.DateTimeFormatter;
 import java.util.Arrays;
 import java.util.List;
 import java.util.OptionalLong;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Supplier;
+import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterAll;
@@ -118,6 +121,24 @@ class ClientTest {
     @Test
     void noUniqueNumberFailsOrRepeatsThroughACrash() throws Exception {
         Load.through(daemon::crashAndRestart, () -> client.nextUnique("unique"));
+    }
+
+    @Test
+    void aSequenceAtFullSpeedRisesInEachThreadAndNeverRepeats() {
+        try (var drawing = daemon.client().sequenceMaxAge(Duration.ofSeconds(1)).build()) {
+            Supplier<long[]> draw = () -> LongStream.generate(() -> drawing.nextSequence("fast")).limit(2_000_000).toArray();
+            var threads = Stream.generate(() -> CompletableFuture.supplyAsync(draw, work -> new Thread(work).start())).limit(4);
+            List<long[]> drawn = threads.toList().stream().map(CompletableFuture::join).toList();
+            drawn.forEach(ClientTest::assertRising);
+            assertRising(drawn.stream().flatMapToLong(Arrays::stream).sorted().toArray());
+            draw.get();
+            drawing.setSequenceFloor("fast", 1L << 40);
+            assertTrue(drawing.nextSequence("fast") > 1L << 40);
+        }
+    }
+
+    private static void assertRising(long[] numbers) {
+        assertTrue(IntStream.range(1, numbers.length).allMatch(i -> numbers[i - 1] < numbers[i]));
     }
 
     @Test

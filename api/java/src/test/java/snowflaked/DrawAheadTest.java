@@ -1,5 +1,6 @@
 package snowflaked;
 
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
@@ -13,6 +14,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.FutureTask;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -77,6 +79,25 @@ class DrawAheadTest {
                 assertTrue(began - kind.one(client) / 100_000 <= maxAge.toMillis() * 1000);
             }
         }
+    }
+
+    @Test
+    void portionsShareABlockOutWholeAndInOrder() {
+        var run = new Resp.Reply(null, Stream.of("7", "1", "10000").map(word -> new Resp.Reply(word, List.of())).toList());
+        Runs numbers = Runs.of(new Resp.Reply(null, List.of(run)), 10_000);
+        Block block = new Block(numbers, System.nanoTime(), Long.MAX_VALUE, true);
+        List<Portion> portions = List.of(new Portion(), new Portion(), new Portion());
+        List<List<Long>> taken = List.of(new ArrayList<>(), new ArrayList<>(), new ArrayList<>());
+        for (int i = 0; i < 30_000; i++) {
+            Portion portion = portions.get(i % 3);
+            assertEquals(Block.NONE, portion.take("other"));
+            long number = portion.isInUse() ? portion.take("s") : portion.renew("s", block);
+            if (number != Block.NONE) {
+                taken.get(i % 3).add(number);
+            }
+        }
+        taken.forEach(own -> assertEquals(own.stream().sorted().toList(), own));
+        assertArrayEquals(numbers.toArray(), taken.stream().flatMap(List::stream).mapToLong(n -> n).sorted().toArray());
     }
 
     @Test

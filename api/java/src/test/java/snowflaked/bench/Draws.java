@@ -22,8 +22,8 @@ import snowflaked.testing.Server;
 
 /** Threads that do nothing but draw numbers, and check that they rise. */
 final class Draws {
-    private static final int ROUNDS = 7;
-    private static final long ROUND_MILLIS = 400;
+    private static final int ROUNDS = 13;
+    private static final long ROUND_MILLIS = 250;
     private static final List<Integer> THREADS = List.of(1, 64);
     /** A sequence's number costs less than a call through an interface, so each side has a loop of its own. */
     private static final int LOOP = 1000;

@@ -29,7 +29,7 @@ import snowflaked.testing.Postgres;
 
 /** Batch inserts into PostgreSQL with a client on its default settings, beside keys from a counter in memory. */
 final class Inserts {
-    private static final int ROUNDS = 76;
+    private static final int ROUNDS = 63;
     private static final int TRANSACTIONS = 20;
     private static final int ROWS = 1000;
     private static final AtomicLong FREE_KEYS = new AtomicLong(1L << 60);
@@ -52,19 +52,23 @@ final class Inserts {
 
     static void run(Daemon daemon) throws Exception {
         Postgres.recreate("orders", "id bigint PRIMARY KEY");
-        try (Snowflaked client = daemon.client().build(); HikariDataSource database = new HikariDataSource()) {
-            database.setJdbcUrl(Postgres.URL + "&reWriteBatchedInserts=true");
-            Configuration configuration = new Configuration().setProperty("hibernate.jdbc.batch_size", ROWS)
-                .addAnnotatedClass(JpaOrder.class).addAnnotatedClass(FreeOrder.class);
-            configuration.getProperties().put("jakarta.persistence.nonJtaDataSource", database);
-            configuration.getProperties().put(SnowflakeIdGenerator.CLIENT_SETTING, client);
-            try (SessionFactory factory = configuration.buildSessionFactory()) {
-                Benchmark.compare(ROUNDS,
-                    hibernate("Hibernate rows", factory, JpaOrder::new), hibernate("free keys", factory, FreeOrder::next));
-            }
-            Benchmark.compare(ROUNDS,
-                mybatisPlus("MyBatis-Plus rows", database, new SnowflakedIdentifierGenerator(client)),
-                mybatisPlus("free keys", database, entity -> FREE_KEYS.incrementAndGet()));
+        try (Snowflaked client = daemon.client().build(); HikariDataSource rewriting = new HikariDataSource()) {
+            rewriting.setJdbcUrl(Postgres.URL + "&reWriteBatchedInserts=true");
+            compareHibernate("Hibernate rows", Postgres.POOL, client);
+            compareHibernate("Hibernate rows, batches rewritten", rewriting, client);
+            Benchmark.compare(ROUNDS / 2,
+                mybatisPlus("MyBatis-Plus rows", Postgres.POOL, new SnowflakedIdentifierGenerator(client)),
+                mybatisPlus("free keys", Postgres.POOL, entity -> FREE_KEYS.incrementAndGet()));
+        }
+    }
+
+    private static void compareHibernate(String name, DataSource database, Snowflaked client) throws Exception {
+        Configuration configuration = new Configuration().setProperty("hibernate.jdbc.batch_size", ROWS)
+            .addAnnotatedClass(JpaOrder.class).addAnnotatedClass(FreeOrder.class);
+        configuration.getProperties().put("jakarta.persistence.nonJtaDataSource", database);
+        configuration.getProperties().put(SnowflakeIdGenerator.CLIENT_SETTING, client);
+        try (SessionFactory factory = configuration.buildSessionFactory()) {
+            Benchmark.compare(ROUNDS, hibernate(name, factory, JpaOrder::new), hibernate("free keys", factory, FreeOrder::next));
         }
     }
 

@@ -32,8 +32,11 @@ func startBackedUpFleet(b *testing.B, hosts, names int) *backedUpFleet {
 	var file strings.Builder
 	for n := range names {
 		fmt.Fprintf(&file, `{"type":"counter","name":"key:%012d","value":7}`+"\n", n)
+		if n == names-1 || file.Len() > 5<<20 { // a command is given a minute
+			direct.typing(file.String()).run("import").prints(0)
+			file.Reset()
+		}
 	}
-	direct.typing(file.String()).run("import").prints(0)
 	founder.end(syscall.SIGTERM)
 	for range hosts {
 		u := newUser(b)

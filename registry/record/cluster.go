@@ -59,6 +59,8 @@ type Frozen struct {
 	LostHistory bool `json:"lost_history"`
 	// FoundAt is etcd's revision when the loss was found.
 	FoundAt int64 `json:"found_at,omitempty"`
+	// Copied is set if etcd then held a copy of the fleet's own earlier keys.
+	Copied bool `json:"copied,omitempty"`
 	// Pass is random, and new for each pass of the refill. It shuts out the writes of earlier passes.
 	Pass string `json:"pass,omitempty"`
 	// Refilled is set once that pass has ended, and Complete if nothing can be missing then.

@@ -107,6 +107,10 @@ func TestFleetRefillsEtcdExactlyAfterEveryKindOfLoss(t *testing.T) {
 		"restored":                       {prepare: restore(0)},
 		"wiped, daemons restarted":       {prepare: wipe, restarts: true},
 		"restored with a bump, likewise": {prepare: restore(1_000_000), restarts: true},
+		"dumped and put back": {prepare: func(etcd *site) func() {
+			putBack := etcd.dump()
+			return func() { putBack(prefix) }
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

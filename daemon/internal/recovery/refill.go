@@ -21,7 +21,7 @@ const leastGathering = 2 * time.Second
 type passed struct {
 	pass     string
 	backup   record.Write
-	newest   bool
+	rights   tally.Pass
 	writes   int
 	busiest  []api.Gain
 	contents *kept
@@ -96,11 +96,12 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	if err != nil {
 		return err
 	}
-	if !isOurs || count != last.writes || newest != last.newest {
-		if view, err = h.runPass(ctx, view, writes, newest); err != nil {
+	rights := tally.Pass{Newest: newest, ReplacesCopy: tally.ReplacesCopy(frozen, verdict)}
+	if !isOurs || count != last.writes || rights != last.rights {
+		if view, err = h.runPass(ctx, view, writes, rights); err != nil {
 			return err
 		}
-		last.pass, last.writes, last.newest, frozen = view.Era.Frozen.Pass, count, newest, *view.Era.Frozen
+		last.pass, last.writes, last.rights, frozen = view.Era.Frozen.Pass, count, rights, *view.Era.Frozen
 	}
 
 	frozen = tally.KeepFreeze(frozen, last.contents.Era.Frozen)
@@ -137,7 +138,7 @@ func (h *Host) readUnconfirmed(ctx context.Context, reports []record.Report, bac
 }
 
 // runPass shuts out any earlier pass, and puts back the backup and the writes. It returns the view that it wrote under.
-func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[string][]record.Written, newest bool) (_ record.ClusterView, err error) {
+func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[string][]record.Written, pass tally.Pass) (_ record.ClusterView, err error) {
 	frozen, start := *view.Era.Frozen, time.Now()
 	frozen.Pass, frozen.Refilled = rand.Text(), false
 	if frozen.ID == "" {
@@ -146,14 +147,14 @@ func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[
 	if _, err := h.Registry.Freeze(ctx, view, frozen); err != nil {
 		return view, err
 	}
-	pass := tally.Pass{Frozen: frozen, Newest: newest}
+	pass.Frozen = frozen
 	if view, err = h.Views.Read(ctx); err != nil {
 		return view, err
 	} else if !isOf(pass, view) {
 		return view, registry.ErrClusterChanged
 	}
 	contents := h.lastPass.contents
-	if newest {
+	if pass.Newest {
 		receipts, err := h.Registry.ReadReceipts(ctx)
 		if err != nil {
 			return view, err

@@ -109,6 +109,14 @@ type Pass struct {
 	// Newest is set if its backup lacks no other. Common is from the function of that name, or 0 if the backup is not the newest.
 	Newest bool
 	Common int64
+	// ReplacesCopy is from the function of that name.
+	ReplacesCopy bool
+}
+
+// ReplacesCopy reports whether all that etcd held when the loss was found is older than what the fleet knows (rule 15).
+// Copied keys have new revisions, which show no order. But no host counts on them, as each sees that they are a copy.
+func ReplacesCopy(frozen record.Frozen, verdict Verdict) bool {
+	return frozen.Copied && verdict.Complete()
 }
 
 func putBackMark(frozen record.Frozen) string { return "put back " + frozen.ID }
@@ -116,12 +124,13 @@ func putBackMark(frozen record.Frozen) string { return "put back " + frozen.ID }
 // PutBack gives a counter in etcd the state that the fleet knows of it.
 //
 // Rule 15: lower a counter only if etcd's own state of it is known to be older. That is so if it is from
-// the common history, or from before the write that took it back, or from an earlier pass. Whatever else
-// has written it, such as a skip, an import or a client after the thaw, is only ever raised.
+// the common history, or from before the write that took it back, or from a copy, or from an earlier pass.
+// Whatever else has written it, such as a skip, an import or a client after the thaw, is only ever raised.
 func PutBack(c *record.Counter, known record.Change, pass Pass) {
 	version, repair := c.Version(), c.Stored.Repair
 	older := version <= pass.Common ||
 		pass.Common > 0 && version < known.LoweredAt && version <= pass.Frozen.FoundAt ||
+		pass.Newest && pass.ReplacesCopy && version <= pass.Frozen.FoundAt ||
 		pass.Newest && repair == putBackMark(pass.Frozen)
 	now := record.Change{Deleted: !c.Exists, Value: c.Value, ExpiresMs: c.ExpiresMs}
 	switch {

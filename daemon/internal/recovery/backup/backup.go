@@ -29,7 +29,9 @@ const (
 	keysPerFrame = 1000
 	// Changes stay out of the base for this long, to show what the busiest names gained.
 	recentTime = time.Minute
-	// The older changes are merged once they are a quarter of the base, or this many. All are once there are too many.
+	// When the file is written anew, the recent changes of each such period become one.
+	period = recentTime / 6
+	// That is once it has doubled, and grown by this many keys. With too many changes, none stays out of the base.
 	minMergeKeys, maxChangedKeys = 2000, 300_000
 )
 
@@ -51,10 +53,11 @@ type piece struct {
 
 // Backup is for one goroutine at a time.
 type Backup struct {
-	file     statedir.File
-	base     Position
-	baseKeys int
-	changes  []piece
+	file    statedir.File
+	base    Position
+	changes []piece
+	// mergeAt is the count of changed keys at which the file has doubled.
+	mergeAt int
 	// appendable is set while the file is known to end in a whole frame of this process's.
 	appendable bool
 }
@@ -70,7 +73,6 @@ func Open(file statedir.File) (*Backup, error) {
 		case err != nil:
 			return &Backup{file: file}, err
 		case p.Position == nil:
-			b.baseKeys += len(p.Entries)
 		case b.base.Write.Revision == 0:
 			b.base = *p.Position
 		default:
@@ -231,12 +233,12 @@ func (b *Backup) replace(base Position, changes []piece, fill func(add func(reco
 		return err
 	})
 	if b.appendable = err == nil; err == nil {
-		b.base, b.baseKeys, b.changes = base, count, changes
+		b.base, b.changes, b.mergeAt = base, changes, count+2*countKeys(changes)+minMergeKeys
 	}
 	return err
 }
 
-// Append durably adds the changes up to a position. A deleted key has no puts.
+// Append durably adds the last change of each key up to a position. A deleted key has no puts.
 func (b *Backup) Append(position Position, entries []record.Entry) error {
 	if err := b.mergeIfDue(); err != nil {
 		return err
@@ -249,24 +251,42 @@ func (b *Backup) Append(position Position, entries []record.Entry) error {
 	return err
 }
 
-func (b *Backup) mergeIfDue() error {
-	count := func(changes []piece) (keys int) {
-		for _, p := range changes {
-			keys += len(p.Entries)
-		}
-		return keys
+func countKeys(changes []piece) (keys int) {
+	for _, p := range changes {
+		keys += len(p.Entries)
 	}
+	return keys
+}
+
+// byPeriod keeps the last change of each key in each period.
+func byPeriod(changes []piece) (joined []piece) {
+	seen := map[string]bool{}
+	for _, p := range slices.Backward(changes) {
+		if len(joined) == 0 || !joined[0].Position.At.Truncate(period).Equal(p.Position.At.Truncate(period)) {
+			joined = slices.Insert(joined, 0, piece{Position: p.Position})
+			clear(seen)
+		}
+		for _, entry := range p.Entries {
+			if !seen[entry.Path] {
+				seen[entry.Path], joined[0].Entries = true, append(joined[0].Entries, entry)
+			}
+		}
+	}
+	return joined
+}
+
+func (b *Backup) mergeIfDue() error {
 	old := b.oldChanges()
-	if count(b.changes) > maxChangedKeys {
+	if changed := countKeys(b.changes); changed > maxChangedKeys {
 		old = len(b.changes)
-	} else if b.appendable && count(b.changes[:old]) < max(minMergeKeys, b.baseKeys/4) {
+	} else if b.appendable && changed < b.mergeAt {
 		return nil
 	}
 	base := b.base
 	if old > 0 {
 		base = *b.changes[old-1].Position
 	}
-	return b.replace(base, slices.Clone(b.changes[old:]), func(add func(record.Entry) error) error {
+	return b.replace(base, byPeriod(b.changes[old:]), func(add func(record.Entry) error) error {
 		for key, err := range b.keys(old) {
 			if err == nil && key.Before.Puts > 0 {
 				err = add(key.Before)

@@ -19,7 +19,7 @@ const (
 	Storage     Code = "STORAGE"     // the state file cannot be written
 	Unavailable Code = "UNAVAILABLE" // etcd is out of reach or full; nothing was applied
 	Uncertain   Code = "UNCERTAIN"   // a counter write may have been applied
-	Frozen      Code = "FROZEN"      // counters are stopped until an operator thaws them
+	Frozen      Code = "FROZEN"      // counters are stopped until the cluster is thawed
 	NoAuth      Code = "NOAUTH"      // the client has not logged in
 	WrongPass   Code = "WRONGPASS"   // the user name or password is wrong
 	NoPerm      Code = "NOPERM"      // the user may not run the command or use the name

@@ -226,7 +226,7 @@ components:
         application/json:
           schema: { $ref: "#/components/schemas/Refusal" }
     Refused:
-      description: The daemon cannot do this now. clients.md says which codes to retry.
+      description: The daemon cannot do this now. protocol.md says which codes to retry.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Refusal" }
@@ -312,6 +312,27 @@ components:
         state_dir: { type: string }
         clock_offset_ms: { type: integer, format: int64, description: How far the clock is ahead of the fleet's; absent until they have been compared. }
         reserve_ms: { type: integer, description: The longest reservation that the daemon takes. }
+        frozen:
+          type: object
+          description: Absent unless counters and new blocks of sequences are frozen.
+          required: [since, cause, lost_history, reported]
+          properties:
+            since: { type: string, format: date-time }
+            cause: { type: string }
+            lost_history: { type: boolean }
+            moving: { type: boolean }
+            ends_by_itself: { type: boolean, description: No operator is needed unless there are gaps. }
+            reported: { type: array, items: { type: string }, description: The hosts that have put back what they knew. }
+            gaps: { type: object, description: What may still be missing after the refill. }
+        backups:
+          type: array
+          description: The hosts that keep one.
+          items:
+            type: object
+            required: [host, confirmed_at]
+            properties:
+              host: { type: string }
+              confirmed_at: { type: [string, "null"], format: date-time, description: When it last had all of etcd. }
         etcd:
           type: [object, "null"]
           description: Null until etcd has been asked.

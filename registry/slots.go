@@ -50,7 +50,7 @@ func (r *Registry) WriteSlot(ctx context.Context, write record.SlotWrite) (bool,
 	return r.changeSlot(ctx, write.Cluster, write.Seen, nil, puts...)
 }
 
-// changeSlot is the only way in which a slot's keys are written (rule 3).
+// changeSlot is the only way in which a slot's keys are written (claim's rule 3).
 func (r *Registry) changeSlot(ctx context.Context, cluster record.ClusterView, seen record.SlotView, further []clientv3.Cmp, changes ...clientv3.Op) (bool, error) {
 	holder, mark := record.SlotPaths(cluster.Layout, seen.Slot)
 	guards := slices.Concat(r.Unchanged(mark, seen.MarkVersion), r.Unchanged(holder, seen.HolderVersion), r.Unchanged(record.ClusterKey, cluster.Version), further)

@@ -52,7 +52,7 @@ func (k *Keeper) Release(ctx context.Context) error {
 	return nil
 }
 
-// storeReleased keeps rule 6.
+// storeReleased keeps claim's rule 6.
 func (k *Keeper) storeReleased(snapshot record.Snapshot, lastMs int64) error {
 	var left []claim.Claim
 	for n, held := range k.held {

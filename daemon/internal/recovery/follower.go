@@ -190,7 +190,7 @@ func (f *follower) catchUp(ctx context.Context, view record.ClusterView) (news b
 		return false, err
 	}
 	position := backup.Position{Write: through, Earlier: view.Era.Earlier, At: f.Now().UTC().Truncate(time.Millisecond)}
-	// Rule 10: this write passes only if etcd still has the first, and so all that was read in between is of one history.
+	// Tally's rule 10: this write passes only if etcd still has the first, and so all that was read in between is of one history.
 	test := func() error {
 		if _, err := f.Registry.Touch(ctx, view); err != nil {
 			return err

@@ -210,7 +210,7 @@ func (p *process) storedClaims() (claims []claim.Claim) {
 func (p *process) noteReservations() {
 	for _, view := range p.shown {
 		if p.world.losesHistory && !p.usesToken(view.Mark.Token) {
-			continue // rule 11 may end a claim that has run out. Until then, what etcd had shown before is demanded.
+			continue // claim's rule 11 may end a claim that has run out. Until then, what etcd had shown before is demanded.
 		}
 		n := slices.IndexFunc(p.reservations, func(r reservation) bool { return r.token == view.Mark.Token })
 		if n < 0 {

@@ -77,7 +77,7 @@ public final class Snowflaked implements AutoCloseable {
 
     /** Starts a client with other settings. */
     public static SnowflakedBuilder builder() {
-        return new SnowflakedBuilder();
+        return new SnowflakedBuilder(System.getenv());
     }
 
     /** Returns a new ID. Without a maximum age, it was drawn after the call began. */

@@ -4,6 +4,7 @@ import java.net.InetSocketAddress;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -17,6 +18,7 @@ public final class SnowflakedBuilder {
     private static final Duration KEY_MAX_AGE = Duration.ofMillis(10);
     private static final String FALLBACK_VARIABLE = "SNOWFLAKED_FALLBACK_ADDRESSES";
 
+    private final Map<String, String> environment;
     private Path socket;
     private InetSocketAddress address;
     private List<InetSocketAddress> fallbacks;
@@ -27,7 +29,8 @@ public final class SnowflakedBuilder {
     private Duration keyMaxAge = KEY_MAX_AGE;
     private Duration sequenceMaxAge = Duration.ZERO;
 
-    SnowflakedBuilder() {
+    SnowflakedBuilder(Map<String, String> environment) {
+        this.environment = environment;
     }
 
     /** Names the daemon's Unix socket. By default it is {@code $SNOWFLAKED_SOCKET}, the system's, or else the user's. */
@@ -113,7 +116,7 @@ public final class SnowflakedBuilder {
 
     /** A daemon that the program names may be of another cluster than the variable's. */
     private List<InetSocketAddress> defaultFallbacks() {
-        String list = System.getenv(FALLBACK_VARIABLE);
+        String list = environment.get(FALLBACK_VARIABLE);
         return list == null || socket != null || address != null ? List.of() : parseList("each of " + FALLBACK_VARIABLE, list);
     }
 

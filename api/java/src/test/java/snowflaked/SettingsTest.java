@@ -64,6 +64,15 @@ class SettingsTest {
     }
 
     @Test
+    void theFallbackVariableCountsOnlyForADaemonThatIsNotNamed() {
+        var environment = Map.of("SNOWFLAKED_FALLBACK_ADDRESSES", " localhost:1, ,[::1]:2\r");
+        Exception noLogin = assertThrows(IllegalArgumentException.class, new SnowflakedBuilder(environment)::build);
+        assertTrue(noLogin.getMessage().contains("need a user and password"), noLogin.getMessage());
+        new SnowflakedBuilder(environment).socket(root).build().close();
+        new SnowflakedBuilder(environment).fallbackAddresses().build().close();
+    }
+
+    @Test
     void refusesSettingsThatMakeNoSense() {
         List<Executable> mistakes = List.of(
             () -> Snowflaked.builder().patience(Duration.ZERO),

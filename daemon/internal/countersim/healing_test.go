@@ -237,6 +237,10 @@ func TestNewcomerThatOneBackupAloneListsIsNotOverlooked(t *testing.T) {
 			pair(t, func(w *world, a, b *process) {
 				a.mustAdd("orders")
 				time.Sleep(backedUp)
+				a.cutOff(time.Second) // so that its backup is the later one
+				_, err := b.store.AskForBackup(b.ctx)
+				w.check(err)
+				time.Sleep(backedUp)
 				a.cutOff(3 * time.Second)
 				// Nothing but its follower gets through, so it never sees its own confirmation.
 				b.onlyLets(func(request *pb.TxnRequest) bool {
@@ -352,7 +356,6 @@ func TestBackupOfAnotherHistoryHidesNothing(t *testing.T) {
 					founder.launch()
 					time.Sleep(leaseTTL + backedUp)
 					old.cutOff(0)
-					old.mayFound = true
 					w.expectOperator(founder.running)
 					w.locked(func() {
 						if had := w.freezes[0].beforeTheSkip["counters/orders"]; had.value != 1 {
@@ -363,6 +366,24 @@ func TestBackupOfAnotherHistoryHidesNothing(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestHostThatHasLostPowerStillKnowsThatABackupIsOfAnotherHistory(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 0, func(w *world) {
+		old := w.joined(w.addHostWithNoBackup).host
+		old.running.mustAdd("orders")
+		time.Sleep(backedUp)
+		old.losePower()
+		w.wipe()
+		founder := w.newHost()
+		founder.mayFound, old.mayFound = true, true
+		founder.launch()
+		time.Sleep(leaseTTL + backedUp)
+		old.launch()
+		time.Sleep(2 * leaseTTL)
+		founder.running.expectFrozen("orders")
+	})
 }
 
 // A new host notices nothing in a restored etcd, and keeps a backup of the same era with a later revision.
@@ -413,7 +434,7 @@ func TestLossDoesNotEndAFreezeByHand(t *testing.T) {
 	})
 }
 
-// countElsewhere is what an operator may have frozen a cluster for, or made an export for.
+// countElsewhere hands out a number that this etcd never sees, as the cluster does that a frozen one has moved to.
 func (w *world) countElsewhere(number int64) {
 	elsewhere := &process{host: &host{world: w}, name: "another cluster"}
 	w.locked(func() {

@@ -44,8 +44,21 @@ func TestIdleHostFindsItsLostWriteAndStopsTheOthers(t *testing.T) {
 	}
 }
 
+// slowReads lets a write come before the round that would find a loss.
+func (p *process) slowReads() {
+	p.locked(func() {
+		p.script = func(request *pb.TxnRequest) (f fate) {
+			if !puts(request, "") {
+				f.requestDelay = 200 * time.Millisecond
+			}
+			return f
+		}
+	})
+}
+
 func TestWriteFailsIfTheLastOneOfItsLaneIsLost(t *testing.T) {
 	unbackedPair(t, func(w *world, a, _ *process) {
+		a.slowReads()
 		saved := w.save()
 		a.mustAdd("orders")
 		w.loseUnseen(saved)
@@ -55,6 +68,7 @@ func TestWriteFailsIfTheLastOneOfItsLaneIsLost(t *testing.T) {
 
 func TestWriteFailsIfOneOfAnotherLaneIsLost(t *testing.T) {
 	unbackedPair(t, func(w *world, a, _ *process) {
+		a.slowReads()
 		saved := w.save()
 		first, err := a.store.TakeLane(a.ctx)
 		w.check(err)
@@ -66,15 +80,18 @@ func TestWriteFailsIfOneOfAnotherLaneIsLost(t *testing.T) {
 }
 
 func TestRestoreToBeforeAnEarlierLossIsAnotherLoss(t *testing.T) {
-	pair(t, func(w *world, a, _ *process) {
-		a.mustAdd("orders")
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, b := w.hosts[0], w.joined(w.addHostWithNoBackup)
 		saved := w.save()
-		w.wipe()
+		b.mustAdd("orders")
+		w.lose(restore, saved, 0)
 		w.expectHealed()
-		a.mustAdd("orders")
+		time.Sleep(backedUp)
+		keeper.crash() // or it would put its backup back in any case
 		w.loseUnseen(saved)
 		time.Sleep(2 * leaseTTL)
-		a.expectAdd("orders", 3)
+		b.expectFrozen("orders")
 	})
 }
 

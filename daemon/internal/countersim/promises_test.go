@@ -182,7 +182,7 @@ func (w *world) checkTotal(name string, total int64) {
 func (w *world) checkFloors() {
 	for _, f := range w.floors {
 		for _, g := range w.drawn {
-			if g.name == f.name && g.asked > f.answered && g.first <= f.last && !f.forgotten[g.by] && !w.excused([]grant{f.grant}, w.sourcesOf(g)) {
+			if g.name == f.name && g.asked >= f.answered && g.first <= f.last && !f.forgotten[g.by] && !w.excused([]grant{f.grant}, w.sourcesOf(g)) {
 				w.violate("%s is not above the floor %s", g, f)
 			}
 		}

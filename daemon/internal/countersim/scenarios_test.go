@@ -117,7 +117,10 @@ func TestAdditionWaitsForAFence(t *testing.T) {
 		})
 		w.workers.Go(func() { _, _ = a.add("orders", large) })
 		time.Sleep(250 * time.Millisecond)
-		b.expectAdd("orders", value+large+1)
+		got := b.mustAdd("orders")
+		if time.Sleep(time.Second); got != value+large+1 {
+			t.Errorf("it counts to %d", got)
+		}
 	})
 }
 
@@ -164,8 +167,14 @@ func TestImportOnlyRaises(t *testing.T) {
 
 func TestFreezeStopsAHostThatHasNotReadIt(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
-		w.share("orders", a, b)
+		value := w.share("orders", a, b)
+		b.onlyLets(func(request *pb.TxnRequest) bool { return puts(request, "counters/") })
 		w.check(a.freeze())
+		w.countElsewhere(value + 1)
+		w.workers.Go(func() {
+			time.Sleep(time.Second)
+			b.onlyLets(nil)
+		})
 		b.expectFrozen("orders")
 	})
 }
@@ -220,18 +229,18 @@ func TestWatchFromBeforeALossMatchesNoRepeatedRevision(t *testing.T) {
 }
 
 func TestAnswerThatOutlivesItsWriteIsNotPassedOn(t *testing.T) {
-	pair(t, func(w *world, a, _ *process) {
-		a.mustAdd("orders")
-		time.Sleep(5 * time.Second) // the backups have gone quiet
+	unbackedPair(t, func(w *world, _, b *process) {
+		w.locked(func() { w.hidesRestarts = false })
 		saved := w.save()
-		a.once("counters/", fate{answerDelay: 1500 * time.Millisecond})
+		b.once("counters/", fate{answerDelay: 1500 * time.Millisecond})
 		w.workers.Go(func() {
 			time.Sleep(5 * time.Millisecond)
 			w.lose(rollBack, saved, 0)
 			w.othersWrite(5000)
-			_, _ = a.core.Operator.Views.Read(a.ctx) // it finds nothing missing yet
+			_, _ = b.core.Operator.Views.Read(b.ctx) // it finds nothing missing yet
+			w.countElsewhere(3)                      // by a host that has lost nothing
 		})
-		a.expectFrozen("orders")
+		b.expectFrozen("orders")
 	})
 }
 

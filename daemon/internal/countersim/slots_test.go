@@ -67,6 +67,9 @@ func TestSlotsThatWereUsedBetweenTwoLossesStayTaken(t *testing.T) {
 				if time.Sleep(between); absent == nil {
 					absent = w.joined(w.addPinned)
 					time.Sleep(backedUp)
+				} else {
+					w.wipe() // before the wait for slots is over
+					time.Sleep(between)
 				}
 				absent.cutOff(time.Hour)
 				w.wipe()

@@ -1,6 +1,7 @@
 package tally
 
 import (
+	"cmp"
 	"slices"
 
 	"snowflaked/registry/record"
@@ -57,16 +58,15 @@ func Needs(needs record.Write, view record.ClusterView) record.Write {
 	if view.Refilling() {
 		return needs
 	}
-	needs = Later(needs, Confirmed(view))
-	if len(view.Backups) == 0 && !view.Settling {
-		needs = Later(needs, record.Write{Era: view.Era.ID, Revision: view.Revision})
+	if confirmed := Confirmed(view); confirmed.Revision != 0 || view.Settling {
+		return Later(needs, confirmed)
 	}
-	return needs
+	unbacked := record.Write{Era: view.Era.ID, Revision: view.Revision}
+	if len(view.Backups) > 0 { // a host does not wait for its own, so the backup must at least show that it keeps one
+		unbacked.Revision = slices.MaxFunc(view.Backups, func(a, b record.Backup) int { return cmp.Compare(a.Created, b.Created) }).Created
+	}
+	return Later(needs, unbacked)
 }
-
-// AdmitsUnbacked reports whether newcomers may take slots while no backup follows. After a further loss,
-// a backup is needed that has this era (rule 11).
-func AdmitsUnbacked(view record.ClusterView) bool { return view.Refilling() && !view.Settling }
 
 // Later returns what is needed once a write of the present era is needed too.
 func Later(needs, write record.Write) record.Write {

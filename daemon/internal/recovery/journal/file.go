@@ -10,7 +10,6 @@ import (
 
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/recovery/frame"
-	"snowflaked/daemon/internal/tally"
 	"snowflaked/registry/record"
 )
 
@@ -57,13 +56,9 @@ func Open(file statedir.File, state *statedir.State, identity func() string) *Jo
 	j.load()
 	origin := state.Origin()
 	if origin.Copied || origin.RolledBack || origin.Missing || j.serial < state.Journal() || !j.facts.Closed && !origin.IsOriginal() {
-		j.facts.Answers, j.facts.Followed, j.facts.Forgot = nil, false, true
-		// The state file is flushed, so it may know of a later era. During a refill that is no era to be backed up.
-		var era record.Era
-		_ = json.Unmarshal(state.Memo().Era, &era) // a new host has none
-		if seen := state.Seen().Era; seen != "" && (era.ID == "" || era.ID == seen && (era.Frozen == nil || !era.Frozen.LostHistory)) {
-			j.facts.Needs = tally.Later(j.facts.Needs, anyOf(seen))
-		}
+		era := record.Era{ID: state.Seen().Era}
+		_ = json.Unmarshal(state.Memo().Era, &era) // format 2 has none
+		j.facts.Forget(era)
 	}
 	j.mu.Lock()
 	j.serial, j.facts.Closed, j.rewrite = max(j.serial, state.Journal()), false, true

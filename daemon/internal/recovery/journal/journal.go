@@ -22,19 +22,11 @@ const (
 	MaxNames = 250_000
 	// crowdedNames is from where a host asks sooner whether a backup has confirmed them.
 	crowdedNames = 20_000
-	maxAnswers   = 32
 )
 
-// facts is what the journal holds beside the writes. record.Report explains the fields that it shares.
+// facts is what the journal holds beside the writes.
 type facts struct {
-	Answers  []string     `json:"answers,omitempty"`
-	Needs    record.Write `json:"needs,omitzero"`
-	Forgot   bool         `json:"forgot,omitempty"`
-	Followed bool         `json:"followed,omitempty"`
-	// Settled is the latest era in which etcd is known to have all that the host knew from earlier ones.
-	Settled string `json:"settled,omitempty"`
-	// Unbacked is an era in whose freeze newcomers were admitted, until the next one begins.
-	Unbacked string `json:"unbacked,omitempty"`
+	tally.Facts
 	// Closed is set by a clean stop, which flushes the file.
 	Closed bool `json:"closed,omitempty"`
 }
@@ -48,12 +40,10 @@ type Journal struct {
 	state    *statedir.State
 	identity func() string
 
-	mu     sync.Mutex
-	facts  facts
-	writes map[name]record.Written
-	// following is the era in which the last view showed this host's backup confirmed, or "".
-	following string
-	dropped   record.Write // the last confirmation that writes were dropped for
+	mu      sync.Mutex
+	facts   facts
+	writes  map[name]record.Written
+	dropped record.Write // the last confirmation that writes were dropped for
 	queue
 }
 
@@ -106,38 +96,11 @@ func (j *Journal) change(edit func(*facts)) {
 // Observe takes each examined view. It drops the writes that a backup has confirmed.
 func (j *Journal) Observe(view record.ClusterView) {
 	j.change(func(f *facts) {
-		self, confirmed := view.Self, tally.Confirmed(view)
-		if !slices.Contains(f.Answers, self.Identity) {
-			f.Answers = append(slices.Clone(f.Answers[max(len(f.Answers)-maxAnswers, 0):]), self.Identity)
+		if confirmed := f.Observe(view); confirmed.Revision != 0 {
+			j.dropUpTo(confirmed)
 		}
-		if f.Unbacked != "" && f.Unbacked != view.Era.ID {
-			f.Needs, f.Unbacked = tally.Later(f.Needs, anyOf(f.Unbacked)), ""
-		}
-		if f.Needs = tally.Needs(f.Needs, view); tally.AdmitsUnbacked(view) {
-			f.Unbacked = view.Era.ID
-		}
-
-		own, _ := view.OwnBackup()
-		follows := own.Confirmed.Revision != 0
-		lostWhileFollowing := j.following != "" && j.following != view.Era.ID
-		f.Followed = (f.Followed || lostWhileFollowing) && !follows && view.FrozenByLoss()
-		if j.following = ""; follows {
-			j.following = view.Era.ID
-		}
-
-		if confirmed.Revision == 0 || view.Refilling() || f.Settled != view.Era.ID {
-			return
-		}
-		f.Forgot = f.Forgot && confirmed.Revision < f.Needs.Revision
-		if self.Listing.Created != 0 && confirmed.Revision >= self.Listing.Created {
-			f.Answers = []string{self.Identity}
-		}
-		j.dropUpTo(confirmed)
 	})
 }
-
-// anyOf returns a write that every backup of an era has, and none of another history.
-func anyOf(era string) record.Write { return record.Write{Era: era, Revision: 1} }
 
 // Need records that a backup must have a write of this process's to be of use. It returns once the next process will know.
 func (j *Journal) Need(write record.Write) {
@@ -159,10 +122,8 @@ func (j *Journal) dropUpTo(confirmed record.Write) {
 	})
 }
 
-// NoteEtcdAway is called when etcd does not answer. If the host then stops, its backup has not ended for that reason.
-func (j *Journal) NoteEtcdAway() {
-	j.change(func(f *facts) { f.Followed = f.Followed || j.following != "" })
-}
+// NoteEtcdAway is called when etcd does not answer.
+func (j *Journal) NoteEtcdAway() { j.change((*facts).NoteEtcdAway) }
 
 // Disown stops answering for the identities so far, as a twin shares them.
 func (j *Journal) Disown() { j.change(func(f *facts) { f.Answers = nil }) }
@@ -187,5 +148,5 @@ func (j *Journal) Report(era string) (record.Report, []record.Written) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	writes := slices.DeleteFunc(slices.Collect(maps.Values(j.writes)), func(w record.Written) bool { return w.Write.Era == era })
-	return record.Report{Answers: j.facts.Answers, Needs: j.facts.Needs, Forgot: j.facts.Forgot, Followed: j.facts.Followed}, writes
+	return j.facts.Report(), writes
 }

@@ -1,0 +1,74 @@
+package tally
+
+import (
+	"slices"
+
+	"snowflaked/registry/record"
+)
+
+const maxAnswers = 32
+
+// Facts is what a host keeps beside its unconfirmed writes, for rules 11, 17 and 18. record.Report explains the fields that it shares.
+type Facts struct {
+	Answers  []string     `json:"answers,omitempty"`
+	Needs    record.Write `json:"needs,omitzero"`
+	Forgot   bool         `json:"forgot,omitempty"`
+	Followed bool         `json:"followed,omitempty"`
+	// Settled is the latest era in which etcd is known to have all that the host knew from earlier ones.
+	Settled string `json:"settled,omitempty"`
+	// Unbacked is an era in whose refill newcomers were admitted while no backup followed, until the next one begins.
+	Unbacked string `json:"unbacked,omitempty"`
+	// Following is the era in which this process's last view showed its backup confirmed, or "".
+	Following string `json:"-"`
+}
+
+// anyOf returns a write that every backup of an era has, and none of another history.
+func anyOf(era string) record.Write { return record.Write{Era: era, Revision: 1} }
+
+// Observe takes an examined view. It returns the write up to which the host may drop its own, or the zero one.
+func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
+	self := view.Self
+	if !slices.Contains(f.Answers, self.Identity) {
+		f.Answers = append(slices.Clone(f.Answers[max(len(f.Answers)-maxAnswers, 0):]), self.Identity)
+	}
+	if f.Unbacked != "" && f.Unbacked != view.Era.ID {
+		f.Needs, f.Unbacked = Later(f.Needs, anyOf(f.Unbacked)), ""
+	}
+	if f.Needs = Needs(f.Needs, view); view.Refilling() && !view.Settling {
+		f.Unbacked = view.Era.ID
+	}
+
+	own, _ := view.OwnBackup()
+	follows := own.Confirmed.Revision != 0
+	lostWhileFollowing := f.Following != "" && f.Following != view.Era.ID
+	f.Followed = (f.Followed || lostWhileFollowing) && !follows && view.FrozenByLoss()
+	if f.Following = ""; follows {
+		f.Following = view.Era.ID
+	}
+
+	if confirmed = Confirmed(view); confirmed.Revision == 0 || view.Refilling() || f.Settled != view.Era.ID {
+		return record.Write{}
+	}
+	f.Forgot = f.Forgot && confirmed.Revision < f.Needs.Revision
+	if self.Listing.Created != 0 && confirmed.Revision >= self.Listing.Created {
+		f.Answers = []string{self.Identity}
+	}
+	return confirmed
+}
+
+// NoteEtcdAway is for when etcd does not answer. If the host then stops, its backup has not ended for that reason.
+func (f *Facts) NoteEtcdAway() { f.Followed = f.Followed || f.Following != "" }
+
+// Forget is for facts and writes that may be incomplete. The host then answers for no earlier process,
+// and still needs what it needed. era is the one that its state file knows.
+func (f *Facts) Forget(era record.Era) {
+	f.Answers, f.Followed, f.Forgot = nil, false, true
+	if era.ID != "" && (era.Frozen == nil || !era.Frozen.LostHistory) {
+		f.Needs = Later(f.Needs, anyOf(era.ID))
+	}
+}
+
+// Report returns the part of a report that follows from the facts.
+func (f *Facts) Report() record.Report {
+	return record.Report{Answers: f.Answers, Needs: f.Needs, Forgot: f.Forgot, Followed: f.Followed}
+}

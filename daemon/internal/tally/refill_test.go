@@ -1,0 +1,136 @@
+package tally
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"snowflaked/registry/record"
+)
+
+func TestRefillerIsTheLiveHostWithTheNewestBackup(t *testing.T) {
+	report := func(identity string, backup record.Write, earlier ...string) record.Report {
+		return record.Report{Identity: identity, Answers: []string{identity}, Backup: backup, Earlier: earlier}
+	}
+	reports := []record.Report{
+		report("none", record.Write{}), report("earlier", record.Write{Era: "before", Revision: 900}),
+		report("live", record.Write{Era: "now", Revision: 100}, "before"), report("dead", record.Write{Era: "now", Revision: 101}, "before"),
+		report("forked", record.Write{Era: "now", Lane: "b/0", Puts: 1, Revision: 50}, "before"), report("foreign", record.Write{Era: "elsewhere", Revision: 1}),
+	}
+	roster := record.Roster{Alive: map[string]record.Alive{"none": {}, "earlier": {}, "live": {}, "forked": {}}}
+	expect(t, "the refiller", Refiller(reports, roster), "live")
+	if lacked := Lacked(history(), reports); !slices.Equal(lacked, []string{"dead", "forked", "foreign"}) {
+		t.Error(lacked)
+	}
+}
+
+func TestChangeOfNotesWhatTakesANameBack(t *testing.T) {
+	before, write := record.Counter{Exists: true, Value: 5, ExpiresMs: 50}, record.Write{Era: "now", Revision: 9}
+	earlier := record.Written{Change: record.Change{LoweredAt: 3}, Write: record.Write{Era: "now"}}
+	for after, want := range map[record.Counter]int64{
+		{Exists: true, Value: 6, ExpiresMs: 51}: 3,
+		{Exists: true, Value: 5}:                3,
+		{Exists: true, Value: 4, ExpiresMs: 50}: 9,
+		{Exists: true, Value: 6, ExpiresMs: 49}: 9,
+		{}:                                      9,
+	} {
+		if got := ChangeOf(&before, &after, write, earlier).LoweredAt; got != want {
+			t.Errorf("%+v: %d, want %d", after, got, want)
+		}
+	}
+}
+
+func TestMerge(t *testing.T) {
+	written := func(era string, revision int64, change record.Change) record.Written {
+		return record.Written{Change: change, Write: record.Write{Era: era, Revision: revision}}
+	}
+	lowered := written("now", 101, record.Change{Value: 1, LoweredAt: 101})
+	for name, c := range map[string]struct {
+		writes []record.Written
+		want   int64
+	}{
+		"lower without taking back":     {[]record.Written{written("now", 101, record.Change{Value: 1})}, 50},
+		"taken back, then counted":      {[]record.Written{written("now", 102, record.Change{Value: 2}), lowered}, 2},
+		"taken back before the backup":  {[]record.Written{written("now", 102, record.Change{Value: 2, LoweredAt: 100})}, 50},
+		"taken back in another history": {[]record.Written{written("elsewhere", 101, lowered.Change)}, 50},
+		"higher in another history":     {[]record.Written{lowered, written("now", 60, record.Change{Value: 7})}, 7},
+		"deleted":                       {[]record.Written{written("now", 101, record.Change{Deleted: true, LoweredAt: 101})}, 0},
+	} {
+		expect(t, name, Merge(record.Change{Value: 50}, history(), c.writes).Value, c.want)
+	}
+}
+
+func TestCommonHistoryEndsAtTheLastReceiptThatBothHave(t *testing.T) {
+	for there, want := range map[record.Entry]int64{
+		{Created: 30, Revision: 90, Puts: 5}: 90,
+		{Created: 30, Revision: 70, Puts: 4}: 70,
+		{Created: 30, Revision: 91, Puts: 5}: 0,
+		{Created: 31, Revision: 70, Puts: 4}: 0,
+		{Created: 30, Revision: 96, Puts: 4}: 0,
+	} {
+		expect(t, "a receipt", Common(history(), map[string]record.Entry{"a/0": there, "new/0": {Revision: 95, Puts: 1}}, 95), want)
+	}
+}
+
+func TestPutBackLowersOnlyWhatIsKnownToBeOlder(t *testing.T) {
+	frozen := record.Frozen{ID: "id", FoundAt: 80}
+	newest := Pass{Frozen: frozen, Newest: true, Common: 50}
+	for name, c := range map[string]struct {
+		stored    record.StoredCounter
+		loweredAt int64
+		pass      Pass
+		want      int64
+	}{
+		"common history":             {record.StoredCounter{Version: 50}, 0, newest, 1},
+		"written since":              {record.StoredCounter{Version: 51}, 0, newest, 9},
+		"before it was taken back":   {record.StoredCounter{Version: 60}, 61, newest, 1},
+		"written after the loss":     {record.StoredCounter{Version: 81}, 90, newest, 9},
+		"an earlier pass":            {record.StoredCounter{Version: 85, Repair: putBackMark(frozen)}, 0, newest, 1},
+		"a newer backup's pass":      {record.StoredCounter{Version: 85, Repair: putBackMark(frozen)}, 0, Pass{Frozen: frozen}, 9},
+		"skipped":                    {record.StoredCounter{Version: 85, Repair: skipMark(frozen)}, 0, newest, 9},
+		"a host that has come later": {record.StoredCounter{Version: 1}, 61, Pass{}, 9},
+	} {
+		counter := record.Counter{Exists: true, Value: 9, Stored: c.stored}
+		PutBack(&counter, record.Change{Value: 1, LoweredAt: c.loweredAt}, c.pass)
+		expect(t, name, counter.Value, c.want)
+	}
+}
+
+func TestWhatAnotherHostHasRaisedIsNoLongerAPassesOwn(t *testing.T) {
+	frozen := record.Frozen{ID: "id"}
+	for repair, want := range map[string]string{putBackMark(frozen): "", skipMark(frozen): skipMark(frozen)} {
+		c := record.Counter{Exists: true, Value: 1, Stored: record.StoredCounter{Version: 1, Repair: repair}}
+		PutBack(&c, record.Change{Value: 2}, Pass{})
+		expect(t, repair, c.Repair, want)
+	}
+}
+
+func TestPutBackSlot(t *testing.T) {
+	slot := func(era, process, token string, untilMs int64) record.SlotView {
+		mark := record.Mark{Era: era, Process: process, Token: token, Until: time.UnixMilli(untilMs).UTC()}
+		return record.SlotView{Mark: mark, MarkVersion: record.Version{Revision: 5, Value: record.Encode(mark)}}
+	}
+	kept, live := slot("now", "listed", "token", 1000), slot("next", "back", "token", 900)
+	kept.HolderVersion, live.HolderVersion, live.Lease = record.Version{Revision: 1, Value: "a hold"}, record.Version{Revision: 9}, 1
+	backup := record.Contents{History: history(), Listed: []record.Listing{{Identity: "listed"}}}
+	for name, c := range map[string]struct {
+		now     record.SlotView
+		earlier []string
+		untilMs int64
+		held    bool
+	}{
+		"gone":                     {record.SlotView{}, []string{"now"}, 61_000, true},
+		"after a loss in between":  {record.SlotView{}, []string{"between", "now"}, 62_000, true},
+		"a later mark":             {slot("now", "other", "other", 99_000), nil, 99_000, true},
+		"a claim that has stood":   {live, nil, 900, false},
+		"released since":           {slot("next", "back", "", 900), nil, 900, false},
+		"a claim that had run out": {slot("next", "back", "old", 900), nil, 61_000, true},
+		"a hold that was ended":    {slot("next", "", "", 900), nil, 61_000, false},
+	} {
+		view := record.ClusterView{History: record.History{Era: record.Era{ID: "next", Earlier: c.earlier}}}
+		wanted := PutBackSlot(c.now, kept, backup, view, 0, time.UnixMilli(2000))
+		mark, _ := record.Decode[record.Mark](wanted.MarkVersion)
+		expect(t, name, mark.Until.UnixMilli(), c.untilMs)
+		expect(t, name, wanted.Held(), c.held)
+	}
+}

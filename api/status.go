@@ -33,6 +33,8 @@ type Status struct {
 	Frozen        *Freeze     `json:"frozen,omitempty"`
 	// Backups lists the hosts that keep one. A standalone host has none.
 	Backups []Backup `json:"backups,omitempty"`
+	// Members is nil unless the cluster is the built-in one.
+	Members *MemberCount `json:"members,omitempty"`
 	// ClockOffsetMs is how far the host's clock is ahead of the fleet's, or nil until they have been compared.
 	ClockOffsetMs *int64 `json:"clock_offset_ms,omitempty"`
 }

@@ -41,8 +41,9 @@ const (
 // Config is everything that a daemon is told.
 type Config struct {
 	Settings
-	// Etcd, if nil, makes the daemon standalone.
+	// With neither Etcd nor BuiltIn, the daemon is standalone.
 	Etcd       *etcdconn.Backend
+	BuiltIn    *BuiltIn
 	EtcdPrefix string
 	// QuotaBytes is the embedded etcd's quota.
 	QuotaBytes int64

@@ -17,6 +17,7 @@ import (
 	"snowflaked/daemon/internal/respd"
 	"snowflaked/registry"
 	"snowflaked/registry/embedded"
+	"snowflaked/registry/embedded/member"
 )
 
 // handoverPatience is for clients that have queued since the last daemon stopped: a moment more beats a refusal.
@@ -28,6 +29,7 @@ type Daemon struct {
 	inherited bool
 	dir       *statedir.Dir
 	etcd      *embedded.Server
+	builtIn   *core.BuiltIn
 	registry  *registry.Registry
 	core      *core.Core
 	access    access
@@ -50,10 +52,21 @@ func Open(config Config) (_ *Daemon, err error) {
 	if config.StateDir, err = filepath.Abs(config.StateDir); err != nil {
 		return nil, err
 	}
+	if settings := config.member(); settings != nil {
+		if err := settings.CheckAddress(context.Background()); err != nil {
+			return nil, err
+		}
+	}
 	if d.dir, err = statedir.OpenDir(config.StateDir, config.MemoryDir); err != nil {
 		return nil, err
 	}
-	if config.Etcd == nil {
+	if config.BuiltIn != nil {
+		backend, err := d.openBuiltIn(config)
+		if err != nil {
+			return nil, err
+		}
+		config.Etcd = &backend
+	} else if config.Etcd == nil {
 		d.etcd = config.embeddedEtcd()
 		config.Etcd = new(d.etcd.Backend())
 	}
@@ -61,7 +74,8 @@ func Open(config Config) (_ *Daemon, err error) {
 	parts := core.Config{
 		Settings: config.Settings, Registry: d.registry, Disk: d.dir, Clock: config.Clock,
 		MaxClockWait: config.MaxClockWait, HostName: config.HostName, NoBackup: config.NoBackup, Version: config.Version, Log: config.Log,
-		WithStandaloneEtcd: config.withStandaloneEtcd,
+		WithStandaloneEtcd: config.withStandaloneEtcd, BuiltIn: d.builtIn,
+		OnCopy: func() error { return member.Doubt(config.StateDir, d.dir.File(member.FileName)) },
 	}
 	if parts.Clock == nil {
 		parts.Clock = clockguard.SystemClock()
@@ -119,10 +133,13 @@ func (d *Daemon) Run(ctx context.Context) error {
 		defer d.registry.Close()
 		return runUnder(ctx, d.core.Run, serve)
 	}
-	if d.etcd == nil {
-		return work(ctx)
+	switch {
+	case d.builtIn != nil:
+		return runUnder(ctx, d.runBuiltIn, work)
+	case d.etcd != nil:
+		return runUnder(ctx, d.etcd.Run, work)
 	}
-	return runUnder(ctx, d.etcd.Run, work)
+	return work(ctx)
 }
 
 // runUnder keeps base running until top has returned. If base fails, top is stopped.

@@ -28,7 +28,7 @@ type Registry struct {
 
 // New returns a registry. It connects on first use, so that a daemon starts while etcd is down.
 func New(backend etcdconn.Backend, prefix string) (r *Registry) {
-	r = On(etcdconn.Open(backend, withSlash(prefix), func(took time.Duration, err error) {
+	r = On(etcdconn.Open(backend, WithSlash(prefix), func(took time.Duration, err error) {
 		if r.Observe != nil {
 			r.Observe(took, err)
 		}
@@ -38,13 +38,14 @@ func New(backend etcdconn.Backend, prefix string) (r *Registry) {
 
 // On returns a registry on any Etcd, such as a simulated one. Of backend it uses the name and the kind.
 func On(etcd etcdconn.Etcd, backend etcdconn.Backend, prefix string) *Registry {
-	r := &Registry{Etcd: etcd, backend: backend, kv: clientv3.NewKVFromKVClient(transactions{etcd: etcd}, nil), prefix: withSlash(prefix)}
+	r := &Registry{Etcd: etcd, backend: backend, kv: clientv3.NewKVFromKVClient(transactions{etcd: etcd}, nil), prefix: WithSlash(prefix)}
 	r.session.turns = make(chan struct{}, maxLanes)
 	r.NewIdentity()
 	return r
 }
 
-func withSlash(prefix string) string { return strings.TrimRight(prefix, "/") + "/" }
+// WithSlash returns a prefix as it stands in keys.
+func WithSlash(prefix string) string { return strings.TrimRight(prefix, "/") + "/" }
 
 // Embedded reports whether this process has the etcd to itself.
 func (r *Registry) Embedded() bool { return r.backend.Embedded }

@@ -10,7 +10,7 @@ import (
 
 // These calls are what the commands freeze, thaw, export and import are made of.
 
-func parseJSON[Report api.Freeze | api.Thawed | api.Imported | api.Held | api.Unheld](reply resp.Reply, err error) (parsed Report, _ error) {
+func parseJSON[Report api.Freeze | api.Thawed | api.Imported | api.Held | api.Unheld | []api.Member](reply resp.Reply, err error) (parsed Report, _ error) {
 	if err == nil {
 		err = json.Unmarshal([]byte(reply.Text), &parsed)
 	}

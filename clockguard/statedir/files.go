@@ -23,6 +23,16 @@ type File interface {
 // File implements Disk.
 func (d *Dir) File(name string) File { return &dirFile{dir: d, name: name} }
 
+// OpenFile is for a child process of the one that holds the directory's lock.
+func OpenFile(path, name string) (File, error) {
+	root, err := os.OpenRoot(path)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := root.Open(".")
+	return (&Dir{root: root, dir: dir}).File(name), err
+}
+
 type dirFile struct {
 	dir  *Dir
 	name string
@@ -38,7 +48,7 @@ func (f *dirFile) Replace(durable bool, write func(io.Writer) error) error {
 		return err
 	}
 	buffer := bufio.NewWriterSize(file, 64<<10)
-	if err = write(buffer); err == nil {
+	if err = errors.Join(f.dir.giveToOwner(file), write(buffer)); err == nil {
 		err = buffer.Flush()
 	}
 	if err == nil && durable {

@@ -29,6 +29,7 @@ func defineDoctor(flags *pflag.FlagSet) action {
 		} else if host.Etcd != nil {
 			defer host.Etcd.Close()
 		}
+		host.Members = etcd.directory
 		host.Daemon, host.StateDirGiven = socket.operatorOptions(once), flags.Changed("state-dir")
 		findings := doctor.Examine(ctx, host)
 		if *asJSON {

@@ -17,6 +17,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/daemon"
 	"snowflaked/registry"
+	"snowflaked/registry/embedded/peers"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/record"
 )
@@ -101,11 +102,14 @@ func (r rangeFlags) parse() (datacenters, workers record.Ranges, err error) {
 type etcdFlags struct {
 	etcdconn.External
 	urls, prefix, quota string
+	builtIn             *builtInFlags
+	// directory is set once a command has opened the built-in cluster.
+	directory *peers.Directory
 }
 
 func defineEtcd(flags *pflag.FlagSet) *etcdFlags {
-	e := &etcdFlags{}
-	flags.StringVar(&e.urls, "etcd", "", "`URLs` of the cluster's etcd members, with commas between")
+	e := &etcdFlags{builtIn: defineBuiltIn(flags)}
+	flags.StringVar(&e.urls, "etcd", "", "`URLs` of an external etcd's members, with commas between")
 	flags.StringVar(&e.prefix, "etcd-prefix", registry.DefaultPrefix, "`prefix` of the cluster's keys")
 	flags.StringVar(&e.CAFile, "etcd-ca", "", "`file` with the authority that signed etcd's certificates (default: the system's)")
 	flags.StringVar(&e.CertFile, "etcd-cert", "", "`file` with the client certificate, read anew for each connection")
@@ -128,15 +132,24 @@ func (e *etcdFlags) backend(log hclog.Logger) (*etcdconn.Backend, error) {
 	}
 	if e.QuotaBytes = int64(quota); e.urls == "" {
 		return nil, nil
+	} else if e.builtIn.join != "" {
+		return nil, usagef("--join and --etcd exclude each other; unset one, also in SNOWFLAKED_JOIN or SNOWFLAKED_ETCD")
 	}
 	e.Endpoints = strings.FieldsFunc(e.urls, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	backend, err := e.Backend(log)
 	return &backend, asUsage(err)
 }
 
-// open returns nil if --etcd was not given.
+// open returns nil if neither --etcd nor --join was given.
 func (e *etcdFlags) open() (*registry.Registry, error) {
 	backend, err := e.backend(hclog.New(&hclog.LoggerOptions{Level: hclog.Off}))
+	if err == nil {
+		e.directory, err = e.builtIn.directory()
+	}
+	if e.directory != nil {
+		_ = e.directory.Refresh(context.Background()) // the first call then fails with the reason
+		backend = new(e.directory.Backend(e.QuotaBytes))
+	}
 	if backend == nil || err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"snowflaked/api"
+	"snowflaked/registry/embedded/member"
 )
 
 // action runs a command once its flags have been read.
@@ -28,13 +29,15 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		{name: "serve", summary: "Run the daemon, alone or in a cluster", example: "serve --etcd http://etcd1:2379,http://etcd2:2379 --datacenter 1", define: defineServe, misused: serveMisused},
+		{name: "serve", summary: "Run the daemon, alone or in a cluster", example: "serve --join 10.0.0.1,10.0.0.2,10.0.0.3 --key-file cluster.key --advertise 10.0.0.1", define: defineServe, misused: serveMisused},
 		{name: "next", summary: "Print new IDs, one a line", example: "next -n 10", define: defineNext},
 		{name: "decode", arguments: "[ID...]", summary: "Show the time and slot of IDs, from the arguments or standard input", example: "decode --layout discord 175928847299117063", define: defineDecode},
 		{name: "whois", arguments: "[ID...]", summary: "Say which host made IDs, from the arguments or standard input", example: "whois 2039117348761194497", define: defineWhois},
 		{name: "bounds", summary: "Print the lowest and highest ID of a period, for SQL's BETWEEN", example: "bounds --from 2026-03-01 --to 2026-03-31T23:59:59.999Z", define: defineBounds},
 		{name: "status", summary: "Say whether the daemon is issuing, and exit 1 if not", example: "status --json", define: defineStatus},
 		{name: "slots", summary: "Show the fleet: who holds which slot, and who is in trouble", example: "slots --etcd http://etcd1:2379", define: defineSlots},
+		{name: "keygen", summary: "Print a new key for the built-in cluster", example: "keygen > cluster.key", define: defineKeygen},
+		{name: "members", arguments: "[remove ADDRESS | reset | env]", summary: "List the built-in cluster's members, remove one, make a stopped survivor the only one, or set etcdctl up", example: "members", define: defineMembers},
 		{name: "counter", arguments: "list [PATTERN] | get NAME | incr NAME [BY] | set NAME VALUE | del NAME", summary: "List, read or change named counters", example: "counter incr orders", define: defineCounter},
 		{name: "sequence", arguments: "list [PATTERN] | get NAME | next NAME [COUNT] | floor NAME VALUE", summary: "List, read, draw from or raise sequences", example: "sequence next tickets", define: defineSequence},
 		{name: "hold", summary: "Keep daemons out of slots that another generator uses", example: `hold --etcd http://etcd1:2379 --datacenter 0 --worker 0-7 --note "old Java fleet"`, define: defineHold},
@@ -97,6 +100,8 @@ func run(ctx context.Context, args []string) error {
 	case name == "help" || name == "--help" || name == "-h":
 		printOverview(os.Stdout)
 		return nil
+	case name == member.Argument:
+		return runMember()
 	case name == "--version":
 		name = "version"
 	}

@@ -46,7 +46,7 @@ func defineOperator(flags *pflag.FlagSet) *operatorFlags {
 	return o
 }
 
-// use calls act on the cluster that --etcd names, or else on the local daemon's.
+// use calls act on the cluster that --etcd or --join names, or else on the local daemon's.
 func (o *operatorFlags) use(ctx context.Context, act func(operator) error) error {
 	store, err := o.etcd.open()
 	if err != nil {
@@ -139,7 +139,7 @@ func (o *operatorFlags) findCluster(ctx context.Context, store *registry.Registr
 }
 
 func noCluster(store *registry.Registry) error {
-	return fmt.Errorf("there is no cluster in %s; check --etcd and --etcd-prefix", store.Name())
+	return fmt.Errorf("there is no cluster in %s; check --etcd or --join, and --etcd-prefix", store.Name())
 }
 
 func createCluster(ctx context.Context, store *registry.Registry, layout api.Layout, settling time.Duration) error {

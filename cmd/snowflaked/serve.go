@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"snowflaked/daemon"
+	"snowflaked/registry/embedded/peers"
 	"snowflaked/systemd"
 )
 
@@ -30,9 +31,10 @@ const (
 
 var (
 	errNoMode = usagef(`serve needs a mode, because two hosts that each fell back to their own etcd would issue the same IDs:
-  snowflaked serve --standalone        this host alone, with an embedded etcd
-  snowflaked serve --etcd URL[,URL]    one host of a cluster`)
-	errUnconfigured = usagef("snowflaked is not configured: in %s set SNOWFLAKED_ETCD=URL for a cluster, "+
+  snowflaked serve --standalone                 this host alone
+  snowflaked serve --join A,B,C --key-file F    one host of a cluster; on A, B and C add --advertise
+  snowflaked serve --etcd URL[,URL]             one host of a cluster on an etcd of your own`)
+	errUnconfigured = usagef("snowflaked is not configured: in %s set SNOWFLAKED_JOIN or SNOWFLAKED_ETCD for a cluster, "+
 		"or SNOWFLAKED_STANDALONE=true for a lone host, then run: systemctl restart snowflaked", systemd.EnvironmentFile)
 )
 
@@ -42,6 +44,7 @@ type serveFlags struct {
 	etcd                  *etcdFlags
 	layout                *layoutFlags
 	ranges                rangeFlags
+	advertise             string
 	mode, group           string
 	logLevel, logEncoding string
 }
@@ -51,6 +54,7 @@ func defineServe(flags *pflag.FlagSet) action {
 	config := &s.config
 	flags.BoolVar(&s.standalone, "standalone", false, "run alone, on an embedded etcd")
 	s.etcd = defineEtcd(flags)
+	flags.StringVar(&s.advertise, "advertise", "", "this host's `address`, which makes it run a member of the built-in cluster")
 	clusterIDFlag(flags, &config.ClusterID)
 	s.layout = defineLayout(flags, "the cluster's")
 	flags.StringVar(&s.ranges.datacenter, "datacenter", "", "datacenter `numbers` to choose from, such as 1 or 0-3,7 (default: any)")
@@ -114,7 +118,11 @@ func (s *serveFlags) complete() (err error) {
 		return usagef("--socket-mode: %q is not an octal mode such as 0660", s.mode)
 	case s.standalone && s.etcd.urls != "":
 		return usagef("--standalone and --etcd exclude each other; unset one, also in SNOWFLAKED_STANDALONE or SNOWFLAKED_ETCD")
-	case !s.standalone && s.etcd.urls == "":
+	case s.standalone && s.etcd.builtIn.join != "":
+		return usagef("--standalone and --join exclude each other; unset one, also in SNOWFLAKED_STANDALONE or SNOWFLAKED_JOIN")
+	case s.advertise != "" && s.etcd.builtIn.join == "":
+		return usagef("--advertise needs --join and --key-file")
+	case !s.standalone && s.etcd.urls == "" && s.etcd.builtIn.join == "":
 		return errNoMode
 	}
 	if config.Sockets.Group, err = lookUpGroup(s.group); err != nil {
@@ -122,6 +130,15 @@ func (s *serveFlags) complete() (err error) {
 	}
 	if config.Etcd, err = s.etcd.backend(config.Log); err != nil {
 		return err
+	}
+	if config.BuiltIn, err = s.etcd.builtIn.parse(); err != nil {
+		return err
+	}
+	if s.advertise != "" {
+		config.BuiltIn.LogJSON = encoding == "json"
+		if config.BuiltIn.Advertise, err = peers.ParseAddress(s.advertise); err != nil {
+			return usagef("--advertise: %w", err)
+		}
 	}
 	config.Sockets.Mode, config.EtcdPrefix, config.QuotaBytes = fs.FileMode(mode), s.etcd.prefix, s.etcd.QuotaBytes
 	if config.Layout, err = s.layout.parseForIssuing(); err != nil {

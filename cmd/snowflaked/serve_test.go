@@ -64,7 +64,7 @@ func TestWrongFlagsExitTwoWithTheCause(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	for args, want := range map[string]string{
-		"":                                "--standalone        this host alone",
+		"":                                "--standalone                 this host alone",
 		"--standalone --etcd 127.0.0.1:1": "exclude each other",
 		"--standalone --wroker 1":         "unknown flag",
 		"--standalone extra":              "flags only",

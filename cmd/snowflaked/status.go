@@ -56,6 +56,9 @@ func printStatus(status api.Status) error {
 	if !status.Layout.IsZero() {
 		row("layout", status.Layout.String())
 	}
+	if count := status.Members; count != nil && count.Voters > 0 {
+		row("members", fmt.Sprintf("%d of %d healthy", count.Healthy, count.Voters))
+	}
 	row("backups", api.DescribeBackups(status.Backups, time.Now()))
 	row("cluster id", status.ClusterID)
 	row("state directory", status.StateDir)

@@ -11,6 +11,7 @@ import (
 	"snowflaked/api"
 	"snowflaked/api/client"
 	"snowflaked/registry"
+	"snowflaked/registry/embedded/peers"
 	"snowflaked/registry/etcdconn"
 )
 
@@ -38,8 +39,10 @@ type Host struct {
 	StateDir      string
 	StateDirGiven bool
 	Etcd          *registry.Registry
-	Layout        api.Layout
-	ClusterID     string
+	// Members is set if Etcd is the built-in cluster.
+	Members   *peers.Directory
+	Layout    api.Layout
+	ClusterID string
 }
 
 type examination struct {
@@ -76,6 +79,7 @@ func Examine(ctx context.Context, host Host) []Finding {
 		e.checkTimeSync()
 	}
 	fleet := e.checkEtcd(ctx, daemon)
+	e.checkBuiltIn(ctx, daemon)
 	e.checkLayout(fleet.Layout)
 	if !fleet.Layout.IsZero() {
 		e.checkFreeSlots(fleet)

@@ -45,7 +45,9 @@ func (e *examination) checkEtcd(ctx context.Context, daemon *client.Client) (fle
 		e.checkQuota(usage)
 		e.checkCompaction(usage)
 	}
-	e.checkMembers(members)
+	if !e.isBuiltIn() {
+		e.checkMembers(members)
+	}
 	return fleet
 }
 

@@ -13,18 +13,22 @@ import (
 
 const (
 	checkInterval = 500 * time.Millisecond
-	// keptChecks of history are there to settle a write that timed out.
-	keptChecks     = 6
+	// loneHistory is there to settle a write that timed out.
+	loneHistory    = 3 * time.Second
 	maxRevisions   = 1000
 	maxGrowthBytes = 4 << 20
 )
 
-// keepCompact drops history by volume, which etcd's own compactors cannot.
-func (s *Server) keepCompact(ctx context.Context, server *etcdserver.EtcdServer) error {
+// KeepHistoryFor names the folder whose keys ask the server not to compact itself.
+func (s *Server) KeepHistoryFor(folder string) { s.exporting.Store(&folder) }
+
+// KeepCompact drops what is older than history by volume, which etcd's own compactors cannot. Only a leader does.
+// It returns when ctx ends or the server stops.
+func (s *Server) KeepCompact(ctx context.Context, server *etcdserver.EtcdServer, history time.Duration) error {
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
 	var coveredBytes int64
-	recent := slices.Repeat([]int64{server.KV().Rev()}, keptChecks)
+	recent := slices.Repeat([]int64{server.KV().Rev()}, int(history/checkInterval))
 	for smallest := server.Backend().SizeInUse(); ; {
 		if size := server.Backend().Size(); size > coveredBytes {
 			coveredBytes = size + setAsideBytes/2
@@ -47,7 +51,7 @@ func (s *Server) keepCompact(ctx context.Context, server *etcdserver.EtcdServer)
 			target = revision
 		}
 		due := target-oldest >= maxRevisions || target > oldest && (filling || size-smallest >= maxGrowthBytes)
-		if !due || !short && s.isExporting(ctx, server) {
+		if !due || server.Leader() != server.MemberID() || !short && s.isExporting(ctx, server) {
 			continue
 		}
 		if _, err := server.Compact(ctx, &pb.CompactionRequest{Revision: target, Physical: true}); err != nil && ctx.Err() == nil {

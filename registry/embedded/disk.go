@@ -31,10 +31,11 @@ func (s *Server) setRoomAside(databaseBytes int64) {
 	}
 }
 
-func (s *Server) checkDisk() error {
+// CheckDisk returns an error while the server's disk is nearly full.
+func (s *Server) CheckDisk() error {
 	var volume unix.Statfs_t
 	if err := unix.Statfs(s.dir, &volume); err == nil && volume.Blocks > 0 && volume.Bavail*uint64(volume.Bsize) < minFreeBytes {
-		return fmt.Errorf("the disk of %s has under %d MiB free; free some, and counter writes resume", s.dir, minFreeBytes>>20)
+		return fmt.Errorf("the disk of %s has under %d MiB free; free some, and writes resume", s.dir, minFreeBytes>>20)
 	}
 	return nil
 }

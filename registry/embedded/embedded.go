@@ -1,4 +1,4 @@
-// Package embedded runs a one-member etcd inside the daemon, with no network port.
+// Package embedded runs etcd's server: alone inside a standalone daemon, with no network port, or as a member of the built-in cluster.
 package embedded
 
 import (
@@ -43,9 +43,9 @@ func New(dir string, quotaBytes int64, log hclog.Logger) *Server {
 	return &Server{dir: dir, quotaBytes: quotaBytes, log: log, calls: newCalls()}
 }
 
-// settings are given to the server directly, since the embed package insists on
+// Settings are those of a lone server. They are given to the server directly, since the embed package insists on
 // five ticks for an election: that is a slow start with long ticks, or idle work with short ones.
-func (s *Server) settings() config.ServerConfig {
+func (s *Server) Settings() config.ServerConfig {
 	defaults := embed.NewConfig()
 	// A member must have a peer URL, though nothing listens on it or dials it.
 	peer := types.URLs{{Scheme: "http", Host: "127.0.0.1:0"}}
@@ -54,8 +54,7 @@ func (s *Server) settings() config.ServerConfig {
 		InitialPeerURLsMap: types.URLsMap{defaults.Name: peer}, InitialClusterToken: defaults.InitialClusterToken,
 		TickMs: 100, ElectionTicks: 2, PreVote: defaults.PreVote,
 		SnapshotCount: 2000, SnapshotCatchUpEntries: 10, MaxSnapFiles: 2, MaxWALFiles: 2,
-		// Counters stop short of quotaBytes. etcd's own limit also counts free pages and would stop IDs, so it lies well beyond.
-		QuotaBackendBytes:   2 * min(s.quotaBytes, math.MaxInt64/2),
+		QuotaBackendBytes:   etcdconn.QuotaHeadroom * min(s.quotaBytes, math.MaxInt64/etcdconn.QuotaHeadroom),
 		BackendFreelistType: bbolt.FreelistMapType,
 		MaxTxnOps:           defaults.MaxTxnOps, MaxRequestBytes: defaults.MaxRequestBytes,
 		AuthToken: defaults.AuthToken, BcryptCost: defaults.BcryptCost, TokenTTL: defaults.AuthTokenTTL,
@@ -73,15 +72,15 @@ func (s *Server) settings() config.ServerConfig {
 // Backend connects to the server once it is ready.
 func (s *Server) Backend() etcdconn.Backend {
 	return etcdconn.Backend{
-		Name: "the embedded etcd", Embedded: true, QuotaBytes: s.quotaBytes, CheckDisk: s.checkDisk, Local: s.calls,
-		KeepHistoryFor: func(folder string) { s.exporting.Store(&folder) },
+		Name: "the embedded etcd", Embedded: true, QuotaBytes: s.quotaBytes, CheckDisk: s.CheckDisk, Local: s.calls,
+		KeepHistoryFor: s.KeepHistoryFor,
 	}
 }
 
 // Run serves and compacts until ctx ends.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.calls.shut()
-	server, err := s.start()
+	server, err := s.startAlone()
 	if err != nil {
 		return fmt.Errorf("cannot start the embedded etcd in %s: %w; free its disk or restore that directory, which holds the counters", s.dir, err)
 	}
@@ -91,30 +90,39 @@ func (s *Server) Run(ctx context.Context) error {
 	case <-ctx.Done():
 		return nil
 	}
-	s.disarmQuotaAlarm(ctx, server)
+	s.DisarmQuotaAlarm(ctx, server)
 	s.calls.open(server)
 	defer s.calls.shut()
-	return s.keepCompact(ctx, server)
+	return s.KeepCompact(ctx, server, loneHistory)
 }
 
-func (s *Server) start() (server *etcdserver.EtcdServer, err error) {
+func (s *Server) startAlone() (*etcdserver.EtcdServer, error) {
+	if err := s.dropEmptyLog(); err != nil {
+		return nil, err
+	}
+	return Start(s.Settings(), 0)
+}
+
+// Start loads a server's data and starts it. If memberID is not 0, the server must turn out to have that id.
+func Start(settings config.ServerConfig, memberID uint64) (server *etcdserver.EtcdServer, err error) {
 	defer func() {
 		if cause := recover(); cause != nil { // etcd panics on damaged data
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
-	if err := s.dropEmptyLog(); err != nil {
+	if server, err = etcdserver.NewServer(settings); err != nil {
 		return nil, err
 	}
-	if server, err = etcdserver.NewServer(s.settings()); err == nil {
-		server.Start()
+	if memberID != 0 && uint64(server.MemberID()) != memberID {
+		return nil, fmt.Errorf("it would run as member %s, and not as %x", server.MemberID(), memberID)
 	}
-	return server, err
+	server.Start()
+	return server, nil
 }
 
-// disarmQuotaAlarm lets a raised quota take effect, since etcdctl cannot reach this etcd.
+// DisarmQuotaAlarm lets a raised quota take effect, with no etcdctl.
 // If it is still full, the next write raises the alarm again.
-func (s *Server) disarmQuotaAlarm(ctx context.Context, server *etcdserver.EtcdServer) {
+func (s *Server) DisarmQuotaAlarm(ctx context.Context, server *etcdserver.EtcdServer) {
 	for _, alarm := range server.Alarms() {
 		if alarm.Alarm != pb.AlarmType_NOSPACE {
 			continue

@@ -22,7 +22,8 @@ type Backend struct {
 	// Local is the server, if it runs in this process.
 	Local Server
 
-	remote *dialer
+	remote  *dialer
+	builtIn *BuiltIn
 }
 
 // Server is one etcd server. Each method sends its request once.
@@ -39,3 +40,7 @@ type Server interface {
 
 // ExportingFolder, under the prefix, has a leased key while an export reads one revision.
 const ExportingFolder = "exporting/"
+
+// QuotaHeadroom is how many times --etcd-quota an embedded server's own limit is.
+// Counters stop short of the first. The second also counts free pages, and would stop IDs.
+const QuotaHeadroom = 2

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"snowflaked/registry/retry"
@@ -26,8 +27,11 @@ type Conn struct {
 	backend Backend
 	prefix  string
 	observe func(took time.Duration, err error)
-	members *members // nil for the embedded etcd
+	members atomic.Pointer[members] // nil for the embedded etcd
 	gauges  gaugeCache
+
+	reconnects, expected atomic.Uint64
+	closed               atomic.Bool
 }
 
 // Open connects on first use, so that a daemon starts while etcd is down. The prefix ends in a slash.
@@ -38,7 +42,10 @@ func Open(backend Backend, prefix string, observe func(took time.Duration, err e
 		backend.KeepHistoryFor(prefix + ExportingFolder)
 	}
 	if backend.remote != nil {
-		c.members = newMembers(backend.remote, prefix, c.probe())
+		c.members.Store(newMembers(backend.remote, c))
+	}
+	if backend.builtIn != nil {
+		backend.builtIn.Opened(c)
 	}
 	return c
 }
@@ -53,18 +60,14 @@ func countAt(key string, revision int64) *pb.TxnRequest {
 
 // Close ends the connections.
 func (c *Conn) Close() {
-	if c.members != nil {
-		c.members.close()
+	c.closed.Store(true)
+	if members := c.members.Load(); members != nil {
+		members.close()
 	}
 }
 
 // Reconnects implements Etcd.
-func (c *Conn) Reconnects() uint64 {
-	if c.members == nil {
-		return 0
-	}
-	return c.members.reconnects.Load()
-}
+func (c *Conn) Reconnects() uint64 { return c.reconnects.Load() }
 
 // Txn implements Etcd.
 func (c *Conn) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
@@ -96,12 +99,12 @@ const (
 // call runs a request to its end, on as many members as that takes.
 func call[Response any](ctx context.Context, c *Conn, kind requestKind, request func(context.Context, Server) (Response, error)) (response Response, err error) {
 	start := time.Now()
-	if c.members == nil {
+	if members := c.members.Load(); members == nil {
 		ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 		defer cancel()
 		response, err = request(ctx, c.backend.Local)
 	} else {
-		err = c.members.send(ctx, start, kind, func(ctx context.Context, server Server) (err error) {
+		err = members.send(ctx, start, kind, func(ctx context.Context, server Server) (err error) {
 			response, err = request(ctx, server)
 			return err
 		})

@@ -17,11 +17,13 @@ import (
 	"google.golang.org/grpc/stats"
 )
 
-// dialer makes connections to the members of an external etcd.
+// dialer makes connections to the members of an etcd.
 type dialer struct {
 	settings  External
 	endpoints []string
 	secure    *tls.Config // nil for http
+	// pagesAt, if set, returns where the member with a URL serves its pages.
+	pagesAt func(url string) string
 }
 
 // gRPC's own backoff grows to two minutes, which would prolong every outage by that much.
@@ -51,7 +53,11 @@ func (d *dialer) dial(url string, changes stats.Handler) (*grpc.ClientConn, erro
 }
 
 // get fetches one of the pages that a member serves without a login. The caller closes the body.
-func (d *dialer) get(ctx context.Context, url string) (*http.Response, error) {
+func (d *dialer) get(ctx context.Context, url, page string) (*http.Response, error) {
+	if d.pagesAt != nil {
+		url = d.pagesAt(url)
+	}
+	url += page
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err

@@ -95,7 +95,7 @@ func (c *Conn) explain(err error) error {
 		return fmt.Errorf("a call to %s was given up (%w)", name, err)
 	case isAny(err, rpctypes.ErrCompacted, rpctypes.ErrFutureRev):
 		return fmt.Errorf("%s does not hold that revision (%w); try again", name, err)
-	case errors.Is(err, rpctypes.ErrNoSpace) && c.backend.Embedded:
+	case errors.Is(err, rpctypes.ErrNoSpace) && (c.backend.Embedded || c.backend.builtIn != nil):
 		return fmt.Errorf("%s is full (%w); restart with a larger --etcd-quota", name, err)
 	case errors.Is(err, rpctypes.ErrNoSpace):
 		return fmt.Errorf("%s is full (%w); compact and defragment it, run etcdctl alarm disarm, and turn on auto-compaction", name, err)
@@ -103,6 +103,8 @@ func (c *Conn) explain(err error) error {
 		return fmt.Errorf("%s refuses a request of this size (%w); leave its --max-txn-ops and --max-request-bytes at their defaults or above", name, err)
 	case c.backend.Embedded:
 		return fmt.Errorf("%s failed (%w); check the state directory's disk", name, err)
+	case c.backend.builtIn != nil:
+		return c.backend.builtIn.explain(err)
 	case isDenial(err):
 		return fmt.Errorf("%s denies access (%w); check --etcd-user, its password, and that its role may read and write the prefix %s", name, err, c.prefix)
 	case errors.Is(err, errPasswordFile):

@@ -24,7 +24,7 @@ func (m *member) readGauges(ctx context.Context) (gauges, error) {
 	const maxPageBytes = 16 << 20
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout/2)
 	defer cancel()
-	response, err := m.dialer.get(ctx, m.url+"/metrics")
+	response, err := m.dialer.get(ctx, m.url, "/metrics")
 	if err != nil {
 		return gauges{}, err
 	}

@@ -20,15 +20,18 @@ import (
 
 // Expect implements Etcd.
 func (c *Conn) Expect(etcdID uint64) {
-	if c.members != nil {
-		c.members.expected.Store(etcdID)
-		c.members.reconsider()
+	c.expected.Store(etcdID)
+	if members := c.members.Load(); members != nil {
+		members.reconsider()
 	}
 }
 
 // Vouch implements Etcd.
 func (c *Conn) Vouch(ctx context.Context, etcdID uint64) error {
-	s := c.members
+	if c.backend.builtIn != nil {
+		return c.backend.builtIn.Vouch(ctx, etcdID)
+	}
+	s := c.members.Load()
 	if s == nil || len(s.all) == 1 {
 		return nil
 	}

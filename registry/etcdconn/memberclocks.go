@@ -20,10 +20,11 @@ type MemberClock struct {
 
 // MemberClocks implements Maintenance.
 func (c *Conn) MemberClocks(ctx context.Context) ([]MemberClock, error) {
-	dialer := c.backend.remote
-	if dialer == nil {
+	members := c.members.Load()
+	if members == nil {
 		return nil, nil
 	}
+	dialer := members.dialer
 	clocks := make([]MemberClock, len(dialer.endpoints))
 	var readers sync.WaitGroup
 	for n, url := range dialer.endpoints {
@@ -43,7 +44,7 @@ func (d *dialer) readClock(ctx context.Context, url string) MemberClock {
 	defer cancel()
 	clock := MemberClock{URL: url}
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { clock.Sent = time.Now() }})
-	response, err := d.get(ctx, url+"/version")
+	response, err := d.get(ctx, url, "/version")
 	if err != nil {
 		return MemberClock{}
 	}

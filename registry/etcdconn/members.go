@@ -29,12 +29,13 @@ type members struct {
 	all        []*member
 	prefix     string
 	probe      *pb.TxnRequest
-	reconnects atomic.Uint64
+	dialer     *dialer
+	reconnects *atomic.Uint64
 	life       context.Context
 	end        context.CancelFunc
 
 	current    atomic.Pointer[member] // nil from a failure until a survey finds a healthy one
-	expected   atomic.Uint64          // the id of the etcd that the host knows, or 0
+	expected   *atomic.Uint64         // the id of the etcd that the host knows, or 0
 	chosen     atomic.Uint64          // the id of the etcd in use, or last in use
 	surveyDue  instant
 	leaderless instant // when a member began to report no leader
@@ -43,8 +44,8 @@ type members struct {
 	survey *survey // the one under way
 }
 
-func newMembers(dialer *dialer, prefix string, probe *pb.TxnRequest) *members {
-	s := &members{prefix: prefix, probe: probe}
+func newMembers(dialer *dialer, c *Conn) *members {
+	s := &members{prefix: c.prefix, probe: c.probe(), dialer: dialer, reconnects: &c.reconnects, expected: &c.expected}
 	s.life, s.end = context.WithCancel(context.Background())
 	login := newLogin(s.life, dialer.settings)
 	for _, url := range dialer.endpoints {

@@ -29,12 +29,12 @@ func (c *Conn) Usage(ctx context.Context) (Usage, error) {
 		}
 		return usage, err
 	})
-	usage.Embedded, usage.Members = c.backend.Embedded, c.Members()
+	usage.Embedded, usage.Members = c.backend.Embedded || c.backend.builtIn != nil, c.Members()
 	if err != nil {
 		return usage, err
 	}
-	if usage.Embedded { // the server's own quota is only a backstop
-		usage.QuotaBytes = c.backend.QuotaBytes
+	if usage.Embedded {
+		usage.QuotaBytes /= QuotaHeadroom
 	} else if usage.QuotaBytes <= 0 {
 		usage.QuotaBytes, usage.QuotaAssumed = c.backend.QuotaBytes, true
 	}
@@ -81,13 +81,14 @@ func (c *Conn) usageFromGauges(ctx context.Context, member *member) (usage Usage
 
 // Members implements Maintenance.
 func (c *Conn) Members() (all []api.EtcdMember) {
-	if c.members == nil {
+	members := c.members.Load()
+	if members == nil {
 		return nil
 	}
-	current := c.members.current.Load()
-	for _, member := range c.members.all {
+	current := members.current.Load()
+	for _, member := range members.all {
 		known := api.EtcdMember{URL: member.url, InUse: member == current}
-		stray := c.members.whyStray(member)
+		stray := members.whyStray(member)
 		if err := cmp.Or(stray, member.trouble()); err != nil {
 			known.Error, known.OtherEtcd = err.Error(), stray != nil
 		}
@@ -98,7 +99,7 @@ func (c *Conn) Members() (all []api.EtcdMember) {
 
 // ProbeMembers implements Maintenance.
 func (c *Conn) ProbeMembers(ctx context.Context) []api.EtcdMember {
-	if members := c.members; members != nil {
+	if members := c.members.Load(); members != nil {
 		ctx, cancel := context.WithTimeoutCause(ctx, CallTimeout, errNoAnswer)
 		defer cancel()
 		var probes sync.WaitGroup

@@ -52,6 +52,10 @@ type Config struct {
 	NoBackup bool
 	Version  string
 	Log      hclog.Logger
+	// BuiltIn is nil unless the cluster is the built-in one.
+	BuiltIn *BuiltIn
+	// OnCopy, if set, is called if the state directory may be a copy, before the state file stops saying so.
+	OnCopy func() error
 	// NewRand, if set, makes the sources of chance that decide what the daemon does. A simulation seeds them.
 	NewRand func() *rand.Rand
 	// WithStandaloneEtcd calls use on the etcd in the state directory of a host that has since joined a cluster.
@@ -101,6 +105,11 @@ func New(config Config) (*Core, error) {
 	if state.Origin().Damaged {
 		config.Log.Warn("one copy of the state record was damaged; using the other")
 	}
+	if origin := state.Origin(); config.OnCopy != nil && (origin.Copied || origin.RolledBack || origin.Missing) {
+		if err := config.OnCopy(); err != nil {
+			return nil, err
+		}
+	}
 	c := &Core{
 		Version: config.Version, config: config, state: state, watch: clockguard.NewWatch(config.Clock), quota: quota.New(config.Registry),
 		examined: make(chan struct{}, 1), wake: make(chan struct{}, 1), attempted: make(chan struct{}), listings: make(chan struct{}, maxListings),
@@ -112,7 +121,7 @@ func New(config Config) (*Core, error) {
 	hooks := c.wireNumbers()
 	c.keeper, err = keeper.New(keeper.Config{
 		Settings: config.Settings, Store: config.Registry, Detector: c.views, Hooks: hooks, State: state, Watch: c.watch, SeemsBehind: c.seemsBehind, Issuer: c.Issuer, Rand: config.newRand(),
-		Log: config.Log, Self: config.self(), Standalone: config.Registry.Embedded(), Flush: c.flush,
+		Log: config.Log, Self: config.self(), Standalone: config.Registry.Embedded(), Flush: c.flush, Member: config.BuiltIn.runsMember(),
 	})
 	if err != nil {
 		return nil, err

@@ -89,6 +89,10 @@ func (m *Metrics) collect(c *Core, out chan<- prometheus.Metric) {
 		_, keeps := c.views.Latest().OwnBackup()
 		emit(gauge, "keeps_backup", "1 if this host is one of them.", oneIf(keeps), nil)
 	}
+	if count := status.Members; count != nil {
+		emit(gauge, "members", "Members of the built-in cluster that vote.", float64(count.Voters), nil)
+		emit(gauge, "members_healthy", "Those of them that answer and have a leader.", float64(count.Healthy), nil)
+	}
 	if at, found := api.NewestBackup(status.Backups); found {
 		emit(gauge, "backup_age_seconds", "How long ago a backup last had all of etcd; up to a minute while nothing changes.", max(c.now().Sub(at), 0).Seconds(), nil)
 	}

@@ -36,7 +36,7 @@ func (c *Core) wireNumbers() keeper.Hooks {
 	}
 	c.journal = journal.Open(c.config.Disk.File(journal.FileName), c.state, store.Identity)
 	c.recovery = recovery.NewHost(recovery.HostConfig{
-		Config: parts, Store: counter.NewStore(store, c.views), Quota: c.quota, Journal: c.journal, Name: host,
+		Config: parts, Store: counter.NewStore(store, c.views), Quota: c.quota, Journal: c.journal, Name: host, Member: c.config.BuiltIn.asVoter,
 		BackupFile: c.config.Disk.File(backup.FileName), KeepsBackups: !c.config.NoBackup, LeaseTTL: c.config.LeaseTTL, Log: c.config.Log,
 	})
 	return keeper.Hooks{

@@ -41,6 +41,7 @@ func (c *Core) examine() (health.Report, api.Status) {
 	report.Warn(clockWarning)
 	report.Warn(health.Note{Topic: "quota", Text: quota.Warning(status.Etcd)})
 	report.Warn(health.Note{Topic: "members", Text: fleet.StrayWarning(status.Etcd)})
+	c.config.BuiltIn.examine(&report, &status)
 	cluster := c.views.Latest()
 	status.Backups = cluster.PublicBackups()
 	c.warnOfRecovery(&report)

@@ -55,6 +55,7 @@ func init() {
 		{name: "INFO", maxArgs: many, access: needsLoginOnTCP, run: info, basic: true},
 		{name: "STATUS", access: needsGrantOnTCP, scope: noNames, run: status, basic: true},
 		{name: "SLOTS", scope: noNames, run: callJSON(slots)},
+		{name: "MEMBERS", scope: noNames, run: callJSON(members)},
 		{name: "WHOIS", minArgs: 1, maxArgs: 2, scope: noNames, run: whois},
 
 		{name: "PING", maxArgs: 1, access: needsLoginOnTCP, run: ping, basic: true},
@@ -111,6 +112,7 @@ func init() {
 		{name: "IMPORT", minArgs: 2, maxArgs: many, scope: everyName, run: callJSON(importLines)},
 		{name: "HOLD", minArgs: 1, maxArgs: 1, scope: everyName, run: callJSON(hold)},
 		{name: "UNHOLD", minArgs: 1, maxArgs: 1, scope: everyName, run: callJSON(unhold)},
+		{name: "REMOVEMEMBER", minArgs: 1, maxArgs: 1, scope: everyName, run: callJSON(removeMember)},
 	} {
 		commands[cmd.name] = cmd
 	}

@@ -81,3 +81,11 @@ func status(c *conn, _ [][]byte, _ int) {
 func slots(ctx context.Context, core *core.Core, _ []string) (api.Fleet, error) {
 	return core.Fleet(ctx)
 }
+
+func members(ctx context.Context, core *core.Core, _ []string) ([]api.Member, error) {
+	return core.Members(ctx)
+}
+
+func removeMember(ctx context.Context, core *core.Core, args []string) ([]api.Member, error) {
+	return core.RemoveMember(ctx, args[0])
+}

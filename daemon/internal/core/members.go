@@ -1,0 +1,68 @@
+package core
+
+import (
+	"context"
+	"fmt"
+
+	"snowflaked/api"
+	"snowflaked/daemon/internal/health"
+	"snowflaked/registry/embedded/member"
+	"snowflaked/registry/embedded/peers"
+)
+
+// BuiltIn is a host's part in the built-in cluster.
+type BuiltIn struct {
+	Directory *peers.Directory
+	// Member is nil, and Address empty, on a host that runs none.
+	Member  *member.Supervisor
+	Address peers.Address
+}
+
+func (b *BuiltIn) runsMember() bool { return b != nil && b.Member != nil }
+
+// asVoter is what the host says of its member in a report.
+func (b *BuiltIn) asVoter() (address string, voters int) {
+	if !b.runsMember() {
+		return "", 0
+	}
+	if voted, voters := b.Directory.WasVoter(b.Address); voted {
+		return string(b.Address), voters
+	}
+	return "", 0
+}
+
+func (b *BuiltIn) examine(report *health.Report, status *api.Status) {
+	if b == nil {
+		return
+	}
+	count := b.Directory.Count()
+	status.Members = &count
+	switch {
+	case b.runsMember() && b.Member.Waiting() != "":
+		report.Warn(health.Note{Topic: "member", Text: "this host's member of etcd " + b.Member.Waiting()})
+	case count.Healthy < count.Voters:
+		report.Warn(health.Note{Topic: "member", Text: fmt.Sprintf("%d of %d members are healthy; see: snowflaked members", count.Healthy, count.Voters)})
+	}
+}
+
+var errNotBuiltIn = api.Refuse(api.BadRequest, "this daemon was not started with --join, so it has no members")
+
+// Members asks each member of the built-in cluster how it is.
+func (c *Core) Members(ctx context.Context) ([]api.Member, error) {
+	if c.config.BuiltIn == nil {
+		return nil, errNotBuiltIn
+	}
+	return c.config.BuiltIn.Directory.Members(ctx)
+}
+
+// RemoveMember takes one out, and returns those that stay.
+func (c *Core) RemoveMember(ctx context.Context, address string) ([]api.Member, error) {
+	if c.config.BuiltIn == nil {
+		return nil, errNotBuiltIn
+	}
+	members, err := c.config.BuiltIn.Directory.RemoveMember(ctx, address)
+	if err != nil {
+		return nil, api.Refuse(api.BadRequest, "%v", err)
+	}
+	return members, nil
+}

@@ -1,0 +1,116 @@
+package member
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+
+	"snowflaked/registry/embedded"
+	"snowflaked/registry/embedded/clusterkey"
+	"snowflaked/registry/embedded/peers"
+)
+
+// AskReset has a stopped member become the only one when it next starts. The caller must hold the state directory's lock.
+// A member with no data only forgets the others, so that founding no longer waits for them.
+func AskReset(ctx context.Context, stateDir string, file peers.File) (hasData bool, _ error) {
+	dir := folders(stateDir)
+	own, err := dir.read()
+	if err != nil {
+		return false, err
+	}
+	credentials, err := clusterkey.Load(dir.certificates())
+	if err != nil {
+		return false, fmt.Errorf("no member has run from %s (%w); name a member's directory with --state-dir", stateDir, err)
+	}
+	secure, err := credentials.TLS()
+	if err != nil {
+		return false, err
+	}
+	client := peers.NewClient(secure)
+	defer client.Close()
+	survey := client.Greet(ctx, "", own.Peers)
+	var withData []peers.Address
+	for _, hello := range survey.All() {
+		if hello.Leader {
+			return false, fmt.Errorf("the other members have a leader, %s, so nothing was changed; just start this one, and it joins them", hello.Address)
+		} else if hello.HasData && !hello.Doubted && !survey.IsSuperseded(hello.EtcdID) {
+			withData = append(withData, hello.Address)
+		}
+	}
+	switch {
+	case survey.IsSuperseded(own.Data.EtcdID):
+		return false, errors.New("another member has been reset already, so nothing was changed; just start this one, and it joins that one")
+	case 2*len(withData) > own.Voters || len(withData) > 0 && !own.hasData():
+		return false, fmt.Errorf("%s answer with their data, so nothing was changed; start this one, and see: snowflaked members", peers.Join(withData))
+	case !own.hasData():
+		own.Peers = nil
+	case own.Data.Reset != resetBegun:
+		own.Data.Reset = resetAsked
+	}
+	return own.hasData(), own.write(file)
+}
+
+// resetIfDue lets the lowest address go first, where several were asked to.
+func (p *process) resetIfDue(ctx context.Context, survey peers.Survey) (done bool, _ error) {
+	p.wait("is about to become the only member")
+	if time.Since(p.listened) < listenTime || slices.ContainsFunc(survey.All(), func(h peers.Hello) bool { return h.Resetting && h.Address < p.Address }) {
+		return false, nil
+	}
+	err := p.store(func(s *state) {
+		if s.Data.Reset = resetBegun; s.Data.EtcdID != 0 {
+			s.Superseded = append(slices.Clone(s.Superseded), s.Data.EtcdID)
+		}
+	})
+	if err != nil {
+		return false, err
+	}
+	return true, p.reset(ctx)
+}
+
+// reset makes a new etcd from the member's database. It is safe to repeat.
+func (p *process) reset(ctx context.Context) error {
+	p.log.Warn("starting a new generation, with this member as the only one")
+	if p.folders.hasLog() {
+		if err := p.restore(ctx); err != nil {
+			return fmt.Errorf("cannot reset %s: %w; delete that folder, and the fleet refills a new etcd", p.folders.data(), err)
+		}
+		if err := p.folders.moveAside(); err != nil {
+			return err
+		}
+	}
+	if err := os.Rename(p.folders.restored(), p.folders.data()); err != nil {
+		return err
+	}
+	return p.store(func(s *state) { s.Data = dataState{Reset: resetDone} })
+}
+
+func (p *process) restore(ctx context.Context) error {
+	// The database lags behind the log, which etcd replays only as it runs.
+	settings := p.settings(nil)
+	settings.ForceNewCluster = true
+	server, err := embedded.Start(settings, 0)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-server.ReadyNotify():
+	case <-server.StopNotify():
+	case <-ctx.Done():
+	}
+	server.HardStop()
+	if err := errors.Join(ctx.Err(), os.RemoveAll(p.folders.restored())); err != nil {
+		return err
+	}
+	peerURL := p.Address.PeerURL()
+	return snapshot.NewV3(settings.Logger).Restore(snapshot.RestoreConfig{
+		SnapshotPath: datadir.ToBackendFileName(p.folders.data()), SkipHashCheck: true, OutputDataDir: p.folders.restored(),
+		Name: "only", PeerURLs: []string{peerURL}, InitialCluster: "only=" + peerURL, InitialClusterToken: rand.Text(),
+	})
+}

@@ -42,7 +42,7 @@ func (b *backup) catchUp() {
 	var err error
 	own.Confirmed, err = b.registry.Touch(b.Context(), view)
 	b.check(err)
-	b.contents = record.Contents{At: origin.Add(b.now), Listed: b.roster().Listed, Slots: []record.SlotView{b.view(api.Slot{})}}
+	b.contents = record.Contents{History: b.read().History, At: origin.Add(b.now), Listed: b.roster().Listed, Slots: []record.SlotView{b.view(api.Slot{})}}
 	b.check(b.registry.ConfirmBackup(b.Context(), view, own))
 }
 

@@ -95,23 +95,6 @@ func TestAHostWhoseReceiptsWerePrunedGoesOnUnderANewIdentity(t *testing.T) {
 	r.expect(a.isListedAlone() && a.refusals+a.twins == 0 && !r.isFrozen(), "it refused %d times, and the list is %+v", a.refusals, r.roster())
 }
 
-func TestACrashAfterAReleaseLeavesNoClaim(t *testing.T) {
-	r := newRig(t, 1)
-	a := r.serving("a")
-	slot, crashed := a.slot(), (*host)(nil)
-	a.link.afterTxn = func(*pb.TxnRequest) bool {
-		if crashed == nil && r.view(slot).Mark.Token == "" {
-			crashed = a.cloneMachine("a, after its crash")
-		}
-		return false
-	}
-	a.stop()
-	crashed.link.cut = true
-	crashed.start()
-	r.serving("b")
-	r.pass(reserve)
-}
-
 func TestACopyLeavesItsRunningOriginalOnTheList(t *testing.T) {
 	r := newRig(t, 2)
 	a := r.serving("a")

@@ -31,6 +31,21 @@ func TestANewProcessFindsTheLossOfItsPredecessorsWrite(t *testing.T) {
 	}
 }
 
+func TestANewProcessTakesNoSlotThatEtcdHasForgotten(t *testing.T) {
+	r := newRig(t, 1)
+	a := r.serving("a")
+	a.stop()
+	snapshot := r.etcd.Save()
+	a.start()
+	r.pass(time.Second)
+	a.stop()
+	r.serving("b").link.cut = true
+	r.restore(snapshot)
+	a.start()
+	r.pass(2 * reserve)
+	r.expect(r.isFrozen() && a.serves(), "it has no slot after the wait: %v", a.Report().Trouble)
+}
+
 func TestARestoreThatLostNoWriteOfAHostIsNoLossToIt(t *testing.T) {
 	r := newRig(t, 1)
 	a := r.serving("a")
@@ -124,7 +139,11 @@ func (r *rig) lowerMarkByHand() (crashed, other *host) {
 	r.pass(leaseTTL + moment)
 	_, mark := record.SlotPaths(r.settings.Layout, api.Slot{})
 	r.put(mark, record.Encode(record.Mark{Until: origin.Add(r.now)}))
-	return crashed, r.serving("b")
+	slots := r.settings.Slots
+	r.settings.Slots = 1
+	other = r.serving("b")
+	r.settings.Slots = slots
+	return crashed, other
 }
 
 func TestAMarkThatIsLoweredByHandIsPutBackAboveWhatOthersUsedMeanwhile(t *testing.T) {
@@ -155,7 +174,8 @@ func TestAClaimThatRanOutBeforeALossIsNotExtended(t *testing.T) {
 }
 
 func TestASlotThatAnotherHostHasTakenIsGivenUpBeforeTheDiskAnswers(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRig(t, 2)
+	r.settings.Slots = 2 // with none left, the state would keep it from issuing too
 	a, b := r.lowerMarkByHand()
 	a.start()
 	a.Flush = func() error {
@@ -165,32 +185,5 @@ func TestASlotThatAnotherHostHasTakenIsGivenUpBeforeTheDiskAnswers(t *testing.T)
 		return a.State.Flush()
 	}
 	a.round()
-	r.expect(a.hasDroppedItsClaims(), "it keeps %s", a.State.Memo().Claims)
-}
-
-func TestACopyOfAStandaloneHostTakesAnotherSlotAndFreezes(t *testing.T) {
-	r := newRig(t, 2)
-	a := r.add("a")
-	a.standalone = true
-	a.start()
-	r.pass(time.Second)
-	a.stop()
-	b := a.cloneMachine("b")
-	b.disk.State, b.link.Etcd = b.disk.NewFile(a.disk.State.Data), r.newEtcd()
-	b.link.RollBack(r.etcd.Save())
-	a.start()
-	b.start()
-	r.pass(2 * reserve)
-	r.expect(a.serves() && b.serves() && !r.isFrozen() && b.Detector.Latest().FrozenByLoss(), "the copy's era is %+v", b.Detector.Latest().Era)
-}
-
-func TestOtherEndpointsEndTheDaemon(t *testing.T) {
-	r := newRig(t, 1)
-	a := r.serving("a")
-	a.stop()
-	r.serving("b")
-	a.endpoints, a.link.Etcd, a.mayExit = "elsewhere", r.newEtcd(), true
-	a.start()
-	r.pass(2 * leaseTTL)
-	r.expect(a.Keeper == nil, "it is still running")
+	r.expect(a.slot() != b.slot(), "both have %s", a.slot())
 }

@@ -85,6 +85,7 @@ type host struct {
 
 	*keeper.Keeper
 	registry *registry.Registry
+	waiting  bool // an order is
 	// refusals counts the moments in which it gave no ID, and twins those that it has found.
 	refusals, twins int
 }
@@ -141,8 +142,8 @@ func (h *host) start() {
 	r := h.rig
 	state, err := statedir.Load(&h.disk, h)
 	r.check(err)
-	// Every process draws the same numbers, as twins do.
-	watch, random := clockguard.NewWatch(h), rand.New(rand.NewPCG(1, 2))
+	// Every process of one etcd draws the same numbers, as twins do.
+	watch, random := clockguard.NewWatch(h), rand.New(rand.NewPCG(1, uint64(len(h.endpoints))))
 	h.registry = registry.On(h.link, etcdconn.Backend{Name: h.endpoints, Embedded: h.standalone}, registry.DefaultPrefix)
 	h.Keeper, err = keeper.New(keeper.Config{
 		Settings: r.settings, Store: h.registry, Standalone: h.standalone, State: state, Flush: state.Flush, Watch: watch, Rand: random,
@@ -150,7 +151,7 @@ func (h *host) start() {
 		Issuer: issuer.New(issuer.Config{Watch: watch, State: state, Rand: random, Stepped: func() {}}), Hooks: keeper.Hooks{OnTwin: func() { h.twins++ }},
 	})
 	r.check(err)
-	h.disk.Etcd = h.standalone
+	h.disk.Etcd, h.waiting = h.standalone, false
 }
 
 func (h *host) crash() { h.Keeper = nil }
@@ -189,20 +190,26 @@ func (h *host) round() {
 	h.step()
 }
 
+// order asks for a whole tick, unless the last order is still waiting, or has just had this one.
 func (h *host) order() {
-	r, order := h.rig, issuer.Order{Done: func() {}}
-	if h.Issuer.Verdict() != nil || h.Read().WallMs() <= h.State.LastIssuedMs() {
-		h.refusals++
+	if h.Issuer.Serve(); h.waiting || h.State.LastIssuedMs() == h.Read().WallMs() {
 		return
 	}
-	if !h.Issuer.Place(&order, r.settings.Layout.PerTick()) || order.Refusal != nil {
-		return
+	r, order := h.rig, &issuer.Order{}
+	order.Done = func() {
+		if h.waiting = false; order.Refusal != nil {
+			h.refusals++
+			return
+		}
+		first := order.Runs[0].First
+		if earlier := r.issuedBy[first]; earlier != nil && !r.Failed() {
+			r.Errorf("never twice: %s issued %d at %s, as %s did", h.name, first, r.now, earlier.name)
+		}
+		r.issuedBy[first] = h
 	}
-	first := order.Runs[0].First
-	if earlier := r.issuedBy[first]; earlier != nil {
-		r.Fatalf("never twice: %s issued %d at %s, as %s did", h.name, first, r.now, earlier.name)
+	if h.waiting = true; h.Issuer.Place(order, r.settings.Layout.PerTick()) {
+		order.Done()
 	}
-	r.issuedBy[first] = h
 }
 
 func (h *host) serves() bool { return h.Issuer.Verdict() == nil }

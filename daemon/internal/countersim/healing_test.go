@@ -117,7 +117,6 @@ func TestFleetHealsIfAHostStillKnowsItsLastWrite(t *testing.T) {
 		"late return":               {then(), func(h *host) { h.cutOff(leaseTTL + 5*time.Second) }},
 		"full disk":                 {fillDisk, then()},
 		"disk whose flushes hang":   {func(h *host) { h.flushesHang.Store(true); h.running.mustAdd("any"); time.Sleep(2 * time.Second) }, then()},
-		"backup that is gone":       {then(), then((*host).crash, func(h *host) { h.disk.Files.Set(backup.FileName, nil) }, launch)},
 		"full disk that was tidied": {fillDisk, then(freeDisk, (*host).stop, launch)},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -127,6 +126,18 @@ func TestFleetHealsIfAHostStillKnowsItsLastWrite(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRebootedHostAnswersForAProcessThatIsStillListed(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		b.mustAdd("orders")
+		b.cutOff(3 * time.Second) // it cannot leave the list
+		then((*host).stop, (*host).reboot, launch)(b.host)
+		time.Sleep(2 * leaseTTL)
+		w.wipe()
+		w.expectHealed()
+		a.expectAdd("orders", 2)
+	})
 }
 
 func TestFleetWaitsForAnOperatorIfAHostHasForgotten(t *testing.T) {

@@ -120,6 +120,15 @@ func TestFleetWaitsForAHostThatIsPausedWithAWriteInFlight(t *testing.T) {
 	})
 }
 
+func TestHostThatWasPausedAsItStartedJoinsSoon(t *testing.T) {
+	pair(t, func(w *world, _, _ *process) {
+		newcomer := w.addHost()
+		newcomer.pause(time.Minute)
+		time.Sleep(time.Minute + 2*leaseTTL)
+		newcomer.mustAdd("orders")
+	})
+}
+
 // atWriteOf acts, under the lock, when etcd has applied the process's next write.
 func (w *world) atWriteOf(p *process, act func()) {
 	w.locked(func() {

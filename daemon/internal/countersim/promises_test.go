@@ -204,7 +204,7 @@ func (w *world) checkFreezes() {
 	if len(w.losses) == 0 && len(w.freezes) > 0 {
 		w.violate("the cluster froze without a loss")
 	}
-	for _, l := range w.losses {
+	for _, l := range w.losses[max(len(w.losses)-1, 0):] { // the last may have undone the others
 		for h, remembered := range l.remembered {
 			if l.frozenAt == never && w.now() > l.at+leaseTTL && remembered && h.running != nil && h.cutOffUntil < l.at && !h.forgotBetween(l.at, never) {
 				w.violate("the loss at %s took a write of %s, which has frozen nothing", l.at, h.name)

@@ -350,7 +350,7 @@ func (k *Keeper) retryAfter(start clockguard.Observation) time.Duration {
 	if len(k.spans()) > 0 {
 		return retryInterval
 	}
-	return max(retryInterval, k.now.Mono-start.Mono)
+	return max(retryInterval, min(k.now.Mono-start.Mono, k.LeaseTTL/2)) // the process may have been paused
 }
 
 // wakeIn brings the next round forward.

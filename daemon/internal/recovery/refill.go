@@ -46,7 +46,8 @@ func (h *Host) takePartInRefill(ctx context.Context, view record.ClusterView) (w
 	h.refill.Store(&gathered.Refill)
 	hosts := time.Duration(len(gathered.Reports))
 	if tally.Refiller(gathered.Reports, gathered.Roster) != view.Self.Identity {
-		if !h.merged && slices.Contains(gathered.Refill.Lacked, view.Self.Identity) {
+		// A host whose lease has lapsed for a moment may yet be the refiller.
+		if _, alive := gathered.Roster.Alive[view.Self.Identity]; alive && !h.merged && slices.Contains(gathered.Refill.Lacked, view.Self.Identity) {
 			err := h.raise(ctx, view, true, nil)
 			h.merged, h.reported = err == nil, err != nil
 			return 0, err
@@ -154,14 +155,15 @@ func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[
 		return view, registry.ErrClusterChanged
 	}
 	contents := h.lastPass.contents
-	if pass.Newest {
-		receipts, err := h.Registry.ReadReceipts(ctx)
-		if err != nil {
-			return view, err
-		}
-		pass.Common = tally.Common(contents.History, receipts, frozen.FoundAt)
+	receipts, err := h.Registry.ReadReceipts(ctx)
+	if err != nil {
+		return view, err
 	}
-	if err := h.putBackSlots(ctx, view, contents, pass.Common); err != nil {
+	var lowersSlotsUpTo int64
+	if pass.Common = tally.Common(contents.History, receipts, frozen.FoundAt); pass.Newest {
+		lowersSlotsUpTo = pass.Common
+	}
+	if err := h.putBackSlots(ctx, view, contents, lowersSlotsUpTo); err != nil {
 		return view, err
 	}
 	numbers := numbersOf(h.backup.Keys(), contents.History, writes)

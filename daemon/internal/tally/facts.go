@@ -6,7 +6,8 @@ import (
 	"snowflaked/registry/record"
 )
 
-const maxAnswers = 32
+// maxAnswers bounds a report. An earlier identity can stay on the list long after its successor has come.
+const maxAnswers = 16
 
 // Facts is what a host keeps beside its unconfirmed writes, for rules 11, 17 and 18. record.Report explains the fields that it shares.
 type Facts struct {
@@ -50,9 +51,6 @@ func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
 		return record.Write{}
 	}
 	f.Forgot = f.Forgot && confirmed.Revision < f.Needs.Revision
-	if self.Listing.Created != 0 && confirmed.Revision >= self.Listing.Created {
-		f.Answers = []string{self.Identity}
-	}
 	return confirmed
 }
 

@@ -106,7 +106,7 @@ func Common(backup record.History, etcd map[string]record.Entry, foundAt int64) 
 type Pass struct {
 	// Frozen is the freeze that it belongs to.
 	Frozen record.Frozen
-	// Newest is set if its backup lacks no other. Common is from the function of that name, or 0 if the backup is not the newest.
+	// Newest is set if its backup lacks no other. Common is from the function of that name.
 	Newest bool
 	Common int64
 	// ReplacesCopy is from the function of that name.
@@ -135,7 +135,9 @@ func PutBack(c *record.Counter, known record.Change, pass Pass) {
 	now := record.Change{Deleted: !c.Exists, Value: c.Value, ExpiresMs: c.ExpiresMs}
 	switch {
 	case older:
-		repair = putBackMark(pass.Frozen)
+		if repair = putBackMark(pass.Frozen); !pass.Newest {
+			known = higher(now, known) // and the mark lets a pass with the newest backup lower it
+		}
 	case c.Unreadable:
 		return
 	default:

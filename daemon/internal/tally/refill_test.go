@@ -87,6 +87,7 @@ func TestPutBackLowersOnlyWhatIsKnownToBeOlder(t *testing.T) {
 		"written after the loss":     {record.StoredCounter{Version: 81}, 90, newest, 9},
 		"an earlier pass":            {record.StoredCounter{Version: 85, Repair: putBackMark(frozen)}, 0, newest, 1},
 		"a newer backup's pass":      {record.StoredCounter{Version: 85, Repair: putBackMark(frozen)}, 0, Pass{Frozen: frozen}, 9},
+		"an older backup":            {record.StoredCounter{Version: 50}, 0, Pass{Frozen: frozen, Common: 50}, 9},
 		"skipped":                    {record.StoredCounter{Version: 85, Repair: skipMark(frozen)}, 0, newest, 9},
 		"a host that has come later": {record.StoredCounter{Version: 1}, 61, Pass{}, 9},
 	} {
@@ -112,6 +113,9 @@ func TestPutBackSlot(t *testing.T) {
 	}
 	kept, live := slot("now", "listed", "token", 1000), slot("next", "back", "token", 900)
 	kept.HolderVersion, live.HolderVersion, live.Lease = record.Version{Revision: 1, Value: "a hold"}, record.Version{Revision: 9}, 1
+	live.Holder.Process = "back"
+	restored := live
+	restored.Holder.Process = "of the snapshot"
 	backup := record.Contents{History: history(), Listed: []record.Listing{{Identity: "listed"}}}
 	for name, c := range map[string]struct {
 		now     record.SlotView
@@ -123,6 +127,7 @@ func TestPutBackSlot(t *testing.T) {
 		"after a loss in between":  {record.SlotView{}, []string{"between", "now"}, 62_000, true},
 		"a later mark":             {slot("now", "other", "other", 99_000), nil, 99_000, true},
 		"a claim that has stood":   {live, nil, 900, false},
+		"a key from the snapshot":  {restored, nil, 61_000, true},
 		"released since":           {slot("next", "back", "", 900), nil, 900, false},
 		"a claim that had run out": {slot("next", "back", "old", 900), nil, 61_000, true},
 		"a hold that was ended":    {slot("next", "", "", 900), nil, 61_000, false},

@@ -49,6 +49,8 @@ type piece struct {
 	Format   int
 	Entries  []record.Entry
 	Position *Position
+	// Base names the base that a piece is part of, so that nothing is taken from a file that has replaced the open one.
+	Base record.Write
 }
 
 // Backup is for one goroutine at a time.
@@ -193,7 +195,9 @@ func (b *Backup) baseEntries() iter.Seq2[record.Entry, error] {
 				yield(record.Entry{}, fmt.Errorf("%w: %w", frame.ErrDamaged, err)) // whatever the cause, it cannot be relied on
 				return
 			}
-			if p.Position != nil && p.Position.Write == b.base.Write {
+			if p.Base != b.base.Write {
+				break
+			} else if p.Position != nil {
 				return
 			}
 			for _, entry := range p.Entries {
@@ -214,7 +218,7 @@ func (b *Backup) Replace(position Position, fill func(add func(record.Entry) err
 func (b *Backup) replace(base Position, changes []piece, fill func(add func(record.Entry) error) error) error {
 	count := 0
 	err := b.file.Replace(true, func(to io.Writer) error {
-		var page piece
+		page := piece{Base: base.Write}
 		write := func(p piece) error {
 			_, err := to.Write(p.encode())
 			return err
@@ -225,7 +229,7 @@ func (b *Backup) replace(base Position, changes []piece, fill func(add func(reco
 			}
 			return err
 		})
-		for _, p := range append([]piece{page, {Position: &base}}, changes...) {
+		for _, p := range append([]piece{page, {Position: &base, Base: base.Write}}, changes...) {
 			if err == nil {
 				err = write(p)
 			}

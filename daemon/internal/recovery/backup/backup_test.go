@@ -164,16 +164,12 @@ func TestFailedCopyLeavesTheBackup(t *testing.T) {
 
 func TestFileThatChangesUnderAnOpenBackupIsDamaged(t *testing.T) {
 	other := begin(t, 2)
-	other.check(other.backup.Replace(positionAt(7), func(func(record.Entry) error) error { return nil }))
+	other.check(other.backup.Replace(positionAt(7), func(add func(record.Entry) error) error { return add(record.Entry{Path: "another's"}) }))
 	for name, data := range map[string][]byte{"removed": nil, "emptied": {}, "replaced": other.disk.Files.Get(FileName)} {
 		f := begin(t, 3)
 		f.disk.Files.Set(FileName, data)
-		var last error
-		for _, last = range f.backup.Keys() {
-			continue
-		}
-		if !errors.Is(last, frame.ErrDamaged) {
-			t.Errorf("%s: %v", name, last)
+		if read := maps.Collect(f.backup.Keys()); len(read) != 1 || !errors.Is(read[Key{}], frame.ErrDamaged) {
+			t.Errorf("%s: %v", name, read)
 		}
 	}
 }

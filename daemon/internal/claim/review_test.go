@@ -6,9 +6,9 @@ import (
 	"snowflaked/registry/record"
 )
 
-// begun is a mark of a tenure that began at a time, and was written in an era.
-func begun(from, until int64, era string) record.SlotView {
-	view := marked("theirs", until)
+// begun is a mark up to 900 of a tenure that began at a time. It was written in an era.
+func begun(from int64, era string) record.SlotView {
+	view := marked("theirs", 900)
 	view.Mark.From, view.Mark.Era = utc(base+from), era
 	return view
 }
@@ -52,14 +52,14 @@ func TestReview(t *testing.T) {
 		"retired, and not covered":           {afterLoss: true, was: Retired, view: marked("ours", 150), now: 150, standing: Retired},
 		"retired, and covered":               {was: Retired, view: marked("ours", 200), now: 150, outcome: Covered},
 
-		"an older mark brought back":          {afterLoss: true, view: begun(50, 900, "first"), now: 150, outcome: PutBack, floor: 100, ceiling: 200},
-		"an older mark, and doubted":          {afterLoss: true, was: Doubted, view: begun(50, 900, "first"), now: 150, outcome: PutBack, floor: 100, ceiling: 200},
-		"an older mark, and run out":          {afterLoss: true, view: begun(50, 900, "first"), now: 250, outcome: Outlived, standing: Retired},
-		"an older mark, and retired":          {afterLoss: true, was: Retired, view: begun(50, 900, "first"), now: 150, outcome: Covered},
-		"an older mark, and only a bid":       {afterLoss: true, was: Bid, view: begun(50, 900, "first"), now: 150, outcome: Outlived, standing: Retired},
-		"an older mark that was written anew": {afterLoss: true, view: begun(50, 900, "second"), now: 150, outcome: Taken},
-		"an older mark, with no loss":         {view: begun(50, 900, ""), now: 150, outcome: Taken},
-		"a later mark brought back":           {afterLoss: true, view: begun(120, 900, "first"), now: 150, outcome: Taken},
+		"an older mark brought back":          {afterLoss: true, view: begun(50, "first"), now: 150, outcome: PutBack, floor: 100, ceiling: 200},
+		"an older mark, and doubted":          {afterLoss: true, was: Doubted, view: begun(50, "first"), now: 150, outcome: PutBack, floor: 100, ceiling: 200},
+		"an older mark, and run out":          {afterLoss: true, view: begun(50, "first"), now: 250, outcome: Outlived, standing: Retired},
+		"an older mark, and retired":          {afterLoss: true, was: Retired, view: begun(50, "first"), now: 150, outcome: Covered},
+		"an older mark, and only a bid":       {afterLoss: true, was: Bid, view: begun(50, "first"), now: 150, outcome: Outlived, standing: Retired},
+		"an older mark that was written anew": {afterLoss: true, view: begun(50, "second"), now: 150, outcome: Taken},
+		"an older mark, with no loss":         {view: begun(50, ""), now: 150, outcome: Taken},
+		"a later mark brought back":           {afterLoss: true, view: begun(120, "first"), now: 150, outcome: Taken},
 		"a mark of no known age brought back": {afterLoss: true, view: marked("theirs", 900), now: 150, outcome: Taken},
 		"an older hold brought back":          {afterLoss: true, view: heldSince(50, marked("", 40)), now: 150, outcome: PutBack, floor: 100, ceiling: 200},
 		"an older hold, with no loss":         {view: heldSince(50, marked("", 40)), now: 150, outcome: Held},

@@ -138,10 +138,13 @@ func (h *host) flushed() *statedir.State {
 func (w *world) checkFreeze() record.ClusterView {
 	cluster := w.cluster()
 	if era := cluster.Era; !slices.Contains(w.eras, era.ID) && era.ID != "" {
-		if w.eras = append(w.eras, era.ID); era.Frozen != nil && !w.lossUnrecorded {
+		// A standalone host that ends just as it has recorded a loss records it again. One thaw still ends both.
+		again := w.standalone && w.frozen
+		if w.eras = append(w.eras, era.ID); era.Frozen != nil && !w.lossUnrecorded && !again {
 			w.violate("false alarm: %s", era.Frozen.Cause)
 		}
 		w.lossUnrecorded = w.lossUnrecorded && era.Frozen == nil
 	}
+	w.frozen = cluster.Era.Frozen != nil
 	return cluster
 }

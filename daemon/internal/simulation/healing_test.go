@@ -54,6 +54,7 @@ func (w *world) thaw(cluster record.ClusterView, healed bool) {
 	operator := w.registryOn(w.etcd)
 	cluster.Self = record.Presence{Identity: operator.Identity()}
 	check(operator.Thaw(context.Background(), cluster, healed))
+	w.frozen = false
 	w.logf("world", "the freeze ends; by itself: %t", healed)
 	w.seeIf(thawedByOperator, !healed)
 	w.seeIf(slotsOpenedByRefill, healed && cluster.Settling)

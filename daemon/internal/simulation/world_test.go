@@ -37,6 +37,7 @@ type world struct {
 	eras     []string // all that there have been
 	// lossUnrecorded is set from a loss until a host has frozen the cluster for it.
 	lossUnrecorded bool
+	frozen         bool // at the last look
 
 	counts    census
 	trace     *strings.Builder // nil unless wanted, since formatting would dominate a run

@@ -58,7 +58,7 @@ func (c *Cluster) Proxy(members ...*Member) string {
 	c.t.Cleanup(func() {
 		server.Stop()
 		cancel()
-		_ = client.Close()
+		go func() { _ = client.Close() }() // it can wait forever for a watch of the proxy's
 	})
 	return "http://" + listener.Addr().String()
 }

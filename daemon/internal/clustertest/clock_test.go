@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -104,6 +105,15 @@ func TestRunningHostThatThePeersLeaveBehindRefusesUntilItFollows(t *testing.T) {
 	for _, peer := range peers {
 		peer.Clock.Skew(time.Hour)
 	}
+	for _, peer := range peers {
+		daemontest.Eventually(t, "an ID at the new time", func() error {
+			if made := decode(t, peer.AwaitID()).Time(); time.Until(made) < time.Minute {
+				return fmt.Errorf("it is from %s", made)
+			}
+			return nil
+		})
+	}
+	host.Clock.Skew(2 * time.Second) // a step brings the next comparison forward, which is otherwise a minute away
 	awaitRefusal(t, host, api.ClockBehind, "behind 2 of the 2 other hosts")
 	host.Clock.Skew(time.Hour)
 	host.AwaitID()

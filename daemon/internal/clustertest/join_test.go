@@ -27,7 +27,7 @@ func TestOperatorsSeeTheKeysAndValuesOfASlot(t *testing.T) {
 	status := host.Start().Status()
 	hostname, err := os.Hostname()
 	check(t, err)
-	placeholders := strings.NewReplacer("TIME", `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,3})?Z`, "RANDOM", "[0-9a-f]{32}", "NAME", "[A-Z2-7]{26}")
+	placeholders := strings.NewReplacer("TIME", `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,3})?Z`, "NAME", "[A-Z2-7]{26}")
 	expect := func(key, value string, leased bool) {
 		t.Helper()
 		entry := etcd.entries(key)[0]
@@ -39,7 +39,7 @@ func TestOperatorsSeeTheKeysAndValuesOfASlot(t *testing.T) {
 	etcd.awaitKeys("/snowflaked/slots/", "/snowflaked/slots/03/07")
 	expect("/snowflaked/cluster", `{"format":2,"id":"`+status.ClusterID+`","layout":{"name":"twitter",`+
 		`"fields":"time:41,datacenter:5,worker:5,sequence:12","epoch":"2010-11-04T01:42:54.657Z","tick":"1ms"}}`, false)
-	expect("/snowflaked/marks/03/07", fmt.Sprintf(`{"until":"TIME","token":"RANDOM","host":%q,"clock":"TIME","format":2,"from":"TIME","era":"NAME","process":"NAME"}`, hostname), false)
+	expect("/snowflaked/marks/03/07", fmt.Sprintf(`{"until":"TIME","token":"NAME","host":%q,"clock":"TIME","format":2,"from":"TIME","era":"NAME","process":"NAME"}`, hostname), false)
 	expect("/snowflaked/slots/03/07", fmt.Sprintf(`{"host":%q,"pid":%d,"version":"test","since":"TIME","process":"NAME"}`, hostname, os.Getpid()), true)
 
 	host.Stop()

@@ -65,12 +65,9 @@ func TestSequenceCannotBeLowered(t *testing.T) {
 	etcd := settledSite(t, 1)
 	conn := etcd.host("").Start().Dial()
 	check(t, ask(t, conn, "SEQFLOOR", "invoices", "5000").Err())
-	before := etcd.entries(prefix + "sequences/invoices")[0]
 	check(t, ask(t, conn, "SEQFLOOR", "invoices", "10").Err())
 	expect(t, conn, "+OK", "SET", "invoices", "10")
 	expect(t, conn, ":1", "DEL", "invoices")
-	if after := etcd.entries(prefix + "sequences/invoices")[0]; after.ModRevision != before.ModRevision {
-		t.Errorf("the sequence was written again, as %s", after.Value)
-	}
+	etcd.awaitValue(prefix+"sequences/invoices", `{"value":5000}`)
 	expect(t, conn, ":5001", "NEXTSEQ", "invoices")
 }

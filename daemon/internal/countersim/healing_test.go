@@ -434,6 +434,24 @@ func TestOlderBackupLowersNothingThatANewerOnePutBack(t *testing.T) {
 	})
 }
 
+func TestPassWithNoBackupLeavesTheNextOneFreeToLower(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+		set := func(p *process, value int64) {
+			p.change(counter.Op{Kind: counter.Set, Key: named("stock"), Value: value})
+		}
+		set(keeper, 10)
+		set(b, 10)
+		saved := w.save()
+		set(b, 50)
+		set(keeper, 40)
+		keeper.cutOff(backedUp)
+		w.lose(restore, saved, 0)
+		w.expectHealed()
+	})
+}
+
 func TestLossDoesNotEndAFreezeByHand(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		a.mustAdd("orders")

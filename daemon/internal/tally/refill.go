@@ -3,6 +3,7 @@ package tally
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -119,31 +120,37 @@ func ReplacesCopy(frozen record.Frozen, verdict Verdict) bool {
 	return frozen.Copied && verdict.Complete()
 }
 
-func putBackMark(frozen record.Frozen) string { return "put back " + frozen.ID }
+// putBackMark is followed by the version that the counter had before any pass wrote it, or 0 if that was replaced.
+func putBackMark(frozen record.Frozen) string { return "put back " + frozen.ID + " over " }
 
 // PutBack gives a counter in etcd the state that the fleet knows of it.
 //
 // Rule 15: lower a counter only if etcd's own state of it is known to be older. That is so if it is from
-// the common history, or from before the write that took it back, or from a copy, or from an earlier pass.
+// the common history, or from before the write that took it back, or from a copy. What passes have written does not count.
 // Whatever else has written it, such as a skip, an import or a client after the thaw, is only ever raised.
 func PutBack(c *record.Counter, known record.Change, pass Pass) {
-	version, repair := c.Version(), c.Stored.Repair
+	version, mark := c.Version(), putBackMark(pass.Frozen)
+	if before, marked := strings.CutPrefix(c.Stored.Repair, mark); marked {
+		if parsed, err := strconv.ParseInt(before, 10, 64); err == nil {
+			version = parsed
+		}
+	}
 	older := version <= pass.Common ||
 		pass.Common > 0 && version < known.LoweredAt && version <= pass.Frozen.FoundAt ||
-		pass.Newest && pass.ReplacesCopy && version <= pass.Frozen.FoundAt ||
-		pass.Newest && repair == putBackMark(pass.Frozen)
-	now := record.Change{Deleted: !c.Exists, Value: c.Value, ExpiresMs: c.ExpiresMs}
+		pass.ReplacesCopy && version <= pass.Frozen.FoundAt
 	switch {
-	case older:
-		if repair = putBackMark(pass.Frozen); !pass.Newest {
-			known = higher(now, known) // and the mark lets a pass with the newest backup lower it
-		}
+	case older && pass.Newest:
+		version = 0
 	case c.Unreadable:
 		return
 	default:
-		if known = higher(now, known); pass.Frozen.ID == "" && strings.HasPrefix(repair, putBackMark(pass.Frozen)) {
-			repair = "" // it is no longer a pass's own
-		}
+		known = higher(record.Change{Deleted: !c.Exists, Value: c.Value, ExpiresMs: c.ExpiresMs}, known)
+	}
+	repair := mark + strconv.FormatInt(version, 10)
+	if strings.HasPrefix(c.Stored.Repair, skipMark(record.Frozen{})) && version > pass.Frozen.FoundAt {
+		repair = c.Stored.Repair // it gets no second skip
+	} else if pass.Frozen.ID == "" {
+		repair = "" // no pass may lower it again
 	}
 	switch {
 	case known.Deleted && c.Exists:

@@ -81,15 +81,18 @@ func TestPutBackLowersOnlyWhatIsKnownToBeOlder(t *testing.T) {
 		pass      Pass
 		want      int64
 	}{
-		"common history":             {record.StoredCounter{Version: 50}, 0, newest, 1},
-		"written since":              {record.StoredCounter{Version: 51}, 0, newest, 9},
-		"before it was taken back":   {record.StoredCounter{Version: 60}, 61, newest, 1},
-		"written after the loss":     {record.StoredCounter{Version: 81}, 90, newest, 9},
-		"an earlier pass":            {record.StoredCounter{Version: 85, Repair: putBackMark(frozen)}, 0, newest, 1},
-		"a newer backup's pass":      {record.StoredCounter{Version: 85, Repair: putBackMark(frozen)}, 0, Pass{Frozen: frozen}, 9},
-		"an older backup":            {record.StoredCounter{Version: 50}, 0, Pass{Frozen: frozen, Common: 50}, 9},
-		"skipped":                    {record.StoredCounter{Version: 85, Repair: skipMark(frozen)}, 0, newest, 9},
-		"a host that has come later": {record.StoredCounter{Version: 1}, 61, Pass{}, 9},
+		"common history":                 {record.StoredCounter{Version: 50}, 0, newest, 1},
+		"written since":                  {record.StoredCounter{Version: 51}, 0, newest, 9},
+		"before it was taken back":       {record.StoredCounter{Version: 60}, 61, newest, 1},
+		"written after the loss":         {record.StoredCounter{Version: 81}, 90, newest, 9},
+		"an earlier pass":                {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "0"}, 0, newest, 1},
+		"a newer backup's pass":          {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "0"}, 0, Pass{Frozen: frozen}, 9},
+		"an older backup":                {record.StoredCounter{Version: 50}, 0, Pass{Frozen: frozen, Common: 50}, 9},
+		"a pass over the common history": {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "50"}, 0, newest, 1},
+		"a pass over a later write":      {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "51"}, 0, newest, 9},
+		"a copy":                         {record.StoredCounter{Version: 80}, 0, Pass{Frozen: frozen, Newest: true, ReplacesCopy: true}, 1},
+		"skipped":                        {record.StoredCounter{Version: 85, Repair: skipMark(frozen)}, 0, newest, 9},
+		"a host that has come later":     {record.StoredCounter{Version: 1}, 61, Pass{}, 9},
 	} {
 		counter := record.Counter{Exists: true, Value: 9, Stored: c.stored}
 		PutBack(&counter, record.Change{Value: 1, LoweredAt: c.loweredAt}, c.pass)
@@ -99,7 +102,7 @@ func TestPutBackLowersOnlyWhatIsKnownToBeOlder(t *testing.T) {
 
 func TestWhatAnotherHostHasRaisedIsNoLongerAPassesOwn(t *testing.T) {
 	frozen := record.Frozen{ID: "id"}
-	for repair, want := range map[string]string{putBackMark(frozen): "", skipMark(frozen): skipMark(frozen)} {
+	for repair, want := range map[string]string{putBackMark(frozen) + "0": "", skipMark(frozen): skipMark(frozen)} {
 		c := record.Counter{Exists: true, Value: 1, Stored: record.StoredCounter{Version: 1, Repair: repair}}
 		PutBack(&c, record.Change{Value: 2}, Pass{})
 		expect(t, repair, c.Repair, want)

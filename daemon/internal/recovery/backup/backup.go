@@ -49,7 +49,8 @@ type piece struct {
 	Format   int
 	Entries  []record.Entry
 	Position *Position
-	// Base names the base that a piece is part of, so that nothing is taken from a file that has replaced the open one.
+	// Base is the end of the base that a piece is part of, or of what a change follows.
+	// So nothing is taken from, or added to, a file that has replaced the open one.
 	Base record.Write
 }
 
@@ -77,6 +78,8 @@ func Open(file statedir.File) (*Backup, error) {
 		case p.Position == nil:
 		case b.base.Write.Revision == 0:
 			b.base = *p.Position
+		case p.Base != b.Position().Write:
+			return b, nil
 		default:
 			b.changes = append(b.changes, p)
 		}
@@ -247,7 +250,7 @@ func (b *Backup) Append(position Position, entries []record.Entry) error {
 	if err := b.mergeIfDue(); err != nil {
 		return err
 	}
-	change := piece{Entries: entries, Position: &position}
+	change := piece{Entries: entries, Position: &position, Base: b.Position().Write}
 	err := b.file.Append(true, change.encode())
 	if b.appendable = err == nil; err == nil {
 		b.changes = append(b.changes, change)
@@ -270,6 +273,7 @@ func byPeriod(changes []piece) (joined []piece) {
 			joined = slices.Insert(joined, 0, piece{Position: p.Position})
 			clear(seen)
 		}
+		joined[0].Base = p.Base
 		for _, entry := range p.Entries {
 			if !seen[entry.Path] {
 				seen[entry.Path], joined[0].Entries = true, append(joined[0].Entries, entry)

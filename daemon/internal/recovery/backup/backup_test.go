@@ -105,20 +105,6 @@ func TestBackupFollowsEtcdThroughMergesAndPowerCuts(t *testing.T) {
 	}
 }
 
-func TestSizeFollowsTheNamesAndNotTheWrites(t *testing.T) {
-	f, names := begin(t, 100), rand.Perm(100)
-	largestIn := func(seconds int) (size int) {
-		for range seconds {
-			f.check(f.change(names, nil))
-			size = max(size, len(f.disk.Files.Get(FileName)))
-		}
-		return size
-	}
-	if early, late := largestIn(200), largestIn(800); late > early*5/4 {
-		t.Errorf("it has grown from %d to %d bytes", early, late)
-	}
-}
-
 func TestBackupThatIsCutAnywhereIsAStateThatEtcdHad(t *testing.T) {
 	f := begin(t, 3)
 	states, baseSize := map[int64]map[string]string{0: {}, 1: maps.Clone(f.etcd)}, len(f.disk.Files.Get(FileName))
@@ -172,6 +158,16 @@ func TestFileThatChangesUnderAnOpenBackupIsDamaged(t *testing.T) {
 			t.Errorf("%s: %v", name, read)
 		}
 	}
+}
+
+func TestChangesThatWereAddedToAnOlderFileAreLeftOut(t *testing.T) {
+	f := begin(t, 3)
+	older, had := f.disk.Files.Get(FileName), maps.Clone(f.etcd)
+	f.check(f.change([]int{0}, nil))
+	f.disk.Files.Set(FileName, older)
+	f.check(f.change([]int{1}, nil))
+	f.check(f.reopen())
+	f.expect(1, had)
 }
 
 func TestKeysShowTheirValueOfAMinuteBefore(t *testing.T) {

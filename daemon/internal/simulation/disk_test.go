@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"testing/synctest"
 	"time"
 
 	"snowflaked/clockguard/statedir"
@@ -95,7 +96,7 @@ type processFile struct {
 }
 
 func (f processFile) write(write func() error) error {
-	if time.Sleep(time.Nanosecond); f.p.dead {
+	if time.Sleep(time.Nanosecond); f.p.filesClosed.Load() {
 		return errDisk
 	}
 	return write()
@@ -109,4 +110,7 @@ func (f processFile) Append(durable bool, data []byte) error {
 	return f.write(func() error { return f.File.Append(durable, data) })
 }
 
-func (*process) awaitJournal() { time.Sleep(time.Microsecond) }
+func awaitJournals() {
+	time.Sleep(time.Microsecond)
+	synctest.Wait() // this tells the race detector
+}

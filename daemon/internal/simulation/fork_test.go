@@ -47,7 +47,7 @@ func (h *host) forkFrom(source *host) {
 	h.copyDisk(source)
 	check(twin.build())
 	must(twin.keeper.Step(context.Background()))
-	twin.awaitJournal()
+	awaitJournals()
 	h.copyDisk(source)
 	twin.copyMemory(original)
 

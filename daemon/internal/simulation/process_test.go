@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -48,6 +49,7 @@ type process struct {
 
 	reachedEtcd bool
 	diskFailed  bool
+	filesClosed atomic.Bool       // is dead, for the goroutine of the journal
 	shown       []record.SlotView // its own marks, in the keeper's current step
 	// unexamined notes the keeper's latest read, if that passes the search for a loss.
 	unexamined func()
@@ -91,12 +93,12 @@ func (p *process) build() error {
 		settings.Layout = api.Layout{} // to be adopted
 	}
 	p.registry, p.receipts = w.registryOn(link{process: p}), map[string]bool{}
-	p.awaitJournal() // core.New waits for its own, and no other may be written meanwhile
+	awaitJournals() // core.New waits for its own, and no other may be written meanwhile
 	c, err := core.New(core.Config{
 		Settings: settings, Registry: p.registry, Disk: processDisk{&p.disk, p}, Clock: p, MaxClockWait: w.maxClockWait,
 		HostName: p.name, Log: p.logger(), NewRand: p.newRand,
 	})
-	if err != nil {
+	if awaitJournals(); err != nil {
 		return err
 	}
 	p.keeper, p.wake = c.Keeper()
@@ -148,7 +150,7 @@ func (p *process) keepSlots(yield func(struct{}) bool) {
 		p.endStep()
 		p.endOverlap()
 		p.noteReservations()
-		p.awaitJournal()
+		awaitJournals()
 		if p.idle = true; p.isWoken() {
 			wait = 0
 		}
@@ -190,6 +192,7 @@ func (p *process) exit() {
 		return
 	}
 	p.dead, p.running = true, nil
+	p.filesClosed.Store(true)
 	p.noteEnd()
 	// What a bad disk did not store, the next process cannot know. A member that has heard from etcd may release.
 	if p.diskFailed || p.stopping && p.reachedEtcd && !p.world.standalone {

@@ -95,8 +95,7 @@ func (w *world) drawScenario() scenario {
 		s.set(false, copiedState, clonedVolume, clonedMachine, forkedMachine, lostLease, etcdRestart)
 		s.set(true, cleanStop, partition, pick(w, powerCut, recovery))
 	case 2:
-		s.set(false, losses...)
-		s.set(true, clockLeap)
+		s.enabled = [faultKinds]bool{clockLeap: true, crash: true, partition: s.enabled[partition], lostReply: s.enabled[lostReply]}
 	case 3, 4, 5, 6:
 		s.losesHistory, s.keepsBackup = true, w.oneIn(2)
 		// What etcd has forgotten is safe only from right clocks, and noticed only by hosts that remember it.

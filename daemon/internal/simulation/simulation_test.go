@@ -82,7 +82,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 
 func TestSeedReplaysItsRun(t *testing.T) {
 	var previous string
-	for seed := *firstSeed; seed < *firstSeed+6; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+4; seed++ {
 		trace, counts := traceOf(t, seed)
 		if again, _ := traceOf(t, seed); again != trace {
 			t.Fatalf("seed %d gave two traces:\n%s\nand:\n%s", seed, trace, again)

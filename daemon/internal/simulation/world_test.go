@@ -75,7 +75,7 @@ func play(seed uint64, trace *strings.Builder) (census, error) {
 	for _, p := range w.crashed {
 		p.unwind()
 	}
-	time.Sleep(time.Second) // for the journals' goroutines to end
+	awaitJournals()
 	return w.counts, w.violation
 }
 

@@ -15,6 +15,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"snowflaked/api"
 	"snowflaked/api/client"
@@ -188,12 +190,12 @@ func TestRestoreIsNoticedWhileTheHostThatCountedIsDown(t *testing.T) {
 			etcd := settledSite(t, 1)
 			link := etcdtest.LinkTo(t, etcd.Proxy(etcd.Members[0]))
 			idle, down := etcd.hostAt("", link.URL()), etcd.hostAt("", link.URL())
-			down.Config.HostName = "down"
+			down.Config.HostName, down.Config.NoBackup = "down", true // or the newest backup might go down with it
 			idle.Start()
 			expect(t, down.Start().Dial(), ":1", "INCR", "orders")
 			snapshot := etcd.Save()
 			expect(t, down.Dial(), ":50", "INCRBY", "orders", "49")
-			etcd.awaitBackups(2)
+			etcd.awaitBackups(1)
 			expect(t, down.Dial(), ":51", "INCR", "orders")
 			down.Kill()
 
@@ -314,7 +316,7 @@ func TestHostThatMissedTheThawBindsTheOthersEvenIfItsFirstTryFails(t *testing.T)
 		config.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(
 			func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 				if text := fmt.Sprint(request); mentions(text, "request_put", "floors/tickets") == nil && !failed.Swap(true) {
-					return nil, errors.New("a passing fault")
+					return nil, status.Error(codes.Aborted, "a fault that the call itself does not retry")
 				}
 				return handle(ctx, request)
 			})}

@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,6 +58,8 @@ type loadedHost struct {
 	stopLoad      func()
 	// ids counts the IDs that the host gave, and rounds the times that it gave a count and sequence numbers too.
 	ids, rounds atomic.Int64
+	// strict is as the fleet's, for this host alone.
+	strict atomic.Pointer[daemontest.Stalls]
 }
 
 // host prepares a host. There are few slots, so that a missing protection shows.
@@ -136,7 +139,7 @@ func (h *loadedHost) load(running context.Context) {
 		fleet.note(h, "sequence number", numbers...)
 		if err = errors.Join(countErr, err); err == nil {
 			h.rounds.Add(1)
-		} else if strict := fleet.strict.Load(); strict != nil {
+		} else if strict := cmp.Or(h.strict.Load(), fleet.strict.Load()); strict != nil {
 			strict.Failed(sentAt, "a request to "+h.name, err)
 		}
 	}

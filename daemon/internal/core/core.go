@@ -91,6 +91,8 @@ type Core struct {
 	lifetime context.Context
 	end      context.CancelFunc
 
+	// endImport is nil unless the host has numbers from its time alone to import.
+	endImport     func()
 	importFailure atomic.Pointer[error]
 	// hurriedAt is when a crowded journal last brought a round forward, in monotonic nanoseconds.
 	hurriedAt atomic.Int64
@@ -128,6 +130,11 @@ func New(config Config) (*Core, error) {
 	}
 	if err := state.NoLive(); err != nil && !errors.Is(err, statedir.ErrNoMemoryDir) {
 		config.Log.Warn(health.NoLiveRecord{Err: err}.String())
+	}
+	if c.mayImport() {
+		if c.endImport = func() {}; config.BuiltIn.runsMember() {
+			c.endImport = config.BuiltIn.Member.BeginImport()
+		}
 	}
 	c.Metrics = newMetrics(c)
 	config.Registry.Observe = c.Metrics.observeEtcd

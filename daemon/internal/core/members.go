@@ -31,12 +31,26 @@ func (b *BuiltIn) asVoter() (address string, voters int) {
 	return "", 0
 }
 
+// awaitedImport keeps the host from handing out a number that a member has handed out while it was standalone.
+func (b *BuiltIn) awaitedImport() health.Refusal {
+	if b == nil {
+		return nil
+	}
+	if members, known := b.Directory.Importing(); !known || len(members) > 0 {
+		return health.OthersImporting{Members: peers.Join(members)}
+	}
+	return nil
+}
+
 func (b *BuiltIn) examine(report *health.Report, status *api.Status) {
 	if b == nil {
 		return
 	}
 	count := b.Directory.Count()
 	status.Members = &count
+	if members, _ := b.Directory.Importing(); len(members) > 0 {
+		report.Warn(b.awaitedImport())
+	}
 	switch {
 	case b.runsMember() && b.Member.Waiting() != "":
 		report.Warn(health.Note{Topic: "member", Text: "this host's member of etcd " + b.Member.Waiting()})

@@ -83,7 +83,7 @@ func (c *Core) closed(view record.ClusterView) health.Refusal {
 	case c.journal.Settled() != view.Era.ID:
 		return health.PuttingBack{}
 	}
-	return nil
+	return c.config.BuiltIn.awaitedImport()
 }
 
 // admit waits for what passes in a moment: the host's first mark as one that counts, or its part in a refill.

@@ -25,20 +25,29 @@ func (c *Core) importing() health.Refusal {
 	return health.Importing{}
 }
 
+// mayImport reports whether such an import is pending, or will be once the daemon has joined.
+func (c *Core) mayImport() bool {
+	memo := c.state.Memo()
+	wasAlone := memo.Home.Standalone || memo.Home.ClusterID == ""
+	return !c.config.Registry.Embedded() && (memo.ImportPending || wasAlone && c.state.Origin().HasEtcd)
+}
+
 // importStandalone does that import, once the daemon has joined.
 func (c *Core) importStandalone(ctx context.Context) {
-	if !c.state.Origin().HasEtcd && !c.state.Memo().ImportPending || c.config.Registry.Embedded() {
+	if c.endImport == nil {
 		return
 	}
 	lastIssued := time.UnixMilli(c.Issuer.Report().LastIssuedMs)
 	for {
 		wait := joinPatience
 		if c.ready(ctx) == nil {
-			if !c.state.Memo().ImportPending {
+			if c.state.Memo().ImportPending {
+				c.importOnce(ctx, lastIssued)
+			}
+			if wait = importRetryInterval; !c.state.Memo().ImportPending {
+				c.endImport()
 				return
 			}
-			c.importOnce(ctx, lastIssued)
-			wait = importRetryInterval
 		}
 		if !retry.Sleep(ctx, wait) {
 			return

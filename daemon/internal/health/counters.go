@@ -85,6 +85,22 @@ func (c Importing) String() string {
 // Code implements Refusal.
 func (Importing) Code() api.Code { return api.Unavailable }
 
+// OthersImporting is a host that waits for members to bring their standalone numbers into the cluster.
+type OthersImporting struct {
+	// Members is empty while the host has heard from none.
+	Members string
+}
+
+func (c OthersImporting) String() string {
+	if c.Members == "" {
+		return "this host serves no counter or sequence until a member has answered on its second port; see: snowflaked members"
+	}
+	return fmt.Sprintf("no host serves a counter or sequence until %s has imported those from its time alone; see its status", c.Members)
+}
+
+// Code implements Refusal.
+func (OthersImporting) Code() api.Code { return api.Unavailable }
+
 // PuttingBack is a host that has yet to put back what it knew before a loss.
 type PuttingBack struct{}
 

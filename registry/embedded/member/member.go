@@ -44,6 +44,8 @@ const (
 	maxFailures = 3
 )
 
+const stopWord, importedWord = "stop", "imported"
+
 // Config is all that the member's process is told. It goes through a pipe, as it holds the keys.
 type Config struct {
 	Address    peers.Address
@@ -56,6 +58,8 @@ type Config struct {
 	Version         string
 	LogLevel        hclog.Level
 	LogJSON         bool
+	// Importing is set until the host has brought in the numbers of its time alone.
+	Importing bool
 	// Failures is how many processes in a row have failed.
 	Failures int
 }
@@ -106,6 +110,8 @@ type Supervisor struct {
 	config  Config
 	log     hclog.Logger
 	waiting atomic.Pointer[string]
+	// importing ends when the import does.
+	importing context.Context
 }
 
 // NewSupervisor starts nothing until Run. The caller must hold the state directory's lock.
@@ -113,6 +119,12 @@ func NewSupervisor(config Config, log hclog.Logger) *Supervisor {
 	s := &Supervisor{config: config, log: log}
 	s.waiting.Store(new(starting))
 	return s
+}
+
+// BeginImport keeps every host from counting until end is called. It must come before Run.
+func (s *Supervisor) BeginImport() (end func()) {
+	s.importing, end = context.WithCancel(context.Background())
+	return end
 }
 
 // Waiting says why the member does not vote, or is empty.
@@ -142,7 +154,7 @@ func (s *Supervisor) Run(ctx context.Context) {
 	}
 }
 
-// runOnce sends the settings and later a word to stop. The process ends at once if the pipe closes.
+// runOnce sends the settings and later single words. The process ends at once if the pipe closes.
 func (s *Supervisor) runOnce(ctx context.Context, config Config) error {
 	command := ownCommand(ctx, Argument)
 	orders, err := command.StdinPipe()
@@ -153,12 +165,16 @@ func (s *Supervisor) runOnce(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	encoder := json.NewEncoder(orders)
-	command.Stderr, command.WaitDelay, command.Cancel = os.Stderr, stopPatience, func() error { return encoder.Encode("stop") }
+	send := func(word string) error { return json.NewEncoder(orders).Encode(word) }
+	command.Stderr, command.WaitDelay, command.Cancel = os.Stderr, stopPatience, func() error { return send(stopWord) }
 	if err := command.Start(); err != nil {
 		return err
 	}
-	_ = encoder.Encode(config) // Wait tells of a process that has ended
+	config.Importing = s.importing != nil && s.importing.Err() == nil
+	_ = json.NewEncoder(orders).Encode(config) // Wait tells of a process that has ended
+	if config.Importing {
+		defer context.AfterFunc(s.importing, func() { _ = send(importedWord) })()
+	}
 	for lines := bufio.NewScanner(news); lines.Scan(); {
 		s.waiting.Store(new(lines.Text()))
 	}

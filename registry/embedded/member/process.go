@@ -52,6 +52,8 @@ type process struct {
 	heard    map[peers.Address]time.Time
 	survey   peers.Survey
 	waiting  string
+	// importing is what each member said last, so that it holds while that one is away.
+	importing map[peers.Address]bool
 	// chosenID is set from when it decides to found or join an etcd.
 	chosenID            uint64
 	healthy, fragmented bool
@@ -69,11 +71,17 @@ func Run(newLogger func(level hclog.Level, asJSON bool) hclog.Logger, openFile f
 	if err := orders.Decode(&p.Config); err != nil {
 		return fmt.Errorf("only snowflaked serve runs this: %w", err)
 	}
+	p.importing = map[peers.Address]bool{p.Address: p.Importing}
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	go func() {
-		for orders.Decode(new(string)) == nil {
-			stop()
+		for word := ""; orders.Decode(&word) == nil; {
+			if word == stopWord {
+				stop()
+			}
+			p.mu.Lock()
+			p.importing[p.Address] = p.importing[p.Address] && word != importedWord
+			p.mu.Unlock()
 		}
 		os.Exit(0) // the daemon is gone, and with it the lock on the state directory
 	}()
@@ -156,6 +164,11 @@ func (p *process) greet(ctx context.Context) (peers.Survey, error) {
 	survey := p.client.Greet(ctx, p.Address, addresses)
 	p.mu.Lock()
 	p.survey = survey
+	for _, hello := range survey.Hellos {
+		if hello.Address != p.Address {
+			p.importing[hello.Address] = slices.Contains(hello.Importing, hello.Address)
+		}
+	}
 	p.mu.Unlock()
 	return survey, p.store(func(s *state) {
 		for _, hello := range survey.Hellos {
@@ -186,6 +199,11 @@ func (p *process) hello(from peers.Address) (peers.Hello, <-chan struct{}) {
 	}
 	if !hello.Healthy { // until there is an etcd, those that have called are all that is known of them
 		hello.Knows = p.knows()
+	}
+	for _, address := range peers.Union(hello.Knows, []peers.Address{p.Address}) {
+		if p.importing[address] {
+			hello.Importing = append(hello.Importing, address)
+		}
 	}
 	if p.state.hasData() {
 		hello.Members = members

@@ -32,10 +32,11 @@ type File interface {
 
 // known is what a host remembers of the members.
 type known struct {
-	Format int       `json:"format"`
-	Join   []Address `json:"join"`
-	EtcdID uint64    `json:"etcd_id"`
-	Voters []Address `json:"voters"`
+	Format    int       `json:"format"`
+	Join      []Address `json:"join"`
+	EtcdID    uint64    `json:"etcd_id"`
+	Voters    []Address `json:"voters"`
+	Importing []Address `json:"importing,omitempty"`
 	// Left lists the etcds that the host has left, and Before the voters of the last of them.
 	Left   []uint64  `json:"left,omitempty"`
 	Before []Address `json:"before,omitempty"`
@@ -174,13 +175,13 @@ func (d *Directory) accept(hello Hello) bool {
 func (d *Directory) learn(hello Hello) {
 	d.latest, d.trouble = hello, nil
 	k, voters := &d.known, Voters(hello.Members)
-	if hello.EtcdID == k.EtcdID && slices.Equal(voters, k.Voters) || len(voters) == 0 {
+	if hello.EtcdID == k.EtcdID && slices.Equal(voters, k.Voters) && slices.Equal(hello.Importing, k.Importing) || len(voters) == 0 {
 		return
 	}
 	if k.EtcdID != 0 && k.EtcdID != hello.EtcdID {
 		k.Left, k.Before = append(k.Left[max(len(k.Left)-maxLeft, 0):], k.EtcdID), k.Voters
 	}
-	if k.EtcdID, k.Voters = hello.EtcdID, voters; d.conn != nil {
+	if k.EtcdID, k.Voters, k.Importing = hello.EtcdID, voters, hello.Importing; d.conn != nil {
 		d.conn.SetEndpoints(k.endpoints())
 	}
 	if d.file != nil {
@@ -239,6 +240,13 @@ func (d *Directory) Count() api.MemberCount {
 		}
 	}
 	return count
+}
+
+// Importing returns the members whose numbers have yet to reach the cluster. It is not known until one has answered.
+func (d *Directory) Importing() (members []Address, known bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.known.Importing, d.known.EtcdID != 0
 }
 
 // WasVoter reports whether an address voted in the etcd that the host used before this one, and how many did or do.

@@ -60,6 +60,8 @@ type Hello struct {
 	// Join is its --join, and Knows every address that it calls.
 	Join  []Address `json:"join"`
 	Knows []Address `json:"knows"`
+	// Importing lists the members that have yet to bring in the numbers of their time as standalone hosts.
+	Importing []Address `json:"importing,omitempty"`
 	// Waiting says why it does not vote, if it does not.
 	Waiting string `json:"waiting,omitempty"`
 

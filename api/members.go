@@ -9,6 +9,8 @@ type Member struct {
 	Version string `json:"version,omitempty"`
 	// Note says why it is not healthy.
 	Note string `json:"note,omitempty"`
+	// OtherEtcd is set if it works, but as a member of a second etcd.
+	OtherEtcd bool `json:"other_etcd,omitempty"`
 	// JoinNamesMinority is set if its --join names no more than half of the members.
 	JoinNamesMinority bool `json:"join_names_minority,omitempty"`
 }

@@ -33,7 +33,7 @@ func (b *BuiltIn) Directory(file peers.File) (*peers.Directory, error) {
 	if err != nil {
 		return nil, err
 	}
-	return peers.NewDirectory(b.Join, secure, file), nil
+	return peers.NewDirectory(b.Join, b.Advertise, secure, file), nil
 }
 
 // member returns nil if the host runs none.
@@ -55,7 +55,7 @@ func (d *Daemon) openBuiltIn(config Config) (etcdconn.Backend, error) {
 	}
 	d.builtIn = &core.BuiltIn{Directory: directory}
 	if settings := config.member(); settings != nil {
-		d.builtIn.Member, d.builtIn.Address = member.NewSupervisor(*settings, d.log), settings.Address
+		d.builtIn.Member = member.NewSupervisor(*settings, d.log)
 	}
 	return directory.Backend(config.QuotaBytes), nil
 }

@@ -85,9 +85,12 @@ func TestMostMembersLoseTheirDataAndASurvivorIsReset(t *testing.T) {
 	survivor.run(reset).complains(1, "in use")
 	survivor.stop(syscall.SIGKILL)
 	survivor.run(reset).complains(1, "nothing was changed")
+	lost[0].stop(syscall.SIGKILL)
+	lost[1].awaitOutput("status", "has no quorum")
+	survivor.run(reset).complains(1, "most members have their data")
 
 	// The data of one comes back after the reset, and is then of an older generation.
-	lose("nothing", lost...)
+	lost[1].stop(syscall.SIGKILL)
 	away := filepath.Join(lost[1].home, "away")
 	must(t, os.Rename(filepath.Join(lost[1].stateDir(), "etcd"), away))
 	must(t, os.RemoveAll(filepath.Join(lost[0].stateDir(), "etcd")))
@@ -119,7 +122,59 @@ func TestTheFleetRefillsMembersThatHaveAllLostTheirData(t *testing.T) {
 	}
 	f.awaitWhole()
 	other.run("slots").prints(0, "old")
+
+	// The second time, one is gone for good, and so --join changes.
+	other.awaitOutput("status", "backups")
+	lose("etcd", f.members...)
+	gone := f.members[2]
+	gone.set("ADVERTISE=")
+	f.members = f.members[:2]
+	for _, member := range f.members {
+		member.set("JOIN=" + addressesOf(f.members))
+		member.run("members reset --state-dir "+member.stateDir()).prints(0, "has no data")
+	}
+	for _, member := range append(f.members, gone) {
+		awaitIDs(member.start())
+	}
+	f.awaitWhole()
 	f.expectNoGap(other)
+}
+
+func TestAMemberThatComesBackAloneDisplacesNoEtcd(t *testing.T) {
+	t.Parallel()
+	f := newBuiltInFleet(t, 1)
+	first := f.members[0]
+	f.startAll()
+	first.stop(syscall.SIGTERM)
+	must(t, exec.Command("cp", "-a", first.stateDir(), first.stateDir()+".old").Run())
+	first.start()
+	others := []*loadedHost{f.addMember().start(), f.addMember().start()}
+	f.awaitWhole()
+	stopAll := func() {
+		lose("no such folder", others...)
+		lose("", first)
+	}
+
+	stopAll()
+	must(t, os.Rename(first.stateDir()+".old", first.stateDir()))
+	first.set("JOIN=" + addressesOf(f.members))
+	first.start().awaitLog("may be a copy")
+	time.Sleep(longerThanListening)
+	others[0].start()
+	others[1].start()
+	if f.awaitWhole(); logged("setting this member's data aside", others...) > 0 {
+		t.Error("the others gave their data up")
+	}
+
+	// With an empty disk and its first --join, nothing can tell it of the others. No client uses it meanwhile.
+	stopAll()
+	first.set("JOIN=" + first.address())
+	first.start().stopLoad()
+	first.awaitLog("is healthy")
+	others[0].start()
+	others[1].start()
+	first.awaitLog("has founded a second etcd")
+	first.awaitLog("is joining")
 }
 
 func TestAStandaloneHostGrowsToFiveMembersAndBack(t *testing.T) {
@@ -240,15 +295,16 @@ func TestBadSettingsForTheBuiltInClusterChangeNothing(t *testing.T) {
 	defer busy.Close()
 	serve, good := "serve --state-dir ~/state ", "--join "+address+" --key-file "+key
 	for args, want := range map[string]string{
-		"--join " + address:                           "needs --key-file",
-		"--join " + address + " --key-file " + open:   "chmod 600",
-		"--join " + address + " --key-file ~/secret":  "line 1 of",
-		"--join " + address + " --key-file ~/none":    "no such file",
-		"--join http://127.0.0.1:1 --key-file " + key: "not an address",
-		"--standalone --advertise " + address:         "needs --join",
-		good + " --standalone":                        "exclude each other",
-		good + " --etcd 127.0.0.1:1":                  "exclude each other",
-		good + " --advertise 0.0.0.0":                 "not an address",
+		"--join " + address:                              "needs --key-file",
+		"--join " + address + " --key-file " + open:      "chmod 600",
+		"--join " + address + " --key-file ~/secret":     "line 1 of",
+		"--join " + address + " --key-file ~/none":       "no such file",
+		good + " --key-file " + strings.Repeat("5f", 32): "not the key itself",
+		"--join http://127.0.0.1:1 --key-file " + key:    "not an address",
+		"--standalone --advertise " + address:            "needs --join",
+		good + " --standalone":                           "exclude each other",
+		good + " --etcd 127.0.0.1:1":                     "exclude each other",
+		good + " --advertise 0.0.0.0":                    "not an address",
 	} {
 		u.run(serve+args).complains(2, want)
 	}

@@ -30,9 +30,12 @@ func (e *examination) checkBuiltIn(ctx context.Context, daemon *client.Client) {
 	}
 	healthy := 0
 	for _, member := range members {
-		if member.Healthy {
+		switch {
+		case member.Healthy:
 			healthy++
-		} else {
+		case member.OtherEtcd:
+			e.note("members", Fail, member.Address+" belongs to another etcd, so numbers can repeat", "stop the members of the wrong one, delete etcd/ in their state directories, and start them")
+		default:
 			e.note("members", Warn, member.Address+" is not healthy: "+member.Note, "bring it back, or run: snowflaked members remove "+member.Address)
 		}
 		if member.JoinNamesMinority {

@@ -2,10 +2,12 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/health"
+	"snowflaked/registry/embedded/clusterkey"
 	"snowflaked/registry/embedded/member"
 	"snowflaked/registry/embedded/peers"
 )
@@ -13,9 +15,8 @@ import (
 // BuiltIn is a host's part in the built-in cluster.
 type BuiltIn struct {
 	Directory *peers.Directory
-	// Member is nil, and Address empty, on a host that runs none.
-	Member  *member.Supervisor
-	Address peers.Address
+	// Member is nil on a host that runs none.
+	Member *member.Supervisor
 }
 
 func (b *BuiltIn) runsMember() bool { return b != nil && b.Member != nil }
@@ -25,10 +26,7 @@ func (b *BuiltIn) asVoter() (address string, voters int) {
 	if !b.runsMember() {
 		return "", 0
 	}
-	if voted, voters := b.Directory.WasVoter(b.Address); voted {
-		return string(b.Address), voters
-	}
-	return "", 0
+	return b.Directory.AsVoter()
 }
 
 // awaitedImport keeps the host from handing out a number that a member has handed out while it was standalone.
@@ -51,11 +49,13 @@ func (b *BuiltIn) examine(report *health.Report, status *api.Status) {
 	if members, _ := b.Directory.Importing(); len(members) > 0 {
 		report.Warn(b.awaitedImport())
 	}
-	switch {
+	switch trouble := b.Directory.Trouble(); {
+	case errors.Is(trouble, clusterkey.ErrMismatch):
+		report.Warn(health.Note{Topic: "key", Text: trouble.Error()})
 	case b.runsMember() && b.Member.Waiting() != "":
 		report.Warn(health.Note{Topic: "member", Text: "this host's member of etcd " + b.Member.Waiting()})
 	case count.Healthy < count.Voters:
-		report.Warn(health.Note{Topic: "member", Text: fmt.Sprintf("%d of %d members are healthy; see: snowflaked members", count.Healthy, count.Voters)})
+		report.Warn(health.Note{Topic: "healthy members", Text: fmt.Sprintf("%d of %d members are healthy; see: snowflaked members", count.Healthy, count.Voters)})
 	}
 }
 

@@ -8,9 +8,11 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,6 +25,8 @@ const (
 	maxKeys      = 2
 	maxFileBytes = 4 << 10
 )
+
+var keyText = regexp.MustCompile(`[[:xdigit:]]{64}`)
 
 // Keys is the one or two keys of a key file.
 type Keys [][]byte
@@ -40,7 +44,9 @@ func New() string {
 // Read reads a key file. No error shows any of its text.
 func Read(path string) (Keys, error) {
 	file, err := os.Open(path)
-	if err != nil {
+	if err != nil && keyText.MatchString(path) {
+		return nil, errors.New("--key-file takes the name of a file, and not the key itself")
+	} else if err != nil {
 		return nil, fmt.Errorf("--key-file: %w", err)
 	}
 	defer file.Close()

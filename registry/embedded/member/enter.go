@@ -52,7 +52,6 @@ func (p *process) step(ctx context.Context) (done bool, _ error) {
 	leader, _ := survey.Best(func(h peers.Hello) bool {
 		return h.Leader && h.Address != p.Address && !slices.Contains(own.Superseded, h.EtcdID)
 	})
-	damaged := p.Failures >= maxFailures
 	switch noRoom := p.etcd.CheckDisk(); {
 	case data.Removed:
 		p.wait("was removed; start this host without --advertise, or delete %s to join again", p.folders.data())
@@ -69,21 +68,30 @@ func (p *process) step(ctx context.Context) (done bool, _ error) {
 		return false, p.giveUpData("it is of an older generation")
 	case leader.Leader && data.Doubted:
 		return false, p.giveUpData("it may be a copy, or was made at another address")
-	case leader.Leader && data.Reset == resetAsked:
-		p.log.Warn("not resetting, as the other members have a leader", "leader", leader.Address)
-		return false, p.store(func(s *state) { s.Data.Reset = "" })
-	case data.Reset == resetAsked || data.Doubted && own.Voters == 1:
+	case data.Reset == resetAsked || data.Doubted && own.Voters == 1 && p.isAlone(survey):
 		return p.resetIfDue(ctx, survey)
 	case data.Doubted:
 		p.wait("has data that may be a copy, or was made at another address, so it waits for the others to have a leader; %s", resetAdvice)
 	case leader.Leader && p.isDismissed(ctx, leader):
 		return false, p.leave()
-	case leader.Leader && damaged:
+	case p.Failures >= maxFailures && isSpared(data, leader):
 		return false, p.giveUpData("etcd keeps failing on it")
 	default:
 		return true, p.serve(ctx, p.settings(nil))
 	}
 	return false, nil
+}
+
+// isSpared reports whether most members of the data's etcd are healthy without this one.
+func isSpared(data dataState, leader peers.Hello) bool {
+	others := slices.DeleteFunc(slices.Clone(leader.Members), func(m peers.Member) bool { return !m.Healthy || m.ID == data.MemberID })
+	return leader.EtcdID == data.EtcdID && 2*len(others) > len(peers.Voters(leader.Members))
+}
+
+// isAlone reports whether no other member answers, or is named in --join.
+func (p *process) isAlone(survey peers.Survey) bool {
+	return !slices.ContainsFunc(survey.All(), func(h peers.Hello) bool { return h.Address != p.Address }) &&
+		!slices.ContainsFunc(p.Join, func(a peers.Address) bool { return survey.Silent[a] != nil })
 }
 
 const resetAdvice = "if most members have lost their data, stop one that has not and run there: snowflaked members reset"
@@ -168,7 +176,8 @@ func (p *process) whyNotFound(ctx context.Context, survey peers.Survey) string {
 	})
 	switch {
 	case len(missing) > 0:
-		return fmt.Sprintf("waits for %s to answer, since etcd is founded only when no member can have data", peers.Join(missing))
+		return fmt.Sprintf("waits for %s to answer, since etcd is founded only when no member can have data; "+
+			"if one is gone for good, take it out of --join, stop this host and run: snowflaked members reset", peers.Join(missing))
 	case unreachable != nil || self.Address != p.Address:
 		return fmt.Sprintf("cannot reach itself at %s (%v); check --advertise", p.Address, unreachable)
 	case lowest != p.Address:

@@ -9,6 +9,7 @@
 //     none has data, and its own is the lowest.
 //  2. Any other member with no data joins as a learner under a new id. No id ever comes back with less data than it had.
 //  3. So data that may be a copy, or that belongs to another address, is never voted with. It is set aside once the others have a leader.
+//     So is an etcd of one member, if another that works lists that member.
 //  4. A reset makes a new etcd, with a new id, from one member's data. Whoever hears of it sets the data of the old one aside.
 package member
 
@@ -20,6 +21,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -117,7 +119,7 @@ type Supervisor struct {
 // NewSupervisor starts nothing until Run. The caller must hold the state directory's lock.
 func NewSupervisor(config Config, log hclog.Logger) *Supervisor {
 	s := &Supervisor{config: config, log: log}
-	s.waiting.Store(new(starting))
+	s.waiting.Store(new(""))
 	return s
 }
 
@@ -127,31 +129,39 @@ func (s *Supervisor) BeginImport() (end func()) {
 	return end
 }
 
-// Waiting says why the member does not vote, or is empty.
+// Waiting says why the member does not vote. It is empty while it does, and for its first moments.
 func (s *Supervisor) Waiting() string { return *s.waiting.Load() }
 
 // Run returns once ctx has ended and the member has stopped.
 func (s *Supervisor) Run(ctx context.Context) {
 	runtime.LockOSThread() // the process is killed when the thread that started it ends
 	defer runtime.UnlockOSThread()
-	for config := s.config; ; {
+	for config, ends := s.config, 0; ; {
 		start := time.Now()
 		err := s.runOnce(ctx, config)
 		if ctx.Err() != nil {
 			return
 		}
 		if err == nil || time.Since(start) > steadyTime {
-			config.Failures = 0
+			config.Failures, ends = 0, 0
 		}
 		if err != nil {
-			config.Failures++
+			if ends++; isOwnExit(err) {
+				config.Failures++
+			}
 			s.log.Error("this host's member of etcd has failed, and will be started again", "cause", err.Error())
 			s.waiting.Store(new("has failed, and will be started again; see this host's log"))
 		}
-		if !retry.Sleep(ctx, retry.Jitter(100*time.Millisecond<<min(config.Failures, 7))) {
+		if !retry.Sleep(ctx, retry.Jitter(100*time.Millisecond<<min(ends, 7))) {
 			return
 		}
 	}
+}
+
+// isOwnExit is false for a process that was killed, which says nothing of its data.
+func isOwnExit(err error) bool {
+	exit, ran := errors.AsType[*exec.ExitError](err)
+	return ran && exit.Exited()
 }
 
 // runOnce sends the settings and later single words. The process ends at once if the pipe closes.

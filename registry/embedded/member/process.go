@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -146,6 +147,7 @@ func (p *process) wait(format string, args ...any) {
 	p.mu.Unlock()
 	if isNews {
 		fmt.Fprintln(p.news, reason)
+		p.log.Info("this member " + cmp.Or(reason, "is healthy"))
 		p.hello("")
 	}
 }

@@ -35,30 +35,45 @@ func AskReset(ctx context.Context, stateDir string, file peers.File) (hasData bo
 	}
 	client := peers.NewClient(secure)
 	defer client.Close()
-	survey := client.Greet(ctx, "", own.Peers)
-	var withData []peers.Address
-	for _, hello := range survey.All() {
-		if hello.Leader {
-			return false, fmt.Errorf("the other members have a leader, %s, so nothing was changed; just start this one, and it joins them", hello.Address)
-		} else if hello.HasData && !hello.Doubted && !survey.IsSuperseded(hello.EtcdID) {
-			withData = append(withData, hello.Address)
-		}
+	if err := own.whyNotReset(client.Greet(ctx, "", own.Peers)); err != nil {
+		return false, fmt.Errorf("nothing was changed, as %w", err)
 	}
-	switch {
-	case survey.IsSuperseded(own.Data.EtcdID):
-		return false, errors.New("another member has been reset already, so nothing was changed; just start this one, and it joins that one")
-	case 2*len(withData) > own.Voters || len(withData) > 0 && !own.hasData():
-		return false, fmt.Errorf("%s answer with their data, so nothing was changed; start this one, and see: snowflaked members", peers.Join(withData))
-	case !own.hasData():
+	if !own.hasData() {
 		own.Peers = nil
-	case own.Data.Reset != resetBegun:
+	} else if own.Data.Reset != resetBegun {
 		own.Data.Reset = resetAsked
 	}
 	return own.hasData(), own.write(file)
 }
 
-// resetIfDue lets the lowest address go first, where several were asked to.
+// whyNotReset returns nil if the etcd cannot go on without a reset.
+func (s state) whyNotReset(survey peers.Survey) error {
+	withData := survey.WithData(s.Data.EtcdID)
+	if s.hasData() && !s.Data.Doubted {
+		withData = peers.Union(withData, []peers.Address{s.Address})
+	}
+	for _, hello := range survey.All() {
+		if hello.Leader {
+			return fmt.Errorf("the other members have a leader, %s; just start this one, and it joins them", hello.Address)
+		} else if hello.HasData && !s.hasData() {
+			return fmt.Errorf("this member has no data, and %s has; reset that one", hello.Address)
+		}
+	}
+	switch {
+	case survey.IsSuperseded(s.Data.EtcdID):
+		return errors.New("another member has been reset already; just start this one, and it joins that one")
+	case 2*len(withData) > s.Voters && s.Voters > 1:
+		return fmt.Errorf("most members have their data (%s); just start this one, and see: snowflaked members", peers.Join(withData))
+	}
+	return survey.Mismatch()
+}
+
+// resetIfDue looks again, as the request may be old. The lowest address goes first, where several were asked to.
 func (p *process) resetIfDue(ctx context.Context, survey peers.Survey) (done bool, _ error) {
+	if err := p.stored().whyNotReset(survey); err != nil {
+		p.log.Warn("not resetting, as " + err.Error())
+		return false, p.store(func(s *state) { s.Data.Reset = "" })
+	}
 	p.wait("is about to become the only member")
 	if time.Since(p.listened) < listenTime || slices.ContainsFunc(survey.All(), func(h peers.Hello) bool { return h.Resetting && h.Address < p.Address }) {
 		return false, nil

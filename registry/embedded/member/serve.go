@@ -161,6 +161,12 @@ func (p *process) look(ctx context.Context, server *etcdserver.EtcdServer, servi
 		return false, err
 	}
 	leader, _ := survey.Best(func(h peers.Hello) bool { return h.Leader && h.EtcdID == etcdID })
+	if _, isTwin := survey.Best(func(h peers.Hello) bool {
+		return h.Healthy && h.EtcdID != etcdID && slices.Contains(peers.Voters(h.Members), p.Address) && !slices.Contains(p.stored().Superseded, h.EtcdID)
+	}); isTwin && len(server.Cluster().Members()) == 1 && serving {
+		p.log.Error("this member has founded a second etcd, since its --join names none of the others; it gives that up")
+		return false, p.store(func(s *state) { s.Data.Doubted = true })
+	}
 	if !p.stored().hasData() {
 		// An unfinished member would wait for ever for an etcd that is gone.
 		_, isThere := survey.Best(func(h peers.Hello) bool { return h.EtcdID == etcdID })

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -32,21 +33,30 @@ type File interface {
 
 // known is what a host remembers of the members.
 type known struct {
-	Format    int       `json:"format"`
+	Format int `json:"format"`
+	// Name stays as --join is edited, since a host takes another name for another cluster.
+	Name      string    `json:"name"`
 	Join      []Address `json:"join"`
 	EtcdID    uint64    `json:"etcd_id"`
-	Voters    []Address `json:"voters"`
+	Now       voting    `json:"now"`
 	Importing []Address `json:"importing,omitempty"`
-	// Left lists the etcds that the host has left, and Before the voters of the last of them.
-	Left   []uint64  `json:"left,omitempty"`
-	Before []Address `json:"before,omitempty"`
+	// Left lists the etcds that the host has left, and Before is how the last of them voted.
+	Left   []uint64 `json:"left,omitempty"`
+	Before voting   `json:"before,omitzero"`
+}
+
+type voting struct {
+	Voters []Address `json:"voters"`
+	// Self is set if this host's own member was seen to be one of them.
+	Self bool `json:"self,omitempty"`
 }
 
 // Directory keeps a host's connection pointed at the members that there are now. It is safe for concurrent use.
 type Directory struct {
 	client *Client
 	secure *tls.Config
-	file   File // nil for a command, which remembers nothing
+	self   Address // empty unless the host runs a member
+	file   File    // nil for a command, which remembers nothing
 
 	mu      sync.Mutex
 	known   known
@@ -55,24 +65,27 @@ type Directory struct {
 	conn    *etcdconn.Conn
 }
 
-// NewDirectory sends nothing until it is refreshed. file may be nil.
-func NewDirectory(join []Address, secure *tls.Config, file File) *Directory {
-	d := &Directory{client: NewClient(secure), secure: secure, file: file}
+// NewDirectory sends nothing until it is refreshed. self may be empty, and file nil.
+func NewDirectory(join []Address, self Address, secure *tls.Config, file File) *Directory {
+	d := &Directory{client: NewClient(secure), secure: secure, self: self, file: file}
 	if file != nil {
 		if reader, err := file.Open(); err == nil {
 			_ = json.NewDecoder(reader).Decode(&d.known) // without it the host goes by --join
 			_ = reader.Close()
 		}
 	}
-	if !slices.Equal(d.known.Join, join) { // the flags may now lead to another cluster
-		d.known = known{Left: d.known.Left}
+	isKnown := func(a Address) bool {
+		return slices.Contains(d.known.Join, a) || slices.Contains(d.known.Now.Voters, a)
+	}
+	if !slices.ContainsFunc(join, isKnown) { // the flags may now lead to another cluster
+		d.known = known{Name: "the built-in cluster of " + Join(join), Left: d.known.Left}
 	}
 	d.known.Format, d.known.Join = fileFormat, join
 	return d
 }
 
 func (k known) endpoints() (urls []string) {
-	addresses := k.Voters
+	addresses := k.Now.Voters
 	if len(addresses) == 0 {
 		addresses = k.Join
 	}
@@ -87,7 +100,7 @@ func (d *Directory) Backend(quotaBytes int64) etcdconn.Backend {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return etcdconn.BuiltIn{
-		Name: "the built-in cluster at " + Join(d.known.Join), Endpoints: d.known.endpoints(), TLS: d.secure, QuotaBytes: quotaBytes,
+		Name: d.known.Name, Endpoints: d.known.endpoints(), TLS: d.secure, QuotaBytes: quotaBytes,
 		PagesAt: func(url string) string { return Address(url[len("https://"):]).PeerURL() },
 		Vouch:   d.vouch, Trouble: d.Trouble,
 		Opened: func(conn *etcdconn.Conn) {
@@ -129,7 +142,7 @@ func (d *Directory) refresh(ctx context.Context) (Hello, Survey) {
 	d.mu.Lock()
 	was := d.known
 	d.mu.Unlock()
-	survey := d.client.Greet(ctx, "", Union(was.Join, was.Voters))
+	survey := d.client.Greet(ctx, "", Union(was.Join, was.Now.Voters))
 	hello, _ := survey.Best(func(h Hello) bool { return was.mayUse(h, survey) })
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -146,18 +159,23 @@ func (d *Directory) refresh(ctx context.Context) (Hello, Survey) {
 
 // mayUse reports whether a host may use a member's etcd.
 //
-// It never goes back to one that it has left. It leaves the one that it knows only for a later generation,
+// Of two, a new host takes the one with more members. It never goes back to one that it has left. It leaves the one that it knows only for a later generation,
 // or once most of that one's members answer without its data and none answers with it.
 func (k known) mayUse(hello Hello, survey Survey) bool {
 	switch {
 	case slices.Contains(k.Left, hello.EtcdID):
 		return false
-	case k.EtcdID == 0 || hello.EtcdID == k.EtcdID || slices.Contains(hello.Superseded, k.EtcdID):
+	case k.EtcdID == 0:
+		return !slices.ContainsFunc(survey.All(), func(rival Hello) bool {
+			return rival.Healthy && rival.EtcdID != hello.EtcdID && !survey.IsSuperseded(rival.EtcdID) &&
+				len(survey.WithData(rival.EtcdID)) >= len(survey.WithData(hello.EtcdID))
+		})
+	case hello.EtcdID == k.EtcdID || slices.Contains(hello.Superseded, k.EtcdID):
 		return true
 	}
-	answering := slices.DeleteFunc(slices.Clone(k.Voters), func(voter Address) bool { return survey.Silent[voter] != nil })
+	answering := slices.DeleteFunc(slices.Clone(k.Now.Voters), func(voter Address) bool { return survey.Silent[voter] != nil })
 	stillThere := slices.ContainsFunc(survey.All(), func(h Hello) bool { return h.HasData && h.EtcdID == k.EtcdID })
-	return 2*len(answering) > len(k.Voters) && !stillThere
+	return 2*len(answering) > len(k.Now.Voters) && !stillThere
 }
 
 // accept takes a healthy member's news of the etcd in use.
@@ -174,14 +192,18 @@ func (d *Directory) accept(hello Hello) bool {
 // learn needs the lock.
 func (d *Directory) learn(hello Hello) {
 	d.latest, d.trouble = hello, nil
-	k, voters := &d.known, Voters(hello.Members)
-	if hello.EtcdID == k.EtcdID && slices.Equal(voters, k.Voters) && slices.Equal(hello.Importing, k.Importing) || len(voters) == 0 {
+	k, now := &d.known, voting{Voters: Voters(hello.Members)}
+	if k.EtcdID != 0 && k.EtcdID != hello.EtcdID {
+		k.Left, k.Before, k.Now = append(k.Left[max(len(k.Left)-maxLeft, 0):], k.EtcdID), k.Now, voting{}
+	}
+	now.Self = slices.ContainsFunc(hello.Members, func(m Member) bool { return m.Address == d.self && !m.Learner && (m.Healthy || k.Now.Self) })
+	if reflect.DeepEqual(now, k.Now) && slices.Equal(hello.Importing, k.Importing) {
 		return
 	}
-	if k.EtcdID != 0 && k.EtcdID != hello.EtcdID {
-		k.Left, k.Before = append(k.Left[max(len(k.Left)-maxLeft, 0):], k.EtcdID), k.Voters
+	if k.Now.Self && !now.Self {
+		k.Before.Self = false
 	}
-	if k.EtcdID, k.Voters, k.Importing = hello.EtcdID, voters, hello.Importing; d.conn != nil {
+	if k.EtcdID, k.Now, k.Importing = hello.EtcdID, now, hello.Importing; d.conn != nil {
 		d.conn.SetEndpoints(k.endpoints())
 	}
 	if d.file != nil {
@@ -233,7 +255,7 @@ func (d *Directory) vouch(ctx context.Context, etcdID uint64) error {
 func (d *Directory) Count() api.MemberCount {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	count := api.MemberCount{Voters: len(d.known.Voters)}
+	count := api.MemberCount{Voters: len(d.known.Now.Voters)}
 	for _, member := range d.latest.Members {
 		if member.Healthy {
 			count.Healthy++
@@ -249,11 +271,14 @@ func (d *Directory) Importing() (members []Address, known bool) {
 	return d.known.Importing, d.known.EtcdID != 0
 }
 
-// WasVoter reports whether an address voted in the etcd that the host used before this one, and how many did or do.
-func (d *Directory) WasVoter(address Address) (voted bool, voters int) {
+// AsVoter returns the address of the host's member if it voted in the etcd before this one, and how many did or do.
+func (d *Directory) AsVoter() (address string, voters int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return slices.Contains(d.known.Before, address), max(len(d.known.Before), len(d.known.Voters))
+	if !d.known.Before.Self {
+		return "", 0
+	}
+	return string(d.self), max(len(d.known.Before.Voters), len(d.known.Now.Voters))
 }
 
 // Members asks each member how it is.

@@ -30,7 +30,8 @@ const (
 	RemovePath     = "/snowflaked/1/remove"
 	DefragmentPath = "/snowflaked/1/defragment"
 
-	AwaitTime = 2 * time.Minute
+	// AwaitTime is also how long a member that hangs can go unnoticed in a status.
+	AwaitTime = 15 * time.Second
 	// answerTime is how long a member may take to say hello.
 	answerTime = 1500 * time.Millisecond
 	// MaxMessageBytes bounds a request and its answer.
@@ -199,6 +200,16 @@ func (s Survey) Best(fits func(Hello) bool) (best Hello, found bool) {
 	return best, found
 }
 
+// WithData returns the members that answer with an etcd's data, and will vote with it.
+func (s Survey) WithData(etcdID uint64) (members []Address) {
+	for _, hello := range s.Hellos {
+		if hello.HasData && !hello.Doubted && hello.EtcdID == etcdID {
+			members = append(members, hello.Address)
+		}
+	}
+	return Union(members)
+}
+
 // Mismatch returns an error if an address has another key.
 func (s Survey) Mismatch() error {
 	for _, address := range slices.Sorted(maps.Keys(s.Silent)) {
@@ -218,7 +229,7 @@ func (s Survey) Describe(known Hello) []api.Member {
 		if member.Healthy = hello.Healthy && hello.EtcdID == known.EtcdID; !answered {
 			member.Note = fmt.Sprint("it does not answer: ", s.Silent[address])
 		} else if hello.Healthy && !member.Healthy {
-			member.Note = "it belongs to another etcd; stop it, and delete etcd/ in its state directory"
+			member.OtherEtcd, member.Note = true, "it belongs to another etcd"
 		}
 		// A name in its --join that leads to a member counts for that member.
 		named := slices.DeleteFunc(Voters(known.Members), func(voter Address) bool {

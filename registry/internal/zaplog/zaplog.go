@@ -54,8 +54,8 @@ func (c core) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore
 }
 
 func (c core) Write(entry zapcore.Entry, fields []zapcore.Field) error {
-	// A new member checks this before its first commit has reached the disk, and again later.
-	if entry.Message == "failed to update storage version" {
+	// A new member checks this before its first commit has reached the disk, and again later. The other comes back as an error.
+	if entry.Message == "failed to update storage version" || entry.Message == "bootstrap failed" {
 		entry.Level = zapcore.WarnLevel
 	}
 	c.log.Log(c.demote(entry.Level), entry.Message, pairs(fields)...)

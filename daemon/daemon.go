@@ -75,7 +75,7 @@ func Open(config Config) (_ *Daemon, err error) {
 		Settings: config.Settings, Registry: d.registry, Disk: d.dir, Clock: config.Clock,
 		MaxClockWait: config.MaxClockWait, HostName: config.HostName, NoBackup: config.NoBackup, Version: config.Version, Log: config.Log,
 		WithStandaloneEtcd: config.withStandaloneEtcd, BuiltIn: d.builtIn,
-		OnCopy: func() error { return member.Doubt(config.StateDir, d.dir.File(member.FileName)) },
+		OnCopy: func() error { return member.Doubt(config.StateDir) },
 	}
 	if parts.Clock == nil {
 		parts.Clock = clockguard.SystemClock()

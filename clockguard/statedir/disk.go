@@ -45,7 +45,8 @@ type FileID struct {
 	ChangedNs int64 `json:"changed_ns,omitempty"`
 }
 
-func (f FileID) sameFile(other FileID) bool {
+// SameFile is false for a copy.
+func (f FileID) SameFile(other FileID) bool {
 	return f.Inode == other.Inode && (f.BirthNs == other.BirthNs || f.BirthNs == 0 || other.BirthNs == 0)
 }
 

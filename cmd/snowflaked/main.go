@@ -101,7 +101,7 @@ func run(ctx context.Context, args []string) error {
 		printOverview(os.Stdout)
 		return nil
 	case name == member.Argument:
-		return runMember()
+		return member.Run(newLogger)
 	case name == "--version":
 		name = "version"
 	}

@@ -64,10 +64,6 @@ func defineKeygen(*pflag.FlagSet) action {
 	}
 }
 
-func runMember() error {
-	return member.Run(newLogger, func(dir, name string) (peers.File, error) { return statedir.OpenFile(dir, name) })
-}
-
 // memberList is the local daemon, or the members themselves.
 type memberList interface {
 	Members(context.Context) ([]api.Member, error)
@@ -142,7 +138,7 @@ func resetMembers(ctx context.Context, stateDir string) error {
 		return err
 	}
 	defer dir.Close()
-	hasData, err := member.AskReset(ctx, stateDir, dir.File(member.FileName))
+	hasData, err := member.AskReset(ctx, stateDir)
 	if err != nil {
 		return err
 	}

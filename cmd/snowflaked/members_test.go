@@ -269,10 +269,11 @@ func TestACopiedOrDamagedMemberJoinsAnew(t *testing.T) {
 	f := newBuiltInFleet(t, 3)
 	f.startAll()
 	h := f.members[1]
+	data := filepath.Join(h.stateDir(), "etcd")
 	h.stop(syscall.SIGKILL)
-	must(t, exec.Command("cp", "-a", h.stateDir(), h.stateDir()+".copy").Run())
-	must(t, os.RemoveAll(h.stateDir()))
-	must(t, os.Rename(h.stateDir()+".copy", h.stateDir()))
+	must(t, exec.Command("cp", "-a", data, data+".copy").Run())
+	must(t, os.RemoveAll(data))
+	must(t, os.Rename(data+".copy", data))
 	h.start().awaitLog("may be a copy")
 	f.awaitWhole()
 

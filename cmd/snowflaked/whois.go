@@ -31,7 +31,7 @@ func defineWhois(flags *pflag.FlagSet) action {
 			}
 			layout := snapshot.Cluster.Layout
 			if layout.IsZero() {
-				return fmt.Errorf("there is no cluster in %s; check --etcd and --etcd-prefix", direct.Name())
+				return noCluster(direct)
 			}
 			return printOrigins(layout, args, *asJSON, func(id api.Parts) (api.SlotHistory, error) { return direct.SlotHistory(ctx, layout, id.Slot) })
 		}

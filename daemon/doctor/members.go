@@ -46,7 +46,7 @@ func (e *examination) checkBuiltIn(ctx context.Context, daemon *client.Client) {
 	const enough = 3
 	switch {
 	case healthy == 0:
-		e.note("members", Fail, "the members have no quorum", "start those that are down; if most have lost their data, see: snowflaked help members")
+		e.note("members", Fail, "the members have no quorum", "start those that are down; if most have lost their data, stop one that has not and run there: snowflaked members reset")
 	case len(members) < enough:
 		e.note("members", Warn, fmt.Sprintf("with %d, counters stop while one is away", len(members)), "start three hosts with --advertise")
 	case healthy == len(members):

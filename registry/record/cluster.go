@@ -176,7 +176,7 @@ func (c ClusterView) CheckID(want, where string) error {
 	case want == "" || strings.EqualFold(want, c.ID):
 		return nil
 	case !c.Version.Exists():
-		return fmt.Errorf("there is no cluster in %s, and --cluster-id forbids creating one; check --etcd and --etcd-prefix", where)
+		return fmt.Errorf("there is no cluster in %s, and --cluster-id forbids creating one; check --etcd or --join, and --etcd-prefix", where)
 	}
-	return fmt.Errorf("the cluster in %s has id %q, but --cluster-id is %q; check --etcd and --etcd-prefix", where, c.ID, want)
+	return fmt.Errorf("the cluster in %s has id %q, but --cluster-id is %q; check --etcd or --join, and --etcd-prefix", where, c.ID, want)
 }

@@ -107,7 +107,7 @@ func New(config Config) (*Core, error) {
 	if state.Origin().Damaged {
 		config.Log.Warn("one copy of the state record was damaged; using the other")
 	}
-	if origin := state.Origin(); config.OnCopy != nil && (origin.Copied || origin.RolledBack || origin.Missing) {
+	if origin := state.Origin(); config.OnCopy != nil && (origin.Copied || origin.RolledBack) {
 		if err := config.OnCopy(); err != nil {
 			return nil, err
 		}
@@ -233,7 +233,11 @@ func (c *Core) runMaintenance(ctx context.Context) {
 				sweptAt = now
 			}
 		}
-		if !retry.Sleep(ctx, usageInterval) {
+		wait := usageInterval
+		if usage := c.quota.Usage(); usage == nil || usage.QuotaBytes == 0 { // etcd has not answered yet
+			wait = joinPatience
+		}
+		if !retry.Sleep(ctx, wait) {
 			return
 		}
 	}

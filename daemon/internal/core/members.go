@@ -66,7 +66,11 @@ func (c *Core) Members(ctx context.Context) ([]api.Member, error) {
 	if c.config.BuiltIn == nil {
 		return nil, errNotBuiltIn
 	}
-	return c.config.BuiltIn.Directory.Members(ctx)
+	members, err := c.config.BuiltIn.Directory.Members(ctx)
+	if err != nil {
+		return nil, api.Refuse(api.Unavailable, "%v", err)
+	}
+	return members, nil
 }
 
 // RemoveMember takes one out, and returns those that stay.

@@ -40,7 +40,9 @@ func (c *Core) examine() (health.Report, api.Status) {
 	status.ClockOffsetMs, clockWarning = c.clockStatus()
 	report.Warn(clockWarning)
 	report.Warn(health.Note{Topic: "quota", Text: quota.Warning(status.Etcd)})
-	report.Warn(health.Note{Topic: "members", Text: fleet.StrayWarning(status.Etcd)})
+	if c.config.BuiltIn == nil {
+		report.Warn(health.Note{Topic: "members", Text: fleet.StrayWarning(status.Etcd)})
+	}
 	c.config.BuiltIn.examine(&report, &status)
 	cluster := c.views.Latest()
 	status.Backups = cluster.PublicBackups()

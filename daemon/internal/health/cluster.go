@@ -49,7 +49,7 @@ func (c OtherCluster) String() string {
 		found, move = "which has cluster "+c.FoundID, "give --cluster-id "+c.FoundID+", or "+move
 	}
 	return fmt.Sprintf("the state directory %s belongs to cluster %s in %s, but the flags lead to %s, %s; IDs and counters would repeat there, "+
-		"so correct --etcd, --etcd-prefix or --standalone; to move this host on purpose, %s",
+		"so correct --join, --etcd, --etcd-prefix or --standalone; to move this host on purpose, %s",
 		c.StateDir, c.HomeID, cmp.Or(c.HomeWhere, "the etcd that it last used"), c.Where, found, move)
 }
 

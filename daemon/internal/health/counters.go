@@ -33,7 +33,7 @@ func FreezeCause(reason record.Reason, detail string) string {
 }
 
 // moveRemedy does not offer a thaw, after which both clusters would hand out the same numbers.
-const moveRemedy = "the fleet is moving to another cluster, so restart this daemon with that one's --etcd and --cluster-id"
+const moveRemedy = "the fleet is moving to another cluster, so restart this daemon with that one's --join or --etcd, and --cluster-id"
 
 // Frozen is a cluster whose counters are stopped.
 type Frozen struct{ *api.Freeze }

@@ -53,6 +53,8 @@ func (p *process) step(ctx context.Context) (done bool, _ error) {
 		return h.Leader && h.Address != p.Address && !slices.Contains(own.Superseded, h.EtcdID)
 	})
 	switch noRoom := p.etcd.CheckDisk(); {
+	case p.isClone(ctx):
+		p.wait("is not the one that answers at %s; give each host its own --advertise", p.Address)
 	case data.Removed:
 		p.wait("was removed; start this host without --advertise, or delete %s to join again", p.folders.data())
 	case noRoom != nil && (p.Failures > 0 || !own.hasData()):
@@ -63,7 +65,7 @@ func (p *process) step(ctx context.Context) (done bool, _ error) {
 	case !own.hasData():
 		return p.foundIfDue(ctx, survey)
 	case data.Reset == resetBegun:
-		return true, p.reset(ctx)
+		return true, p.finishReset()
 	case slices.Contains(own.Superseded, data.EtcdID):
 		return false, p.giveUpData("it is of an older generation")
 	case leader.Leader && data.Doubted:
@@ -86,6 +88,13 @@ func (p *process) step(ctx context.Context) (done bool, _ error) {
 func isSpared(data dataState, leader peers.Hello) bool {
 	others := slices.DeleteFunc(slices.Clone(leader.Members), func(m peers.Member) bool { return !m.Healthy || m.ID == data.MemberID })
 	return leader.EtcdID == data.EtcdID && 2*len(others) > len(peers.Voters(leader.Members))
+}
+
+// isClone reports whether another process answers at the member's address, as may happen behind a name.
+func (p *process) isClone(ctx context.Context) bool {
+	own, _ := p.hello("")
+	there, err := p.ask(ctx, p.Address, peers.HelloPath, peers.Request{})
+	return err == nil && there.Process != own.Process
 }
 
 // isAlone reports whether no other member answers, or is named in --join.
@@ -191,10 +200,10 @@ func (p *process) whyNotFound(ctx context.Context, survey peers.Survey) string {
 
 // clearData drops what a founding or a join has left that was cut short.
 func (p *process) clearData() error {
-	if err := os.RemoveAll(p.folders.data()); err != nil {
+	if err := errors.Join(os.RemoveAll(p.folders.data()), os.MkdirAll(p.folders.data(), 0o700)); err != nil {
 		return err
 	}
-	return p.stored().write(p.file) // so that the next process does not take the new data for the one described before
+	return p.folders.write(p.stored()) // the new folder is unfinished
 }
 
 func (p *process) join(ctx context.Context, leader peers.Hello) (done bool, _ error) {

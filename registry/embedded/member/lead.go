@@ -86,7 +86,9 @@ func (p *process) removeListed(ctx context.Context, server *etcdserver.EtcdServe
 		return fmt.Errorf("removing %s would cost the quorum, as %d of the %d other members are healthy", gone.Address, healthy, len(staying))
 	}
 	if gone.Address == p.Address {
-		p.handOver(server)
+		if p.handOver(server); isLeader(server) {
+			return errors.New("it is the leader, and no other member took over; try again")
+		}
 		return nil
 	}
 	_, err := server.RemoveMember(ctx, gone.ID)

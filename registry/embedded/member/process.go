@@ -3,6 +3,7 @@ package member
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -36,7 +37,6 @@ type process struct {
 	Config
 	log     hclog.Logger
 	folders folders
-	file    peers.File
 	news    io.Writer
 	secure  *tls.Config
 	client  *peers.Client
@@ -44,6 +44,7 @@ type process struct {
 	running atomic.Pointer[running]
 	// defragmenting makes it unhealthy, so that the leader asks no other meanwhile.
 	defragmenting atomic.Bool
+	restoring     atomic.Bool
 	// changing lets the leader change one member at a time.
 	changing sync.Mutex
 
@@ -63,8 +64,8 @@ type process struct {
 	changed             chan struct{}
 }
 
-// Run is the main function of the member's process. openFile opens a file of the state directory.
-func Run(newLogger func(level hclog.Level, asJSON bool) hclog.Logger, openFile func(dir, name string) (peers.File, error)) error {
+// Run is the main function of the member's process.
+func Run(newLogger func(level hclog.Level, asJSON bool) hclog.Logger) error {
 	// The daemon needs etcd until it has released its slots, and a terminal or a service manager signals both at once.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	p := &process{news: os.Stdout, heard: map[peers.Address]time.Time{}, waiting: starting, changed: make(chan struct{})}
@@ -87,7 +88,8 @@ func Run(newLogger func(level hclog.Level, asJSON bool) hclog.Logger, openFile f
 		os.Exit(0) // the daemon is gone, and with it the lock on the state directory
 	}()
 	p.log, p.folders, p.said.Serial = newLogger(p.LogLevel, p.LogJSON).Named("member"), folders(p.StateDir), time.Now().UnixNano()
-	err := p.open(openFile)
+	p.said.Process = rand.Text()
+	err := p.open()
 	if err == nil {
 		err = p.run(ctx)
 	}
@@ -98,11 +100,8 @@ func Run(newLogger func(level hclog.Level, asJSON bool) hclog.Logger, openFile f
 	return nil
 }
 
-func (p *process) open(openFile func(dir, name string) (peers.File, error)) (err error) {
+func (p *process) open() (err error) {
 	if p.state, err = p.folders.read(); err != nil {
-		return err
-	}
-	if p.file, err = openFile(p.StateDir, FileName); err != nil {
 		return err
 	}
 	credentials, err := p.Keys.Issue(p.Address.Host())
@@ -129,7 +128,7 @@ func (p *process) store(change func(*state)) error {
 	if change(&after); reflect.DeepEqual(before, after) {
 		return nil
 	}
-	if err := after.write(p.file); err != nil {
+	if err := p.folders.write(after); err != nil {
 		return fmt.Errorf("cannot write to %s: %w", p.StateDir, err)
 	}
 	p.mu.Lock()
@@ -194,9 +193,9 @@ func (p *process) hello(from peers.Address) (peers.Hello, <-chan struct{}) {
 	}
 	data := p.state.Data
 	hello := peers.Hello{
-		Address: p.Address, Serial: p.said.Serial, Version: p.Version, Join: p.Join, Knows: peers.Union(p.Join, p.state.Peers), Waiting: p.waiting,
+		Address: p.Address, Process: p.said.Process, Serial: p.said.Serial, Version: p.Version, Join: p.Join, Knows: peers.Union(p.Join, p.state.Peers), Waiting: p.waiting,
 		HasData: p.state.hasData() || p.chosenID != 0, Doubted: data.Doubted, Removed: data.Removed,
-		EtcdID: data.EtcdID, MemberID: max(data.MemberID, p.chosenID), Superseded: p.state.Superseded, Resetting: data.Reset == resetAsked,
+		EtcdID: data.EtcdID, MemberID: max(data.MemberID, p.chosenID), Superseded: p.state.Superseded, Resetting: data.Reset == resetAsked, Restoring: p.restoring.Load(),
 		Healthy: p.healthy && hasLeader && !p.defragmenting.Load(), Leader: p.healthy && leads, Fragmented: p.fragmented,
 	}
 	if !hello.Healthy { // until there is an etcd, those that have called are all that is known of them

@@ -19,11 +19,14 @@ import (
 
 // AskReset has a stopped member become the only one when it next starts. The caller must hold the state directory's lock.
 // A member with no data only forgets the others, so that founding no longer waits for them.
-func AskReset(ctx context.Context, stateDir string, file peers.File) (hasData bool, _ error) {
+func AskReset(ctx context.Context, stateDir string) (hasData bool, _ error) {
 	dir := folders(stateDir)
 	own, err := dir.read()
 	if err != nil {
 		return false, err
+	}
+	if own.Data.Removed {
+		return false, fmt.Errorf("this member was removed; to have it join again, delete %s", dir.data())
 	}
 	credentials, err := clusterkey.Load(dir.certificates())
 	if err != nil {
@@ -43,7 +46,7 @@ func AskReset(ctx context.Context, stateDir string, file peers.File) (hasData bo
 	} else if own.Data.Reset != resetBegun {
 		own.Data.Reset = resetAsked
 	}
-	return own.hasData(), own.write(file)
+	return own.hasData(), dir.write(own)
 }
 
 // whyNotReset returns nil if the etcd cannot go on without a reset.
@@ -75,44 +78,46 @@ func (p *process) resetIfDue(ctx context.Context, survey peers.Survey) (done boo
 		return false, p.store(func(s *state) { s.Data.Reset = "" })
 	}
 	p.wait("is about to become the only member")
-	if time.Since(p.listened) < listenTime || slices.ContainsFunc(survey.All(), func(h peers.Hello) bool { return h.Resetting && h.Address < p.Address }) {
+	if time.Since(p.listened) < listenTime || slices.ContainsFunc(survey.All(), func(h peers.Hello) bool { return h.Restoring || h.Resetting && h.Address < p.Address }) {
 		return false, nil
 	}
-	err := p.store(func(s *state) {
-		if s.Data.Reset = resetBegun; s.Data.EtcdID != 0 {
-			s.Superseded = append(slices.Clone(s.Superseded), s.Data.EtcdID)
-		}
-	})
+	p.log.Warn("starting a new generation, with this member as the only one")
+	p.restoring.Store(true)
+	etcdID, err := p.restore(ctx)
 	if err != nil {
+		return false, fmt.Errorf("cannot reset %s: %w; delete that folder, and reset another member or let the fleet refill a new etcd", p.folders.data(), err)
+	}
+	// The old generation ends only now that there is a new one.
+	if err := p.store(func(s *state) { s.Data.Reset, s.Superseded = resetBegun, append(slices.Clone(s.Superseded), etcdID) }); err != nil {
 		return false, err
 	}
-	return true, p.reset(ctx)
+	return true, p.finishReset()
 }
 
-// reset makes a new etcd from the member's database. It is safe to repeat.
-func (p *process) reset(ctx context.Context) error {
-	p.log.Warn("starting a new generation, with this member as the only one")
-	if p.folders.hasLog() {
-		if err := p.restore(ctx); err != nil {
-			return fmt.Errorf("cannot reset %s: %w; delete that folder, and the fleet refills a new etcd", p.folders.data(), err)
-		}
+// finishReset puts the new data in place of the old. It is safe to repeat.
+func (p *process) finishReset() error {
+	if _, err := os.Stat(p.folders.restored()); err == nil {
 		if err := p.folders.moveAside(); err != nil {
 			return err
 		}
+		if err := os.Rename(p.folders.restored(), p.folders.data()); err != nil {
+			return err
+		}
 	}
-	if err := os.Rename(p.folders.restored(), p.folders.data()); err != nil {
-		return err
-	}
-	return p.store(func(s *state) { s.Data = dataState{Reset: resetDone} })
+	return p.store(func(s *state) { s.Data = dataState{} })
 }
 
-func (p *process) restore(ctx context.Context) error {
-	// The database lags behind the log, which etcd replays only as it runs.
+// restore makes a new etcd from the member's data, and returns the id of the old one.
+func (p *process) restore(ctx context.Context) (etcdID uint64, _ error) {
+	// The database lags behind the log, which etcd replays only as it runs. That changes the log, which must not vote afterwards.
+	if err := p.store(func(s *state) { s.Data.Doubted = true }); err != nil {
+		return 0, err
+	}
 	settings := p.settings(nil)
 	settings.ForceNewCluster = true
 	server, err := embedded.Start(settings, 0)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	select {
 	case <-server.ReadyNotify():
@@ -121,10 +126,10 @@ func (p *process) restore(ctx context.Context) error {
 	}
 	server.HardStop()
 	if err := errors.Join(ctx.Err(), os.RemoveAll(p.folders.restored())); err != nil {
-		return err
+		return 0, err
 	}
 	peerURL := p.Address.PeerURL()
-	return snapshot.NewV3(settings.Logger).Restore(snapshot.RestoreConfig{
+	return uint64(server.Cluster().ID()), snapshot.NewV3(settings.Logger).Restore(snapshot.RestoreConfig{
 		SnapshotPath: datadir.ToBackendFileName(p.folders.data()), SkipHashCheck: true, OutputDataDir: p.folders.restored(),
 		Name: "only", PeerURLs: []string{peerURL}, InitialCluster: "only=" + peerURL, InitialClusterToken: rand.Text(),
 	})

@@ -189,6 +189,8 @@ func (p *process) look(ctx context.Context, server *etcdserver.EtcdServer, servi
 			p.defragmentOne(ctx, server, survey)
 		}
 	case !serving && time.Since(p.listened) < listenTime: // an election takes a moment
+	case leader.Leader && leader.Address != p.Address:
+		p.wait("has not caught up with the leader; if that lasts, check the network, or stop this host and delete %s", p.folders.data())
 	case survey.Mismatch() != nil:
 		p.wait("has no quorum: %v", survey.Mismatch())
 	default:

@@ -12,12 +12,13 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 
+	"snowflaked/clockguard/statedir"
 	"snowflaked/registry/embedded/peers"
 )
 
 const (
-	// FileName is the file of the state directory in which a member keeps what etcd's own files do not say.
-	FileName    = "member"
+	// fileName is the file of the state directory in which a member keeps what etcd's own files do not say.
+	fileName    = "member"
 	stateFormat = 1
 )
 
@@ -32,6 +33,8 @@ type state struct {
 	// Replaces is the id that it has given up, until it has joined under another.
 	Replaces uint64    `json:"replaces,omitempty"`
 	Data     dataState `json:"data"`
+	// Folder is the one that Data describes. Any other in its place is a copy.
+	Folder statedir.FileID `json:"folder"`
 }
 
 // dataState describes etcd/cluster, and is void without it.
@@ -50,8 +53,6 @@ type resetStep string
 const (
 	resetAsked resetStep = "asked"
 	resetBegun resetStep = "begun"
-	// After resetDone the new ids are not known until etcd has started.
-	resetDone resetStep = "done"
 )
 
 // folders is a state directory.
@@ -67,9 +68,9 @@ func (f folders) hasLog() bool { return wal.Exist(datadir.ToWALDir(f.data())) }
 
 var errNewerFormat = errors.New("a newer version of snowflaked wrote it; run that version again")
 
-// read returns the state as the data bears it out. Data that no readable state describes is doubted.
+// read returns the state as the data bears it out. Data that it does not describe is doubted.
 func (f folders) read() (s state, _ error) {
-	path := filepath.Join(string(f), FileName)
+	path := filepath.Join(string(f), fileName)
 	text, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return s, err
@@ -79,37 +80,38 @@ func (f folders) read() (s state, _ error) {
 	} else if err != nil {
 		s = state{}
 	}
-	_, err = os.Stat(f.data())
-	switch hasLog := f.hasLog(); {
-	case s.Data.Removed && err == nil:
+	switch folder := statedir.Identify(f.data()); {
+	case s.Data.Removed && folder != statedir.FileID{}:
 	case s.Data.Reset == resetBegun && wal.Exist(datadir.ToWALDir(f.restored())):
-	case !hasLog || s.Data.Unfinished:
+	case f.hasLog() && !folder.SameFile(s.Folder):
+		s.Data.Doubted, s.Data.Unfinished = true, false
+	case !f.hasLog() || s.Data.Unfinished:
 		s.Data = dataState{Unfinished: true}
-	case s.Data == dataState{}:
-		s.Data.Doubted = true
 	}
 	return s, nil
 }
 
 func (s state) hasData() bool { return !s.Data.Unfinished && !s.Data.Removed }
 
-func (s state) write(file peers.File) error {
-	s.Format = stateFormat
-	return file.Replace(true, func(to io.Writer) error { return json.NewEncoder(to).Encode(s) })
+func (f folders) write(s state) error {
+	s.Format, s.Folder = stateFormat, statedir.Identify(f.data())
+	return statedir.ReplaceFile(string(f), fileName, func(to io.Writer) error { return json.NewEncoder(to).Encode(s) })
 }
 
-// Doubt keeps a member from voting with its data, since the state directory may be a copy.
-func Doubt(stateDir string, file peers.File) error {
-	state, err := folders(stateDir).read()
-	if err != nil || !state.hasData() {
-		return err
+// Doubt keeps a member from voting with its data, since the whole state directory may have gone back in time.
+func Doubt(stateDir string) error {
+	own, err := folders(stateDir).read()
+	if own.Data.Doubted = true; err == nil && own.hasData() { // a member that cannot read its state does not start
+		return folders(stateDir).write(own)
 	}
-	state.Data.Doubted = true
-	return state.write(file)
+	return nil
 }
 
 // moveAside keeps the data in place of what was set aside before.
 func (f folders) moveAside() error {
+	if !f.hasLog() {
+		return os.RemoveAll(f.data())
+	}
 	if err := os.RemoveAll(f.setAside()); err != nil {
 		return err
 	}

@@ -284,8 +284,8 @@ func (d *Directory) AsVoter() (address string, voters int) {
 // Members asks each member how it is.
 func (d *Directory) Members(ctx context.Context) ([]api.Member, error) {
 	hello, survey := d.refresh(ctx)
-	if len(survey.Hellos) == 0 && survey.Mismatch() != nil {
-		return nil, survey.Mismatch()
+	if len(survey.Hellos) == 0 {
+		return nil, whyUnavailable(survey)
 	}
 	return survey.Describe(hello), ctx.Err()
 }
@@ -310,7 +310,7 @@ func (d *Directory) remove(ctx context.Context, address Address) (err error) {
 	retry.Pace{First: 100 * time.Millisecond, Most: time.Second}.Until(ctx, func() bool {
 		leader, _ := d.refresh(ctx)
 		if !leader.Leader {
-			err = errors.New("the members have no leader, so none can be removed; if most have lost their data, see: snowflaked help members")
+			err = errors.New("the members have no leader, so none can be removed; if most have lost their data, stop one that has not and run there: snowflaked members reset")
 			return false
 		}
 		var after Hello

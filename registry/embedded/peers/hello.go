@@ -55,7 +55,8 @@ type Request struct {
 // Hello is what a member says of itself.
 type Hello struct {
 	Address Address `json:"address"`
-	// Serial changes with all the rest.
+	// Process tells it from a clone. Serial changes with all the rest.
+	Process string `json:"process"`
 	Serial  int64  `json:"serial"`
 	Version string `json:"version"`
 	// Join is its --join, and Knows every address that it calls.
@@ -72,9 +73,11 @@ type Hello struct {
 	Removed  bool   `json:"removed,omitempty"`
 	EtcdID   uint64 `json:"etcd_id,omitempty"`
 	MemberID uint64 `json:"member_id,omitempty"`
-	// Superseded lists the ids of the older generations, which members reset has ended. Resetting is set while it waits to end one.
+	// Superseded lists the ids of the older generations, which members reset has ended. Resetting is set while it waits to end one,
+	// and Restoring once it has begun.
 	Superseded []uint64 `json:"superseded,omitempty"`
 	Resetting  bool     `json:"resetting,omitempty"`
+	Restoring  bool     `json:"restoring,omitempty"`
 	// Dismissed is set in the answer to a join, if the caller's id has been removed.
 	Dismissed bool `json:"dismissed,omitempty"`
 

@@ -79,7 +79,7 @@ func call[Result *pb.TxnResponse | record.Lease | uint64](ctx context.Context, l
 		}
 	}
 	var result Result
-	var err error = rpctypes.ErrPermissionDenied
+	err := rpctypes.ErrPermissionDenied
 	f, answered := l.draw(request), make(chan struct{})
 	time.AfterFunc(f.requestDelay, func() {
 		l.locked(func() {

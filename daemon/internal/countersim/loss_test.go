@@ -53,7 +53,7 @@ func (w *world) wipe() { w.lose(wipe, snapshot{}, 0) }
 func (w *world) split(kind lossKind, from snapshot) {
 	w.locked(func() {
 		w.logf("another etcd is put up")
-		w.site = w.newSite(w.site.id + 1)
+		w.site = w.newSite(w.id + 1)
 		w.takeBack(kind, from, 0)
 	})
 }

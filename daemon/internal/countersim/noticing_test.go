@@ -97,7 +97,7 @@ func TestRestoreToBeforeAnEarlierLossIsAnotherLoss(t *testing.T) {
 
 func TestPausedHostGetsTheAnswerOfItsWriteInFlight(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
-		value := w.share("orders", a, b)
+		value := w.share(a, b)
 		w.atWriteOf(a, func() { a.pausedUntil = w.now() + 3*time.Second })
 		a.expectAdd("orders", value+1)
 		b.expectAdd("orders", value+2)
@@ -106,7 +106,7 @@ func TestPausedHostGetsTheAnswerOfItsWriteInFlight(t *testing.T) {
 
 func TestFleetWaitsForAHostThatIsPausedWithAWriteInFlight(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
-		w.share("orders", a, b)
+		w.share(a, b)
 		time.Sleep(backedUp)
 		b.cutOff(time.Second) // its backup misses the write
 		w.atWriteOf(a, func() { a.pausedUntil = w.now() + 30*time.Second })

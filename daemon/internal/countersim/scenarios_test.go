@@ -58,8 +58,9 @@ func (p *process) mustRun(op counter.Op) int64 {
 	return job.Ops[0].Result.Value
 }
 
-// share has two hosts race for a counter, and returns its value.
-func (w *world) share(name string, a, b *process) (value int64) {
+// share has two hosts race for the counter of orders, and returns its value.
+func (w *world) share(a, b *process) (value int64) {
+	const name = "orders"
 	for _, p := range []*process{a, b, a, b, a, b} {
 		value = p.mustAdd(name)
 	}
@@ -73,7 +74,7 @@ func (w *world) share(name string, a, b *process) (value int64) {
 
 func TestWriteThatLandsLateIsAppliedOnce(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
-		value := w.share("orders", a, b)
+		value := w.share(a, b)
 		a.once("counters/", fate{requestDelay: 3 * time.Second})
 		a.expectAdd("orders", value+1)
 		time.Sleep(5 * time.Second)
@@ -83,7 +84,7 @@ func TestWriteThatLandsLateIsAppliedOnce(t *testing.T) {
 
 func TestWriteWhoseAnswerIsLostReturnsWhatItAddedTo(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
-		value := w.share("orders", a, b)
+		value := w.share(a, b)
 		a.once("counters/", fate{lostAnswer: true})
 		w.workers.Go(func() {
 			time.Sleep(time.Second)
@@ -96,7 +97,7 @@ func TestWriteWhoseAnswerIsLostReturnsWhatItAddedTo(t *testing.T) {
 
 func TestWriteThatNeverArrivedIsSentAgain(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
-		value := w.share("orders", a, b)
+		value := w.share(a, b)
 		a.once("counters/", fate{lostRequest: true})
 		a.expectAdd("orders", value+1)
 		b.expectAdd("orders", value+2)
@@ -106,7 +107,7 @@ func TestWriteThatNeverArrivedIsSentAgain(t *testing.T) {
 func TestAdditionWaitsForAFence(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		const large = record.MaxSharedAmount + 1 // so it is written behind a fence
-		value := w.share("orders", a, b)
+		value := w.share(a, b)
 		a.locked(func() {
 			a.script = func(request *pb.TxnRequest) (f fate) {
 				if puts(request, "counters/") && len(w.keys("counters/orders\t!fence")) > 0 {
@@ -128,7 +129,7 @@ func TestSharedCounterStopsAtTheEndsOfTheRange(t *testing.T) {
 	for step, end := range map[int64]int64{1: math.MaxInt64, -1: math.MinInt64} {
 		t.Run(strconv.FormatInt(end, 10), func(t *testing.T) {
 			pair(t, func(w *world, a, b *process) {
-				w.share("orders", a, b)
+				w.share(a, b)
 				add := counter.Op{Kind: counter.Add, Key: named("orders"), Value: step}
 				a.mustRun(counter.Op{Kind: counter.Set, Key: add.Key, Value: end - 2*step})
 				b.mustRun(add)
@@ -146,7 +147,7 @@ func TestSharedCounterStopsAtTheEndsOfTheRange(t *testing.T) {
 
 func TestImportOnlyRaises(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
-		value := w.share("orders", a, b)
+		value := w.share(a, b)
 		b.mustDraw(1)
 		done, err := a.core.Operator.ImportLines(a.ctx, "", []string{
 			`{"type":"counter","name":"orders","value":"1","expires":"2030-01-01T00:01:00Z"}`,
@@ -167,7 +168,7 @@ func TestImportOnlyRaises(t *testing.T) {
 
 func TestFreezeStopsAHostThatHasNotReadIt(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
-		value := w.share("orders", a, b)
+		value := w.share(a, b)
 		b.onlyLets(func(request *pb.TxnRequest) bool { return puts(request, "counters/") })
 		w.check(a.freeze())
 		w.countElsewhere(value + 1)

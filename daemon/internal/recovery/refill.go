@@ -44,7 +44,7 @@ func (h *Host) takePartInRefill(ctx context.Context, view record.ClusterView) (w
 		return 0, registry.ErrClusterChanged
 	}
 	h.refill.Store(&gathered.Refill)
-	hosts := time.Duration(len(gathered.Reports))
+	perHost := time.Duration(len(gathered.Reports)) * time.Millisecond
 	if tally.Refiller(gathered.Reports, gathered.Roster) != view.Self.Identity {
 		// A host whose lease has lapsed for a moment may yet be the refiller.
 		if _, alive := gathered.Roster.Alive[view.Self.Identity]; alive && !h.merged && slices.Contains(gathered.Refill.Lacked, view.Self.Identity) {
@@ -53,9 +53,9 @@ func (h *Host) takePartInRefill(ctx context.Context, view record.ClusterView) (w
 			return 0, err
 		}
 		// Every host reads every report, so a large fleet reads them less often.
-		return retry.Jitter(time.Second + hosts*100*time.Millisecond), nil
+		return retry.Jitter(time.Second + 100*perHost), nil
 	}
-	return retryInterval/2 + hosts*time.Millisecond, h.refillIfDue(ctx, view, gathered)
+	return retryInterval/2 + perHost, h.refillIfDue(ctx, view, gathered)
 }
 
 func (h *Host) report(ctx context.Context, view record.ClusterView) error {

@@ -86,10 +86,10 @@ func TestOrderGetsAllOrNone(t *testing.T) {
 func TestFloorCutsBlocksInStockAndOnTheirWay(t *testing.T) {
 	f := begin(t)
 	first := f.order(1)
-	f.Bind(t.Context(), map[string]int64{"invoices": 10})
+	f.dropUpTo(map[string]int64{"invoices": 10})
 	f.answer(nil)
 	f.expect(first, "11-11 ")
-	f.Bind(t.Context(), map[string]int64{"invoices": 20})
+	f.dropUpTo(map[string]int64{"invoices": 20})
 	f.expect(f.order(1), "21-21 ")
 }
 

@@ -124,7 +124,7 @@ func TakesPlace(view record.ClusterView, roster record.Roster) (displaced string
 	}
 	for _, other := range roster.Alive {
 		keeps := slices.ContainsFunc(view.Backups, func(b record.Backup) bool { return b.Identity == other.Identity })
-		if other.Willing && !keeps && other.Created < self.Created && !(full && other.Member) {
+		if other.Willing && !keeps && other.Created < self.Created && (!full || !other.Member) {
 			free--
 		}
 	}

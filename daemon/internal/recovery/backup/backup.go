@@ -76,6 +76,8 @@ func Open(file statedir.File) (*Backup, error) {
 		case err != nil:
 			return &Backup{file: file}, err
 		case p.Position == nil:
+		case b.base.Write.Revision == 0 && p.Base != p.Position.Write: // a change, added to a file that had lost its base
+			return b, frame.ErrDamaged
 		case b.base.Write.Revision == 0:
 			b.base = *p.Position
 		case p.Base != b.Position().Write:

@@ -170,6 +170,16 @@ func TestChangesThatWereAddedToAnOlderFileAreLeftOut(t *testing.T) {
 	f.expect(1, had)
 }
 
+func TestChangesWithNoBaseAreNoBackup(t *testing.T) {
+	f := begin(t, 3)
+	f.disk.Files.Set(FileName, []byte{})
+	f.check(f.change([]int{0}, nil))
+	if err := f.reopen(); !errors.Is(err, frame.ErrDamaged) {
+		t.Error(err)
+	}
+	f.expect(0, nil)
+}
+
 func TestKeysShowTheirValueOfAMinuteBefore(t *testing.T) {
 	f := begin(t, 1)
 	for range 100 {

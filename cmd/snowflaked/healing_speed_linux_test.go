@@ -99,7 +99,7 @@ func BenchmarkRefill(b *testing.B) {
 func BenchmarkBackupSize(b *testing.B) {
 	const names = 1000
 	fleet := startBackedUpFleet(b, 1, names)
-	b.ReportMetric(fleet.backupBytes()/1e6, "MB-at-first")
+	first := fleet.backupBytes()
 	rate := namesRate(b, fleet.hosts[0], names, 1)
 	var writes float64
 	for minute := 1; b.Loop(); minute++ {
@@ -109,5 +109,6 @@ func BenchmarkBackupSize(b *testing.B) {
 		}
 		b.ReportMetric(largest/1e6, fmt.Sprint("MB-in-minute-", minute))
 	}
+	b.ReportMetric(first/1e6, "MB-at-first")
 	b.ReportMetric(writes, "increments")
 }

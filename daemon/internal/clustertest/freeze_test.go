@@ -44,7 +44,7 @@ func TestLossBreaksOnlyTheWatchesFromBeforeIt(t *testing.T) {
 	watcher, other := host.Dial(), host.Dial()
 	expect(t, watcher, "+OK", "SET", "stock", "5")
 	expect(t, watcher, "+OK", "WATCH", "stock")
-	etcd.awaitBackups(1)
+	etcd.awaitBackup()
 	snapshot := etcd.Save()
 	expect(t, other, ":1", "INCR", "orders")
 	etcd.Restore(snapshot, 0)

@@ -26,8 +26,8 @@ import (
 	"snowflaked/registry/etcdtest"
 )
 
-// awaitBackups waits until so many hosts keep one, and each has all that etcd has now.
-func (s *site) awaitBackups(count int) {
+// awaitBackup waits until one host keeps a backup, which has all that etcd has now.
+func (s *site) awaitBackup() {
 	s.t.Helper()
 	var latest int64
 	for _, folder := range []string{"counters/", "sequences/", "list/", "slots/"} {
@@ -35,14 +35,14 @@ func (s *site) awaitBackups(count int) {
 			latest = max(latest, entry.ModRevision)
 		}
 	}
-	daemontest.Eventually(s.t, "the backups", func() error {
+	daemontest.Eventually(s.t, "the backup", func() error {
 		backups := s.snapshot().Cluster.Backups
 		for _, backup := range backups {
 			if backup.Confirmed.Revision < latest {
 				return fmt.Errorf("that of %q is at revision %d of %d", backup.Host, backup.Confirmed.Revision, latest)
 			}
 		}
-		if len(backups) != count {
+		if len(backups) != 1 {
 			return fmt.Errorf("there are %+v", backups)
 		}
 		return nil
@@ -139,7 +139,7 @@ func TestFleetRefillsEtcdExactlyAfterEveryKindOfLoss(t *testing.T) {
 			visitor.Stop()
 			_, err := keeping.Client().Hold(t.Context(), api.HoldRequest{SlotRanges: api.SlotRanges{Datacenters: "9", Workers: "9"}, Note: "old fleet"})
 			check(t, err)
-			etcd.awaitBackups(1)
+			etcd.awaitBackup()
 			// The backup is about a second behind, so these are mostly in the busy host's journal alone.
 			expect(t, busy, ":101", "NEXTSEQ", "tickets")
 			expect(t, busy, ":600", "INCRBY", "orders", "596")
@@ -195,7 +195,7 @@ func TestRestoreIsNoticedWhileTheHostThatCountedIsDown(t *testing.T) {
 			expect(t, down.Start().Dial(), ":1", "INCR", "orders")
 			snapshot := etcd.Save()
 			expect(t, down.Dial(), ":50", "INCRBY", "orders", "49")
-			etcd.awaitBackups(1)
+			etcd.awaitBackup()
 			expect(t, down.Dial(), ":51", "INCR", "orders")
 			down.Kill()
 
@@ -239,7 +239,7 @@ func TestThawWaitsForAHostWithALongLeaseAndTheSameName(t *testing.T) {
 	quick := etcd.namedHost("web").Start()
 	slow, link := etcd.linkedHost("")
 	slow.Config.HostName, slow.Config.NoBackup, slow.Config.LeaseTTL, slow.Config.Reserve = "web", true, time.Minute, time.Hour
-	etcd.awaitBackups(1)
+	etcd.awaitBackup()
 	expect(t, quick.Dial(), ":1", "INCR", "refunds")
 	expect(t, slow.Start().Dial(), ":1", "INCR", "orders")
 	link.Cut()
@@ -258,7 +258,7 @@ func TestFleetWithAReleasedDaemonDoesNotThawByItself(t *testing.T) {
 	host := etcd.host("").Start()
 	old := daemontest.Dial(t, startReleased(t, released, etcd.URLs()[0]))
 	expect(t, host.Dial(), ":1", "INCR", "orders")
-	etcd.awaitBackups(1)
+	etcd.awaitBackup()
 	expect(t, old, ":2", "INCR", "orders")
 	etcd.Wipe()
 	awaitFrozen(t, host)

@@ -28,12 +28,13 @@ groups:
           summary: "{{ $labels.instance }} stops issuing in {{ $value | humanizeDuration }} unless it can reserve more time. Run: snowflaked status"
           runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakedreservationrunningout
 
-      # One alert for the fleet, as every daemon obeys the same freeze.
+      # One alert for the fleet, as every daemon obeys the same freeze. After a loss of etcd's data, most freezes end by themselves in seconds.
       - alert: SnowflakedFrozen
         expr: max by (job) (snowflaked_frozen) == 1
+        for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "Counters and new blocks of sequences are frozen. Run: snowflaked status"
+          summary: "Counters and new blocks of sequences stay frozen. Run: snowflaked status"
           runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakedfrozen
 
       # The window holds two scrapes a minute apart. One burst leaves it before the two minutes are over.
@@ -44,6 +45,42 @@ groups:
         annotations:
           summary: "Counter or sequence commands keep being refused, as etcd is out of reach or full. Run: snowflaked doctor"
           runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakedcountersrefused
+
+      # One host that sees a quorum is enough: the others are only cut off from it.
+      - alert: SnowflakedMembersNoQuorum
+        expr: max by (job) (2 * snowflaked_members_healthy - snowflaked_members) <= 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The built-in cluster has no quorum, so counters are refused and IDs will be. Run: snowflaked members"
+          runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakedmembersnoquorum
+
+      # A host that sees no healthy member knows nothing about them. The wait covers a reboot.
+      - alert: SnowflakedMemberDown
+        expr: min by (job) (snowflaked_members - (snowflaked_members_healthy > 0)) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Unhealthy members of the built-in cluster: {{ $value }}. Run: snowflaked members"
+          runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakedmemberdown
+
+      # A standalone host has no such metric.
+      - alert: SnowflakedNoBackup
+        expr: max by (job) (snowflaked_backups) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "No host keeps a backup, so the fleet could not refill a lost etcd. Run: snowflaked doctor"
+          runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakednobackup
+
+      # An idle backup confirms once a minute. One that has never been complete has no age.
+      - alert: SnowflakedBackupBehind
+        expr: max by (job) (snowflaked_backups) > 0 unless min by (job) (snowflaked_backup_age_seconds) <= 180
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "No backup has caught up with etcd for minutes. Run: snowflaked doctor"
+          runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakedbackupbehind
 
       - alert: SnowflakedDegraded
         expr: snowflaked_state{state="degraded"} == 1 and ignoring (state) snowflaked_state_duration_seconds >= 60

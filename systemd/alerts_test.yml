@@ -98,27 +98,148 @@ tests:
       - { series: 'snowflaked_reservation_overdue_seconds{instance="bad"}', values: 4 64 }
     alert_rule_test: *ReservationRunningOutPinned
 
-  - name: "frozen, once for a fleet"
+  - name: "frozen, once for a fleet, but not a freeze that ends by itself"
     interval: 15s
     input_series:
       - { series: 'snowflaked_frozen{job="bad",instance="a"}', values: 0x3 1x4 }
       - { series: 'snowflaked_frozen{job="bad",instance="b"}', values: 0x3 1x4 }
-      - { series: 'snowflaked_frozen{job="good",instance="a"}', values: 0x8 }
+      - { series: 'snowflaked_frozen{job="good",instance="a"}', values: 0x3 1 0x3 }
     alert_rule_test: &Frozen
+      - { alertname: SnowflakedFrozen, eval_time: 1m, exp_alerts: [] }
       - alertname: SnowflakedFrozen
-        eval_time: 1m
+        eval_time: 2m
         exp_alerts:
           - exp_labels: { severity: critical, job: bad }
             exp_annotations:
-              summary: "Counters and new blocks of sequences are frozen. Run: snowflaked status"
+              summary: "Counters and new blocks of sequences stay frozen. Run: snowflaked status"
               runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakedfrozen
   - name: the same, scraped each minute
     interval: 60s
     input_series:
       - { series: 'snowflaked_frozen{job="bad",instance="a"}', values: 0 1 1 }
       - { series: 'snowflaked_frozen{job="bad",instance="b"}', values: 0 1 1 }
-      - { series: 'snowflaked_frozen{job="good",instance="a"}', values: 0x2 }
+      - { series: 'snowflaked_frozen{job="good",instance="a"}', values: 0 1 0 }
     alert_rule_test: *Frozen
+
+  - name: "no quorum, but not an election, one member down or one host cut off"
+    interval: 15s
+    input_series:
+      - { series: 'snowflaked_members{job="bad",instance="a"}', values: 3x28 }
+      - { series: 'snowflaked_members_healthy{job="bad",instance="a"}', values: 3x3 0x4 }
+      - { series: 'snowflaked_members{job="good",instance="a"}', values: 3x28 }
+      - { series: 'snowflaked_members_healthy{job="good",instance="a"}', values: 3x3 0 2x3 }
+      - { series: 'snowflaked_members{job="good",instance="b"}', values: 3x28 }
+      - { series: 'snowflaked_members_healthy{job="good",instance="b"}', values: 0x28 }
+    alert_rule_test: &MembersNoQuorum
+      - { alertname: SnowflakedMembersNoQuorum, eval_time: 1m, exp_alerts: [] }
+      - alertname: SnowflakedMembersNoQuorum
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: bad }
+            exp_annotations:
+              summary: "The built-in cluster has no quorum, so counters are refused and IDs will be. Run: snowflaked members"
+              runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakedmembersnoquorum
+  - name: the same, scraped each minute
+    interval: 60s
+    input_series:
+      - { series: 'snowflaked_members{job="bad",instance="a"}', values: 3x7 }
+      - { series: 'snowflaked_members_healthy{job="bad",instance="a"}', values: 3 0 0 }
+      - { series: 'snowflaked_members{job="good",instance="a"}', values: 3x7 }
+      - { series: 'snowflaked_members_healthy{job="good",instance="a"}', values: 3 0 2 }
+      - { series: 'snowflaked_members{job="good",instance="b"}', values: 3x7 }
+      - { series: 'snowflaked_members_healthy{job="good",instance="b"}', values: 0x7 }
+    alert_rule_test: *MembersNoQuorum
+
+  - name: "a member that stays down, though a new host knows of none, but not a reboot or a host cut off"
+    interval: 15s
+    input_series:
+      - { series: 'snowflaked_members{job="bad",instance="a"}', values: 3x28 }
+      - { series: 'snowflaked_members_healthy{job="bad",instance="a"}', values: 2x28 }
+      - { series: 'snowflaked_members{job="bad",instance="b"}', values: 0x28 }
+      - { series: 'snowflaked_members_healthy{job="bad",instance="b"}', values: 0x28 }
+      - { series: 'snowflaked_members{job="good",instance="a"}', values: 3x28 }
+      - { series: 'snowflaked_members_healthy{job="good",instance="a"}', values: 2x15 3x12 }
+      - { series: 'snowflaked_members{job="good",instance="b"}', values: 3x28 }
+      - { series: 'snowflaked_members_healthy{job="good",instance="b"}', values: 0x28 }
+    alert_rule_test: &MemberDown
+      - { alertname: SnowflakedMemberDown, eval_time: 3m, exp_alerts: [] }
+      - alertname: SnowflakedMemberDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: bad }
+            exp_annotations:
+              summary: "Unhealthy members of the built-in cluster: 1. Run: snowflaked members"
+              runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakedmemberdown
+  - name: the same, scraped each minute
+    interval: 60s
+    input_series:
+      - { series: 'snowflaked_members{job="bad",instance="a"}', values: 3x7 }
+      - { series: 'snowflaked_members_healthy{job="bad",instance="a"}', values: 2x7 }
+      - { series: 'snowflaked_members{job="bad",instance="b"}', values: 0x7 }
+      - { series: 'snowflaked_members_healthy{job="bad",instance="b"}', values: 0x7 }
+      - { series: 'snowflaked_members{job="good",instance="a"}', values: 3x7 }
+      - { series: 'snowflaked_members_healthy{job="good",instance="a"}', values: 2x3 3x3 }
+      - { series: 'snowflaked_members{job="good",instance="b"}', values: 3x7 }
+      - { series: 'snowflaked_members_healthy{job="good",instance="b"}', values: 0x7 }
+    alert_rule_test: *MemberDown
+
+  - name: "no backup, but not a host that has yet to hear of one"
+    interval: 15s
+    input_series:
+      - { series: 'snowflaked_backups{job="bad",instance="a"}', values: 0x28 }
+      - { series: 'snowflaked_backups{job="good",instance="a"}', values: 2x28 }
+      - { series: 'snowflaked_backups{job="good",instance="b"}', values: 0x28 }
+    alert_rule_test: &NoBackup
+      - { alertname: SnowflakedNoBackup, eval_time: 3m, exp_alerts: [] }
+      - alertname: SnowflakedNoBackup
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: bad }
+            exp_annotations:
+              summary: "No host keeps a backup, so the fleet could not refill a lost etcd. Run: snowflaked doctor"
+              runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakednobackup
+  - name: the same, scraped each minute
+    interval: 60s
+    input_series:
+      - { series: 'snowflaked_backups{job="bad",instance="a"}', values: 0x7 }
+      - { series: 'snowflaked_backups{job="good",instance="a"}', values: 2x7 }
+      - { series: 'snowflaked_backups{job="good",instance="b"}', values: 0x7 }
+    alert_rule_test: *NoBackup
+
+  - name: "a backup that falls behind or is never complete, but not an idle one, old news or none at all"
+    interval: 15s
+    input_series:
+      - { series: 'snowflaked_backups{job="bad",instance="a"}', values: 1x28 }
+      - { series: 'snowflaked_backup_age_seconds{job="bad",instance="a"}', values: 200+15x28 }
+      - { series: 'snowflaked_backups{job="incomplete",instance="a"}', values: 1x28 }
+      - { series: 'snowflaked_backups{job="good",instance="a"}', values: 1x28 }
+      - { series: 'snowflaked_backup_age_seconds{job="good",instance="a"}', values: 60x28 }
+      - { series: 'snowflaked_backup_age_seconds{job="good",instance="b"}', values: 900x28 }
+      - { series: 'snowflaked_backups{job="none",instance="a"}', values: 0x28 }
+    alert_rule_test: &BackupBehind
+      - { alertname: SnowflakedBackupBehind, eval_time: 3m, exp_alerts: [] }
+      - alertname: SnowflakedBackupBehind
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: bad }
+            exp_annotations:
+              summary: "No backup has caught up with etcd for minutes. Run: snowflaked doctor"
+              runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakedbackupbehind
+          - exp_labels: { severity: warning, job: incomplete }
+            exp_annotations:
+              summary: "No backup has caught up with etcd for minutes. Run: snowflaked doctor"
+              runbook_url: file:///usr/share/doc/snowflaked/docs/runbook.md#snowflakedbackupbehind
+  - name: the same, scraped each minute
+    interval: 60s
+    input_series:
+      - { series: 'snowflaked_backups{job="bad",instance="a"}', values: 1x7 }
+      - { series: 'snowflaked_backup_age_seconds{job="bad",instance="a"}', values: 200+60x7 }
+      - { series: 'snowflaked_backups{job="incomplete",instance="a"}', values: 1x7 }
+      - { series: 'snowflaked_backups{job="good",instance="a"}', values: 1x7 }
+      - { series: 'snowflaked_backup_age_seconds{job="good",instance="a"}', values: 60x7 }
+      - { series: 'snowflaked_backup_age_seconds{job="good",instance="b"}', values: 900x7 }
+      - { series: 'snowflaked_backups{job="none",instance="a"}', values: 0x7 }
+    alert_rule_test: *BackupBehind
 
   - name: "counters that keep being refused, but not one burst"
     interval: 15s

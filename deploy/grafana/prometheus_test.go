@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"snowflaked/daemon/daemontest"
+	"snowflaked/registry/embedded/clusterkey"
 	"snowflaked/registry/etcdtest"
 )
 
@@ -43,6 +45,21 @@ func startFleet(t *testing.T) (addresses []string) {
 		addresses = append(addresses, host.Config.Sockets.Metrics)
 	}
 	return addresses
+}
+
+// startMember runs a built-in cluster of one, and returns where its metrics are. A member needs the real program.
+func startMember(t *testing.T) string {
+	t.Helper()
+	dir, metrics := daemontest.ShortTempDir(t), freeAddress(t)
+	program, key, address := filepath.Join(dir, "snowflaked"), filepath.Join(dir, "key"), fmt.Sprintf("127.0.%d.%d", 1+rand.N(250), 1+rand.N(250))
+	must(t, exec.Command("go", "build", "-o", program, "snowflaked/cmd/snowflaked").Run())
+	must(t, os.WriteFile(key, []byte(clusterkey.New()), 0o600))
+	member := exec.CommandContext(t.Context(), program, "serve", "--join", address, "--advertise", address, "--key-file", key, "--lease-ttl", "2s",
+		"--state-dir", filepath.Join(dir, "state"), "--memory-dir", dir, "--socket", filepath.Join(dir, "ids.sock"), "--metrics-listen", metrics)
+	member.Stderr, member.Cancel = t.Output(), func() error { return member.Process.Signal(os.Interrupt) }
+	must(t, member.Start())
+	t.Cleanup(func() { _ = member.Wait() }) // the end of the test has stopped it
+	return metrics
 }
 
 // startPrometheus returns the address of a server that scrapes the targets and has loaded the alert rules.
@@ -131,7 +148,7 @@ func TestPrometheusAnswersEveryQueryAboutARealFleet(t *testing.T) {
 	if binary == "" {
 		t.Skip("needs Prometheus; run .ci/monitoring")
 	}
-	fleet := startFleet(t)
+	fleet := append(startFleet(t), startMember(t))
 	prometheus := startPrometheus(t, binary, fleet)
 
 	queries := dashboardQueries(t)
@@ -144,10 +161,11 @@ func TestPrometheusAnswersEveryQueryAboutARealFleet(t *testing.T) {
 	for _, name := range regexp.MustCompile(`\b(snowflaked|process)_\w+`).FindAllString(read(t, alertRules), -1) {
 		awaitData(t, prometheus, name)
 	}
-	awaitData(t, prometheus, `max(snowflaked_free_slots) < 1024 and min(snowflaked_free_slots) == 1021`)
+	awaitData(t, prometheus, `snowflaked_members == 1 and snowflaked_members_healthy == 1`)
+	awaitData(t, prometheus, fmt.Sprintf(`snowflaked_free_slots{instance=%q} == 1021`, fleet[2]))
 	awaitData(t, prometheus, fmt.Sprintf(`ALERTS{alertname="SnowflakedClockOff", instance=%q} and on () count(ALERTS) == 1`, fleet[2]))
 
-	metrics, err := fetch(fleet[2], "/metrics")
+	metrics, err := fetch(fleet[3], "/metrics")
 	must(t, err)
 	lint := exec.Command(filepath.Join(filepath.Dir(binary), "promtool"), "check", "metrics")
 	lint.Stdin = strings.NewReader(string(metrics))

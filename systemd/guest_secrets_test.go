@@ -111,10 +111,11 @@ func serveUsers(t *testing.T, g *guest) {
 
 // dropNewerSettings runs what is left of the unit when systemd 239 has skipped what it does not know.
 func dropNewerSettings(t *testing.T, g *guest) {
-	newer := []string{"LoadCredential", "SetCredential", "TimeoutAbortSec", "ProtectClock", "ProtectHostname", "ProtectKernelLogs", "ProtectProc", "RestrictSUIDSGID"}
+	newer := []string{"LoadCredential", "SetCredential", "TimeoutAbortSec", "OOMPolicy", "ProtectClock", "ProtectHostname", "ProtectKernelLogs", "ProtectProc", "RestrictSUIDSGID"}
 	g.run(t, "sed -i -E '/^("+strings.Join(newer, "|")+")=/d' $(systemctl show -P FragmentPath snowflaked)\nsystemctl daemon-reload")
 	g.run(t, restart)
 	g.await(t, drawOverTLS("second-password"))
+	g.await(t, memberVotes)
 }
 
 func leaveCluster(t *testing.T, g *guest) {

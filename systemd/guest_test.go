@@ -59,8 +59,9 @@ func followHost(t *testing.T, g *guest) {
 		{"a rotation that the copied key misses", rotateBehindCopy},
 		{"a rotation with no restart", rotateInPlace},
 		{"users, TLS and reload", serveUsers},
-		{"only the settings of systemd 239", dropNewerSettings},
 		{"flags for another cluster tell clients why", leaveCluster},
+		{"a member of the built-in cluster", serveAsMember},
+		{"only the settings of systemd 239", dropNewerSettings},
 		{"tarball removal", removeTarball},
 		{"all IDs ascend", checkOrder},
 	} {
@@ -98,7 +99,7 @@ func (g *guest) runs(t *testing.T, version string) {
 func installUnconfigured(t *testing.T, g *guest) {
 	g.run(t, "groupadd --system --gid "+fixedGroupID+" snowflaked; useradd -G snowflaked member; useradd outsider")
 	t.Log(g.run(t, "dpkg -i "+artifact(oldVersion, "*.deb")))
-	g.failsWith(t, asMember+"snowflaked next", systemd.EnvironmentFile+" set SNOWFLAKED_ETCD=")
+	g.failsWith(t, asMember+"snowflaked next", systemd.EnvironmentFile+" set SNOWFLAKED_")
 	g.run(t, statusLine+" | grep 'not configured'")
 	g.run(t, "journalctl -u snowflaked -p err | grep 'not configured'")
 }
@@ -239,13 +240,13 @@ func installRPM(t *testing.T, g *guest) {
 func installTarball(t *testing.T, g *guest) {
 	g.run(t, "userdel snowflaked; groupdel -f snowflaked || true") // so that this install creates them
 	installAndUpgrade(t, g, func(version string) string {
-		return "mkdir -p /tmp/unpacked; tar -C /tmp/unpacked --strip-components 1 -xf " + artifact(version, "*.tar.gz") +
-			"; /tmp/unpacked/install; usermod -aG snowflaked member"
+		return "mkdir -p /opt/unpacked; tar -C /opt/unpacked --strip-components 1 -xf " + artifact(version, "*.tar.gz") +
+			"; /opt/unpacked/install; usermod -aG snowflaked member"
 	})
 }
 
 func removeTarball(t *testing.T, g *guest) {
-	g.run(t, "systemctl stop drawer; /tmp/unpacked/install --remove")
+	g.run(t, "systemctl stop drawer; /opt/unpacked/install --remove")
 	g.isRemoved(t)
 }
 

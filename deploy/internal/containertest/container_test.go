@@ -5,6 +5,7 @@ package containertest
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -35,13 +36,14 @@ type container struct {
 
 // newContainer has the image's defaults, and what every runtime adds.
 func (s *sandbox) newContainer(hostname, shm string) container {
+	names := slices.AppendSeq([]string{etcdHost}, maps.Keys(s.memberPorts))
 	c := container{
 		hostname: hostname, command: slices.Concat(s.image.Entrypoint, s.image.Cmd), env: slices.Clone(s.image.Env),
 		mounts: []mount{
 			{source: "/proc", target: "/proc"},
 			{source: "/dev/null", target: "/dev/null"},
 			{source: shm, target: "/dev/shm"},
-			{source: s.newFile("127.0.0.1 " + etcdHost + "\n"), target: "/etc/hosts"},
+			{source: s.newFile("127.0.0.1 " + strings.Join(names, " ") + "\n"), target: "/etc/hosts"},
 		},
 	}
 	_, err := fmt.Sscanf(s.image.User, "%d:%d", &c.user.Uid, &c.user.Gid)

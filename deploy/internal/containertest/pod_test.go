@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,14 +33,20 @@ type pod struct {
 	volumes  map[string]string
 	// settings are added to the daemon's environment, as a user would add them to the ConfigMap.
 	settings []string
-	daemon   *process
+	// portShift is added to its ports, where several pods share the sandbox's loopback.
+	portShift int
+	daemon    *process
 }
 
-// schedule gives a pod its volumes. Only the hostPath ones are shared with earlier pods.
 func (s *sandbox) schedule(m manifest, settings ...string) *pod {
+	return s.scheduleAs("", m, settings...)
+}
+
+// scheduleAs gives a pod its volumes. It shares the hostPath ones with earlier pods, and its claims with those of its name.
+func (s *sandbox) scheduleAs(name string, m manifest, settings ...string) *pod {
 	p := &pod{sandbox: s, manifest: m, spec: m[0].Spec.podSpec, settings: settings, volumes: map[string]string{}}
 	p.shm = s.newDir(s.memory, os.ModeSticky|0o777)
-	p.name = "pod-" + filepath.Base(p.shm)
+	p.name = cmp.Or(name, "pod-"+filepath.Base(p.shm))
 	for _, v := range p.spec.Volumes {
 		p.volumes[v.Name] = p.prepare(v)
 	}
@@ -53,6 +60,11 @@ func (p *pod) prepare(v volume) (dir string) {
 			dir = filepath.Join(p.memory, v.HostPath.Path)
 		}
 		must(p.t, os.MkdirAll(dir, 0o755))
+	case v.PersistentVolumeClaim != nil:
+		dir = filepath.Join(p.disk, v.PersistentVolumeClaim.ClaimName+"-"+p.name)
+		must(p.t, os.MkdirAll(filepath.Join(dir, "lost+found"), 0o755))
+		must(p.t, os.Chown(dir, 0, int(p.spec.SecurityContext.FSGroup)))
+		must(p.t, os.Chmod(dir, os.ModeSetgid|0o775))
 	case v.EmptyDir != nil && v.EmptyDir.Medium == "Memory":
 		dir = p.newDir(p.memory, os.ModeSticky|0o777)
 	case v.EmptyDir != nil:
@@ -106,10 +118,18 @@ func (p *pod) environment(spec containerSpec) (env []string) {
 		}
 	}
 	for _, variable := range spec.Env {
-		if variable.ValueFrom.FieldRef.FieldPath == "spec.nodeName" {
-			variable.Value = p.spec.NodeName
+		fields := map[string]string{"spec.nodeName": p.spec.NodeName, "metadata.name": p.name}
+		value := cmp.Or(fields[variable.ValueFrom.FieldRef.FieldPath], variable.Value)
+		for _, earlier := range env {
+			name, known, _ := strings.Cut(earlier, "=")
+			value = strings.ReplaceAll(value, "$("+name+")", known)
 		}
-		env = append(env, variable.Name+"="+variable.Value)
+		env = append(env, variable.Name+"="+value)
+	}
+	for n := range env {
+		for name, port := range p.memberPorts {
+			env[n] = strings.ReplaceAll(env[n], name, fmt.Sprint(name, ":", port))
+		}
 	}
 	return env
 }
@@ -128,7 +148,7 @@ func (p *pod) launch() *pod {
 func (p *pod) address(portName string) string {
 	for _, port := range p.specOf(daemonName).Ports {
 		if port.Name == portName {
-			return fmt.Sprint("127.0.0.1:", port.ContainerPort)
+			return fmt.Sprint("127.0.0.1:", port.ContainerPort+p.portShift)
 		}
 	}
 	p.t.Fatalf("the daemon has no port named %q", portName)
@@ -136,6 +156,13 @@ func (p *pod) address(portName string) string {
 }
 
 func (p *pod) probe(with *probe) error {
+	if with.TCPSocket != nil {
+		conn, err := net.Dial("tcp", p.address(with.TCPSocket.Port))
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
 	return get("http://"+p.address(with.HTTPGet.Port)+with.HTTPGet.Path, time.Duration(with.TimeoutSeconds)*time.Second)
 }
 

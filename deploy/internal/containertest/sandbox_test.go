@@ -54,6 +54,8 @@ type sandbox struct {
 	t            *testing.T
 	disk, memory string
 	image        imageConfig
+	// memberPorts has the DNS name of each member. All lead to loopback, so each needs a port of its own.
+	memberPorts map[string]int
 }
 
 // inSandbox runs the calling test again in namespaces of its own, and calls test there.

@@ -15,14 +15,15 @@ type object struct {
 	Data     map[string]string
 	Spec     struct {
 		podSpec
-		Ports []servicePort
+		Ports    []servicePort
+		Replicas int
 	}
 }
 
 type servicePort struct{ TargetPort string }
 
 type podSpec struct {
-	NodeName                      string
+	NodeName, Subdomain           string
 	InitContainers, Containers    []containerSpec
 	Volumes                       []volume
 	TerminationGracePeriodSeconds int
@@ -36,10 +37,11 @@ type podSpec struct {
 type identity struct{ RunAsUser, RunAsGroup *uint32 }
 
 type volume struct {
-	Name     string
-	HostPath *struct{ Path string }
-	EmptyDir *struct{ Medium string }
-	Secret   *struct {
+	Name                  string
+	HostPath              *struct{ Path string }
+	EmptyDir              *struct{ Medium string }
+	PersistentVolumeClaim *struct{ ClaimName string }
+	Secret                *struct {
 		SecretName  string
 		DefaultMode uint32
 	}
@@ -71,6 +73,7 @@ type containerSpec struct {
 
 type probe struct {
 	HTTPGet        struct{ Path, Port string }
+	TCPSocket      *struct{ Port string }
 	TimeoutSeconds int
 }
 

@@ -1,9 +1,10 @@
-# One daemon on each node, for pods that mount its sockets. See docs/containers.md.
+# One daemon on each node, on an etcd of your own. ../cluster needs none. See docs/containers.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: snowflaked
 resources:
   - namespace.yaml
+  - quota.yaml
   - daemonset.yaml
 images:
   - name: snowflaked

@@ -29,6 +29,9 @@ spec:
             # A pod that vanishes without a stop keeps its slot for this long.
             - name: SNOWFLAKED_RESERVE
               value: 2m
+            # Its state ends with the pod.
+            - name: SNOWFLAKED_NO_BACKUP
+              value: "true"
           ports:
             - {name: ids-metrics, containerPort: 9477}
           # Holds the application back until there is a slot.

@@ -4,6 +4,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: snowflaked
 resources:
+  # For the built-in cluster, make this ../cluster.
   - ../daemonset
   - service.yaml
 patches:

@@ -89,6 +89,10 @@ func (h *loadedHost) launch() process {
 // start starts the daemon and its load, without waiting for either.
 func (h *loadedHost) start() *loadedHost {
 	h.daemon = h.launch()
+	return h.startLoad()
+}
+
+func (h *loadedHost) startLoad() *loadedHost {
 	ctx, cancel := context.WithCancel(context.Background())
 	var worker sync.WaitGroup
 	worker.Go(func() { h.load(ctx) })

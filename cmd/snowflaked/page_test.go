@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// procedure is the commands under one heading of docs/operations.md. A test must go through them all, in order.
+// procedure is the commands under one heading of the manual. A test must go through them all, in order.
 type procedure struct {
 	t         *testing.T
 	lines     []string
@@ -22,17 +22,24 @@ type procedure struct {
 	environment []string
 }
 
-var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)\n```")
+var (
+	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)\n```")
+	// shellCommand is a line, with its here-document if it has one.
+	shellCommand = regexp.MustCompile(`.*<<END\n(?s:.*?)\nEND|.+`)
+)
 
 func readProcedure(t *testing.T, heading string) *procedure {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/operations.md")
-	must(t, err)
-	_, section, _ := strings.Cut(string(page), "\n## "+heading+"\n")
+	return readSection(t, "docs/operations.md", heading)
+}
+
+func readSection(t *testing.T, page, heading string) *procedure {
+	t.Helper()
+	_, section, _ := strings.Cut(readFile(t, page), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	p := &procedure{t: t, variables: map[string]string{}}
 	for _, block := range shellBlock.FindAllStringSubmatch(section, -1) {
-		p.lines = append(p.lines, strings.Split(block[1], "\n")...)
+		p.lines = append(p.lines, shellCommand.FindAllString(block[1], -1)...)
 	}
 	t.Cleanup(func() {
 		if len(p.lines) > 0 && !t.Failed() {

@@ -324,6 +324,13 @@ components:
             ends_by_itself: { type: boolean, description: No operator is needed unless there are gaps. }
             reported: { type: array, items: { type: string }, description: The hosts that have put back what they knew. }
             gaps: { type: object, description: What may still be missing after the refill. }
+        members:
+          type: object
+          description: Absent unless the cluster is the built-in one.
+          required: [voters, healthy]
+          properties:
+            voters: { type: integer }
+            healthy: { type: integer }
         backups:
           type: array
           description: The hosts that keep one.

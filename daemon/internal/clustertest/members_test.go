@@ -76,6 +76,7 @@ func TestFullEtcdIsAnnouncedAndFailsNoRequest(t *testing.T) {
 	for range quota * 55 / 100 / chunk {
 		etcd.do(ballast)
 	}
+	etcd.Defragment() // it brings every member's size up to date, which the daemon reads only once a minute
 	host := etcd.host("")
 	host.Config.LeaseTTL *= 2 // a full etcd grants no new lease
 	host.Start()

@@ -33,6 +33,15 @@ func (w *world) expectOperator(p *process) {
 	p.mustAdd("orders")
 }
 
+// expectSkipFrom takes what had to be put back before the first thaw, and not after it.
+func (w *world) expectSkipFrom(orders int64) {
+	w.locked(func() {
+		if had := w.freezes[0].beforeTheSkip["counters/orders"]; had.value != orders {
+			w.t.Errorf("the skip was added to %+v", had)
+		}
+	})
+}
+
 func (w *world) joined(add func() *process) *process {
 	p := add()
 	time.Sleep(time.Second)
@@ -368,11 +377,7 @@ func TestBackupOfAnotherHistoryHidesNothing(t *testing.T) {
 					time.Sleep(leaseTTL + backedUp)
 					old.cutOff(0)
 					w.expectOperator(founder.running)
-					w.locked(func() {
-						if had := w.freezes[0].beforeTheSkip["counters/orders"]; had.value != 1 {
-							t.Errorf("the skip was added to %+v", had)
-						}
-					})
+					w.expectSkipFrom(1)
 				})
 			})
 		}
@@ -405,12 +410,13 @@ func TestBackupOfAForkedHistoryHidesNothing(t *testing.T) {
 		saved := w.save()
 		old.running.mustAdd("orders")
 		time.Sleep(backedUp)
-		old.crash()
+		old.stop()
 		w.loseUnseen(saved)
 		newcomer := w.addHost()
 		time.Sleep(leaseTTL + backedUp)
 		old.launch()
 		w.expectOperator(newcomer)
+		w.expectSkipFrom(1)
 	})
 }
 
@@ -504,6 +510,7 @@ func TestThawThatMeetsASecondLossWaitsForItsRefill(t *testing.T) {
 			time.Sleep(4500 * time.Millisecond)
 			a.onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, record.ListFolder) })
 			w.wipe()
+			a.store.Doubt() // its keeper records the loss before the thaw looks again
 			time.Sleep(time.Second)
 			a.onlyLets(nil)
 		})

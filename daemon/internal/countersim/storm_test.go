@@ -35,7 +35,7 @@ type weather int
 const (
 	// noLoss has every fault but a loss, so every answer must be in order.
 	noLoss weather = iota
-	// allKnown has losses. No host forgets or stays away, and one keeps its backup throughout. So no operator may be needed.
+	// allKnown has losses. No host forgets or stays away, and one keeps its backup up to each. So no operator may be needed.
 	allKnown
 	// Any other number has losses and every other fault.
 	weathers = 4
@@ -51,6 +51,7 @@ type storm struct {
 	users     sync.WaitGroup
 	snapshots []snapshot
 	images    map[*host][]image
+	spared    *host
 }
 
 // TestStorm runs clients under a few kinds of fault, then calms the fleet.
@@ -107,13 +108,20 @@ func (s *storm) rage() {
 func (s *storm) newDice() *rand.Rand { return rand.New(rand.NewPCG(s.dice.Uint64(), 0)) }
 
 func (s *storm) loseHistory() {
+	if s.weather == allKnown && !s.spareAKeeper() {
+		return
+	}
 	kind, from := pick(s.dice, lossKinds...), pick(s.dice, s.snapshots...)
 	switch s.dice.IntN(6) {
 	case 0:
 		s.split(kind, from)
 		for _, n := range s.dice.Perm(len(s.hosts)) {
-			time.Sleep(between(s.dice, 0, 4*time.Second))
-			s.hosts[n].moveTo(s.site)
+			if time.Sleep(between(s.dice, 0, 4*time.Second)); s.hosts[n] != s.spared {
+				s.hosts[n].moveTo(s.site)
+			}
+		}
+		if s.spared != nil { // the old etcd is lost only when the last host leaves it
+			s.spared.moveTo(s.site)
 		}
 		return
 	case 1: // only the last moments are lost, so few hosts can tell
@@ -126,9 +134,8 @@ func (s *storm) loseHistory() {
 
 // chooseFaults takes about half of the kinds, as a few at a time reach states that all at once do not.
 func (s *storm) chooseFaults() []func() {
-	spared := s.keepers()[0]
 	anyHost := func() *host {
-		return pick(s.dice, slices.DeleteFunc(slices.Clone(s.hosts), func(h *host) bool { return s.weather == allKnown && h == spared })...)
+		return pick(s.dice, slices.DeleteFunc(slices.Clone(s.hosts), func(h *host) bool { return h == s.spared })...)
 	}
 	wrongClock, wrongBy := anyHost(), pick(s.dice, 3*time.Second, 4*time.Minute, 48*time.Hour)
 	kinds := []func(){
@@ -159,17 +166,19 @@ func (s *storm) chooseFaults() []func() {
 	return append(chosen, slices.DeleteFunc(kinds, func(func()) bool { return s.dice.IntN(2) == 0 })...)
 }
 
-// keepers returns the hosts whose backups are confirmed.
-func (w *world) keepers() (hosts []*host) {
-	w.locked(func() {
-		for _, kv := range w.keys(record.BackupsFolder) {
-			key, _ := record.Decode[record.BackupKey](record.Version{Revision: kv.ModRevision, Value: string(kv.Value)})
-			if n := slices.IndexFunc(w.hosts, func(h *host) bool { return h.name == key.Host }); key.Confirmed.Revision != 0 {
-				hosts = append(hosts, w.hosts[n])
-			}
+// spareAKeeper reports whether a host is following etcd, or was at the loss before. No fault hits that one until the next.
+func (s *storm) spareAKeeper() bool {
+	if s.until(0, func() bool { return s.era.Frozen != nil || s.lossIsPending(s.site) }) {
+		return true
+	}
+	return slices.ContainsFunc(s.hosts, func(h *host) bool {
+		own, _ := h.process().core.Operator.Views.Latest().OwnBackup()
+		follows := own.Confirmed.Revision != 0 && s.until(0, func() bool { return len(s.keys(record.BackupsFolder+own.Identity)) > 0 })
+		if follows {
+			s.spared = h
 		}
+		return follows
 	})
-	return hosts
 }
 
 func (s *storm) restart(h *host, steps ...func(*host)) {

@@ -4,6 +4,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -25,7 +26,7 @@ type host struct {
 	era      string
 	revision int64
 	// hung, if set, holds every write of the journal until it is closed.
-	hung chan struct{}
+	hung atomic.Pointer[chan struct{}]
 }
 
 type hangingFile struct {
@@ -34,8 +35,8 @@ type hangingFile struct {
 }
 
 func (f hangingFile) wait() {
-	if hung := f.host.hung; hung != nil {
-		<-hung
+	if hung := f.host.hung.Load(); hung != nil {
+		<-*hung
 	}
 }
 
@@ -207,14 +208,14 @@ func TestHungDiskHoldsUpOneReplyBrieflyAndIsNotTakenForWritten(t *testing.T) {
 		synctest.Wait()
 		hung, began := make(chan struct{}), time.Now()
 		defer close(hung)
-		h.hung = hung
+		h.hung.Store(&hung)
 		for range 100 {
 			h.count("a")
 		}
 		if waited := time.Since(began); waited > writePatience || h.Close(time.Second) == nil {
 			h.Errorf("the replies waited %s, or the stop did not fail", waited)
 		}
-		h.hung = nil
+		h.hung.Store(nil)
 		h.start()
 		h.expect(false)
 	})

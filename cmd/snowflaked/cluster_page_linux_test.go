@@ -211,20 +211,20 @@ func testMovingIn(t *testing.T) {
 	old := []*loadedHost{s.install("old", "ETCD="+url).start(), s.install("older", "ETCD="+url).start()}
 	awaitWork(old...)
 	s.makeKey(old[0])
-	member := s.install("member", "WORKER=20-22") // one is enough to move to
+	member := s.install("member", "AWAIT_IMPORT=true") // one is enough to move to
 	s.copyKey(member)
 	member.set("JOIN="+s.network+"1", "ADVERTISE="+s.network+"1", "KEY_FILE="+filepath.Join(member.home, "cluster.key"))
-	member.daemon = member.launch()
-	member.awaitID()
+	member.start().awaitOutput("status", "waits for snowflaked import")
 
 	page := readProcedure(t, "Moving to another etcd")
-	page.variables["OLD"], page.variables["NEW"], page.variables["NEW_ID"] = url, s.network+"1", member.status().ClusterID
+	page.variables["OLD"], page.variables["NEW"] = url, s.network+"1"
 	for n, line := range page.lines {
 		page.lines[n] = strings.NewReplacer(`--etcd "$NEW"`, `--join "$NEW" --key-file cluster.key`, "SNOWFLAKED_ETCD=", "SNOWFLAKED_JOIN=").Replace(line)
 	}
 	page.run(old[0], "freeze --moving").prints(0)
 	page.run(old[0], "import").prints(0)
-	awaitWork(member.startLoad())
+	awaitWork(member)
+	page.variables["NEW_ID"] = member.status().ClusterID
 	page.each(old, func(h *loadedHost) {
 		s.copyKey(h)
 		h.set("ETCD=", "KEY_FILE="+filepath.Join(h.home, "cluster.key"))

@@ -56,6 +56,7 @@ func defineServe(flags *pflag.FlagSet) action {
 	s.etcd = defineEtcd(flags)
 	flags.StringVar(&s.advertise, "advertise", "", "this host's `address`, which makes it run a member of the built-in cluster")
 	clusterIDFlag(flags, &config.ClusterID)
+	flags.BoolVar(&config.AwaitImport, "await-import", false, "create no cluster, and wait until an import has; for the members that a fleet moves to")
 	s.layout = defineLayout(flags, "the cluster's")
 	flags.StringVar(&s.ranges.datacenter, "datacenter", "", "datacenter `numbers` to choose from, such as 1 or 0-3,7 (default: any)")
 	flags.StringVar(&s.ranges.worker, "worker", "", "worker `numbers` to choose from, or ip for the low bits of the host's address (default: any)")

@@ -87,6 +87,8 @@ func (k *Keeper) arrive(ctx context.Context, memo statedir.Memo, cluster record.
 		return fatalError{cluster.CheckID(k.ClusterID, k.Store.Name())}
 	case arrival == claim.Stranger:
 		return fatalError{k.otherCluster(memo.Home, cluster.ID)}
+	case arrival == claim.Enter && !cluster.Version.Exists() && k.AwaitImport:
+		return errors.New("it waits for snowflaked import to create the cluster, as --await-import is set")
 	case arrival == claim.Enter && !cluster.Version.Exists():
 		layout := cmp.Or(k.plan.layout, api.DefaultLayout())
 		if _, err := k.planFor(layout); err != nil {

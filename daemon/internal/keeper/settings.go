@@ -28,6 +28,8 @@ type Settings struct {
 	WorkerAddress netip.Addr
 	Slots         int
 	ClusterID     string
+	// AwaitImport keeps a host with no cluster from creating one.
+	AwaitImport bool
 	// Reserve, if zero, is chosen to suit the ranges.
 	Reserve  time.Duration
 	LeaseTTL time.Duration

@@ -60,10 +60,28 @@ func Open(file statedir.File, state *statedir.State, identity func() string) *Jo
 		_ = json.Unmarshal(state.Memo().Era, &era) // format 2 has none
 		j.facts.Forget(era)
 	}
+	j.remindState()
 	j.mu.Lock()
 	j.serial, j.facts.Closed, j.rewrite = max(j.serial, state.Journal()), false, true
 	j.storeAndUnlock(entry{})
 	return j
+}
+
+// remindState adds the last write to what the host remembers. Without a live record, that can be a second behind.
+func (j *Journal) remindState() {
+	seen := j.state.Seen()
+	var writes []record.Write
+	_ = json.Unmarshal(seen.Writes, &writes) // there may be none
+	var last record.Write
+	for _, written := range j.writes {
+		if written.Write.Era == seen.Era && written.Write.Revision > last.Revision {
+			last = written.Write
+		}
+	}
+	if last.Revision != 0 && !slices.ContainsFunc(writes, func(w record.Write) bool { return w.Revision >= last.Revision }) {
+		seen.Writes, _ = json.Marshal(append(writes, last)) // nothing in it can fail
+		j.state.RecordSeen(seen)
+	}
 }
 
 func (j *Journal) load() {

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"encoding/json"
 	"io"
 	"slices"
 	"strconv"
@@ -278,5 +279,22 @@ func TestWritesOfAnEarlierEraStayUntilTheyArePutBack(t *testing.T) {
 		h.Settle(h.era)
 		h.confirm(100)
 		h.expect(true)
+	})
+}
+
+func TestTheNextProcessRemembersAWriteThatOnlyTheJournalHas(t *testing.T) {
+	withHost(t, func(h *host) {
+		h.count("a")
+		h.count("b")
+		synctest.Wait()
+		state, err := statedir.Load(&h.disk, h)
+		if err != nil {
+			t.Fatal(err)
+		}
+		Open(h.disk.File(FileName), state, h.identity)
+		var writes []record.Write
+		if err := json.Unmarshal(state.Seen().Writes, &writes); err != nil || len(writes) != 1 || writes[0].Revision != h.revision {
+			h.Errorf("it remembers %v (%v)", writes, err)
+		}
 	})
 }

@@ -39,7 +39,7 @@ func (m Mark) endedAt(end time.Time) (t Tenure, known bool) {
 // have released the slot to another host at any time after the write, and etcd have forgotten both.
 func (m Mark) outlivedLoss(cluster ClusterView) bool { return m.Era != "" && m.Era != cluster.Era.ID }
 
-// PresentTenure is that of the slot's last holder. A live holder's key gives it even for an older daemon.
+// PresentTenure is that of the slot's last holder. A live holder's key gives it where a stored mark lacks its start.
 func (s SlotView) PresentTenure(cluster ClusterView) (t Tenure, known bool) {
 	mark := s.Mark
 	if mark.From.IsZero() && s.Live() && mark.Token != "" && mark.Host == s.Holder.Host {

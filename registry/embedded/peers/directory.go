@@ -31,26 +31,6 @@ type File interface {
 	Replace(durable bool, write func(io.Writer) error) error
 }
 
-// known is what a host remembers of the members.
-type known struct {
-	Format int `json:"format"`
-	// Name stays as --join is edited, since a host takes another name for another cluster.
-	Name      string    `json:"name"`
-	Join      []Address `json:"join"`
-	EtcdID    uint64    `json:"etcd_id"`
-	Now       voting    `json:"now"`
-	Importing []Address `json:"importing,omitempty"`
-	// Left lists the etcds that the host has left, and Before is how the last of them voted.
-	Left   []uint64 `json:"left,omitempty"`
-	Before voting   `json:"before,omitzero"`
-}
-
-type voting struct {
-	Voters []Address `json:"voters"`
-	// Self is set if this host's own member was seen to be one of them.
-	Self bool `json:"self,omitempty"`
-}
-
 // Directory keeps a host's connection pointed at the members that there are now. It is safe for concurrent use.
 type Directory struct {
 	client *Client
@@ -82,17 +62,6 @@ func NewDirectory(join []Address, self Address, secure *tls.Config, file File) *
 	}
 	d.known.Format, d.known.Join = fileFormat, join
 	return d
-}
-
-func (k known) endpoints() (urls []string) {
-	addresses := k.Now.Voters
-	if len(addresses) == 0 {
-		addresses = k.Join
-	}
-	for _, address := range addresses {
-		urls = append(urls, address.ClientURL())
-	}
-	return urls
 }
 
 // Backend returns the way to the cluster's etcd, for one connection.
@@ -155,27 +124,6 @@ func (d *Directory) refresh(ctx context.Context) (Hello, Survey) {
 		d.latest, d.trouble = Hello{}, whyUnavailable(survey)
 	}
 	return hello, survey
-}
-
-// mayUse reports whether a host may use a member's etcd.
-//
-// Of two, a new host takes the one with more members. It never goes back to one that it has left. It leaves the one that it knows only for a later generation,
-// or once most of that one's members answer without its data and none answers with it.
-func (k known) mayUse(hello Hello, survey Survey) bool {
-	switch {
-	case slices.Contains(k.Left, hello.EtcdID):
-		return false
-	case k.EtcdID == 0:
-		return !slices.ContainsFunc(survey.All(), func(rival Hello) bool {
-			return rival.Healthy && rival.EtcdID != hello.EtcdID && !survey.IsSuperseded(rival.EtcdID) &&
-				len(survey.WithData(rival.EtcdID)) >= len(survey.WithData(hello.EtcdID))
-		})
-	case hello.EtcdID == k.EtcdID || slices.Contains(hello.Superseded, k.EtcdID):
-		return true
-	}
-	answering := slices.DeleteFunc(slices.Clone(k.Now.Voters), func(voter Address) bool { return survey.Silent[voter] != nil })
-	stillThere := slices.ContainsFunc(survey.All(), func(h Hello) bool { return h.HasData && h.EtcdID == k.EtcdID })
-	return 2*len(answering) > len(k.Now.Voters) && !stillThere
 }
 
 // accept takes a healthy member's news of the etcd in use.
@@ -279,48 +227,6 @@ func (d *Directory) AsVoter() (address string, voters int) {
 		return "", 0
 	}
 	return string(d.self), max(len(d.known.Before.Voters), len(d.known.Now.Voters))
-}
-
-// Members asks each member how it is.
-func (d *Directory) Members(ctx context.Context) ([]api.Member, error) {
-	hello, survey := d.refresh(ctx)
-	if len(survey.Hellos) == 0 {
-		return nil, whyUnavailable(survey)
-	}
-	return survey.Describe(hello), ctx.Err()
-}
-
-// RemoveMember takes a member out of etcd, unless that would cost the quorum. It returns those that stay.
-func (d *Directory) RemoveMember(ctx context.Context, text string) ([]api.Member, error) {
-	address, err := ParseAddress(text)
-	if err == nil {
-		err = d.remove(ctx, address)
-	}
-	if err != nil {
-		return nil, err
-	}
-	members, err := d.Members(ctx)
-	return slices.DeleteFunc(members, func(m api.Member) bool { return m.Address == string(address) }), err
-}
-
-func (d *Directory) remove(ctx context.Context, address Address) (err error) {
-	const patience = 5 * time.Second // for a leader that first hands over
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	retry.Pace{First: 100 * time.Millisecond, Most: time.Second}.Until(ctx, func() bool {
-		leader, _ := d.refresh(ctx)
-		if !leader.Leader {
-			err = errors.New("the members have no leader, so none can be removed; if most have lost their data, stop one that has not and run there: snowflaked members reset")
-			return false
-		}
-		var after Hello
-		if after, err = d.client.Call(ctx, leader.Address, RemovePath, Request{About: address}); err == nil && !after.Leader {
-			err = errors.New("the leader changed; run the command again")
-			return false
-		}
-		return err == nil || errors.Is(err, ErrRefused)
-	})
-	return err
 }
 
 // Endpoints returns the URLs of the members that vote.

@@ -54,7 +54,9 @@ func (r *Registry) readWithCluster(ctx context.Context, gets ...clientv3.Op) (re
 	view.Self.Listing, view.Self.Alive = listingOf(one(record.ListFolder+self)), aliveOf(one(aliveFolder+self))
 	view.Self.Lease, view.Self.BlocksLease = one(aliveFolder+self).Lease, one(blocksFolder+self).Lease
 	view.Self.StrangeWrite = r.session.hasStrangeWrite(self, view.Receipts)
-	view.Cluster, err = r.clusterOf(view.Version)
+	if view.Cluster, err = r.clusterOf(view.Version); view.Format == record.Format {
+		view.Puts = one(record.ClusterKey).Puts
+	}
 	return view, found[:count], err
 }
 

@@ -83,6 +83,8 @@ type LogStamp struct {
 	// Etcd is etcd's own cluster id, and Created the create revision of the cluster record. Copying the keys changes them.
 	Etcd    string `json:"etcd"`
 	Created int64  `json:"created,omitempty"`
+	// Puts is the cluster record's. Putting a dump over the keys raises it.
+	Puts int64 `json:"puts,omitempty"`
 	// ReserveMs is the longest --reserve in the cluster.
 	ReserveMs int64 `json:"reserve_ms"`
 }
@@ -99,6 +101,7 @@ type ClusterView struct {
 	Cluster
 	Version Version
 	Created int64 // the cluster record's create revision
+	Puts    int64 // how often it was put, or 0 while its format has yet to be raised
 	// History is etcd's, with the receipts of the writes that the host remembers.
 	History
 	EraVersion   Version

@@ -384,3 +384,41 @@ func TestDoctorNoticesThatANewEtcdHasNoLogin(t *testing.T) {
 	expectOnceHealed(t, conn, ":2", "INCR", "orders")
 	check(t, mentions(examine(), "etcd login fail", "auth enable")) // though it has a token from before
 }
+
+func TestStaleBackupDoesNotReplaceANewerDump(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	away, link := etcd.linkedHost("")
+	expect(t, away.Start().Dial(), ":1", "INCR", "orders")
+	etcd.awaitBackup()
+	link.Cut()
+	awaitDegraded(t, away)
+	away.Stop()
+	link.Heal()
+	newcomer := etcd.host("").Start()
+	expectOnceHealed(t, newcomer.Dial(), ":5001", "INCRBY", "orders", "5000")
+	newcomer.Stop()
+	etcd.dump()(prefix)
+	awaitFrozen(t, launch(t, away))
+	if gaps := gapsOf(t, away); gaps.Qualifies {
+		t.Errorf("the gaps are %+v", gaps)
+	}
+	thaw(t, away, 0, "")
+	expect(t, away.Dial(), ":5002", "INCR", "orders")
+}
+
+func TestDumpPutOverTheKeysInUseStaysFrozen(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	host := etcd.host("").Start()
+	expect(t, host.Dial(), ":1", "INCR", "orders")
+	dump := etcd.entries(prefix)
+	expect(t, host.Dial(), ":5001", "INCRBY", "orders", "5000")
+	for _, entry := range dump {
+		if entry.Lease == 0 {
+			etcd.do(clientv3.OpPut(string(entry.Key), string(entry.Value)))
+		}
+	}
+	awaitFreeze(t, host, "dump")
+	gapsOf(t, host)
+}

@@ -73,6 +73,7 @@ var evidenceWords = map[tally.Evidence]string{
 	tally.EraReplaced:         "etcd was wiped, replaced, or restored to before an earlier loss",
 	tally.LogRestarted:        "etcd's log has started again, so it was restored",
 	tally.KeysCopied:          "the keys were restored or copied from another etcd or prefix",
+	tally.KeysOverwritten:     "a dump of the keys was put over the ones in use",
 	tally.DirectoryCopied:     "the state directory is a copy or a restored backup",
 	tally.DirectoryRolledBack: "the state directory was rolled back",
 	tally.EtcdFolderLost:      "the state directory has lost its etcd/",

@@ -219,7 +219,7 @@ func (d *LossDetector) logIndexIsDue(view record.ClusterView) bool {
 func (d *LossDetector) restamp(ctx context.Context, view record.ClusterView, stamp record.LogStamp) {
 	const leastStep = 4
 	old := view.Stamp
-	if stamp.ReserveMs > old.ReserveMs || stamp.Created != old.Created || stamp.Index >= old.Index+max(old.Index/8, leastStep) {
+	if stamp.ReserveMs > old.ReserveMs || stamp.Created != old.Created || stamp.Puts != old.Puts || stamp.Index >= old.Index+max(old.Index/8, leastStep) {
 		stamp.Index = max(stamp.Index, old.Index)
 		_ = d.store.Restamp(ctx, view, stamp)
 	}

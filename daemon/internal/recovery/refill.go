@@ -80,6 +80,13 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	if waited := time.Since(h.since); waited < leastGathering || !verdict.AllHeard && waited < h.LeaseTTL/2 {
 		return nil
 	}
+	if frozen.Copied && verdict.Qualifies {
+		receipts, err := h.Registry.ReadReceipts(ctx)
+		if err != nil {
+			return err
+		}
+		verdict.Qualifies = tally.CoversCopy(last.contents.History, gathered.Reports, receipts, frozen.FoundAt)
+	}
 	heard, lacked := map[string]string{}, tally.Lacked(last.contents.History, gathered.Reports)
 	for _, report := range gathered.Reports {
 		if report.Merged || !slices.Contains(lacked, report.Identity) {
@@ -159,6 +166,9 @@ func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[
 	if err != nil {
 		return view, err
 	}
+	if frozen.Copied { // its create revisions match the backup's only by chance
+		receipts = nil
+	}
 	var lowersSlotsUpTo int64
 	if pass.Common = tally.Common(contents.History, receipts, frozen.FoundAt); pass.Newest {
 		lowersSlotsUpTo = pass.Common
@@ -198,14 +208,18 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 	if !tally.KeepsBlocks(refill, heard, h.Journal.Settled()) {
 		h.Sequences.DropBlocks() // other hosts may since have been given the same
 	}
+	// A restore forks an era, so revisions alone vouch only for a refill that heard the host or qualified.
+	covered := func(w record.Write) bool {
+		return w.Era == "" || (heard || refill.Qualifies) && tally.IsCovered(refill, w)
+	}
 	writes := map[string][]record.Written{}
 	for _, written := range earlier {
-		if !heard && !tally.IsCovered(refill, written.Write) {
+		if !heard && !covered(written.Write) {
 			writes[written.Path] = append(writes[written.Path], written)
 		}
 	}
 	own := h.backup.Position().Write
-	if withBackup := own.Era != era && !tally.IsCovered(refill, own); withBackup || len(writes) > 0 {
+	if withBackup := own.Era != era && !covered(own); withBackup || len(writes) > 0 {
 		if err := h.raise(ctx, view, withBackup, writes); err != nil {
 			return err
 		}

@@ -37,6 +37,8 @@ const (
 	// From etcd alone.
 	LogRestarted Evidence = "log restarted"
 	KeysCopied   Evidence = "keys copied"
+	// KeysOverwritten ends no freeze by itself, as the backups may have followed the old values.
+	KeysOverwritten Evidence = "keys overwritten"
 	// From a standalone host's state directory.
 	DirectoryCopied     Evidence = "directory copied"
 	DirectoryRolledBack Evidence = "directory rolled back"
@@ -54,6 +56,9 @@ func ReasonFor(evidence Evidence, standalone bool) record.Reason {
 
 // FindLoss returns the evidence in a read of the cluster. logIndex is etcd's, or 0 if it is not known.
 func FindLoss(view record.ClusterView, logIndex uint64) Evidence {
+	if view.Stamp.Puts != 0 && view.Puts > view.Stamp.Puts { // no daemon puts a cluster record of this format again
+		return KeysOverwritten
+	}
 	if evidence := findLostWrite(view); evidence != NoEvidence {
 		return evidence
 	}
@@ -91,7 +96,7 @@ func findOtherSign(view record.ClusterView, logIndex uint64) Evidence {
 // StampFor returns the stamp of the etcd that gave a view, as a host with that reserve would write it.
 func StampFor(view record.ClusterView, logIndex uint64, reserveMs int64) record.LogStamp {
 	return record.LogStamp{
-		Index: logIndex, Etcd: strconv.FormatUint(view.EtcdID, 16), Created: view.Created,
+		Index: logIndex, Etcd: strconv.FormatUint(view.EtcdID, 16), Created: view.Created, Puts: view.Puts,
 		ReserveMs: max(view.Stamp.ReserveMs, view.Remembered.ReserveMs, reserveMs),
 	}
 }

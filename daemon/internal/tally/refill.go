@@ -120,6 +120,18 @@ func ReplacesCopy(frozen record.Frozen, verdict Verdict) bool {
 	return frozen.Copied && verdict.Complete()
 }
 
+// CoversCopy reports whether a backup and the reports have every write that a copy of the keys shows (rule 17).
+// A copy may be newer than a backup whose host was away, and it has lost the counts of puts that would show that.
+func CoversCopy(backup record.History, reports []record.Report, etcd map[string]record.Entry, foundAt int64) bool {
+	for lane, there := range etcd {
+		answers := func(r record.Report) bool { return slices.Contains(r.Answers, record.Write{Lane: lane}.Identity()) }
+		if there.Revision <= foundAt && there.Value != backup.Receipts[lane].Value && !slices.ContainsFunc(reports, answers) {
+			return false
+		}
+	}
+	return true
+}
+
 // putBackMark is followed by the version that the counter had before any pass wrote it, or 0 if that was replaced.
 func putBackMark(frozen record.Frozen) string { return "put back " + frozen.ID + " over " }
 

@@ -59,6 +59,10 @@ func Open(file statedir.File, state *statedir.State, identity func() string) *Jo
 		era := record.Era{ID: state.Seen().Era}
 		_ = json.Unmarshal(state.Memo().Era, &era) // format 2 has none
 		j.facts.Forget(era)
+		// It may have counted while no backup followed, up to the last revision that its state file has.
+		if seen := state.Seen(); state.Memo().Counting && j.facts.Needs.Era == seen.Era {
+			j.facts.Needs.Revision = max(j.facts.Needs.Revision, seen.Revision)
+		}
 	}
 	j.remindState()
 	j.mu.Lock()

@@ -53,7 +53,7 @@ func Open(config Config) (_ *Daemon, err error) {
 		return nil, err
 	}
 	if settings := config.member(); settings != nil {
-		if err := settings.CheckAddress(context.Background()); err != nil {
+		if err := settings.CheckAddress(context.Background(), statedir.Unlocked(config.StateDir)); err != nil {
 			return nil, err
 		}
 	}
@@ -75,7 +75,7 @@ func Open(config Config) (_ *Daemon, err error) {
 		Settings: config.Settings, Registry: d.registry, Disk: d.dir, Clock: config.Clock,
 		MaxClockWait: config.MaxClockWait, HostName: config.HostName, NoBackup: config.NoBackup, Version: config.Version, Log: config.Log,
 		WithStandaloneEtcd: config.withStandaloneEtcd, BuiltIn: d.builtIn,
-		OnCopy: func() error { return member.Doubt(config.StateDir) },
+		OnCopy: func() error { return member.Doubt(statedir.Unlocked(config.StateDir)) },
 	}
 	if parts.Clock == nil {
 		parts.Clock = clockguard.SystemClock()

@@ -160,15 +160,6 @@ func (d *Dir) giveToOwner(file *os.File) error {
 	return file.Chown(int(owner.Uid), int(owner.Gid))
 }
 
-// Identify returns the id of a file or a folder, which is zero if there is none.
-func Identify(path string) (id FileID) {
-	if file, err := os.Open(path); err == nil {
-		id, _ = identify(file) // an open file has one
-		_ = file.Close()
-	}
-	return id
-}
-
 func identify(file *os.File) (FileID, error) {
 	var stat unix.Stat_t
 	err := unix.Fstat(int(file.Fd()), &stat)

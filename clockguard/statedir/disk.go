@@ -45,8 +45,7 @@ type FileID struct {
 	ChangedNs int64 `json:"changed_ns,omitempty"`
 }
 
-// SameFile is false for a copy.
-func (f FileID) SameFile(other FileID) bool {
+func (f FileID) sameFile(other FileID) bool {
 	return f.Inode == other.Inode && (f.BirthNs == other.BirthNs || f.BirthNs == 0 || other.BirthNs == 0)
 }
 

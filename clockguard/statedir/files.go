@@ -23,24 +23,6 @@ type File interface {
 // File implements Disk.
 func (d *Dir) File(name string) File { return &dirFile{dir: d, name: name} }
 
-// ReplaceFile replaces a file durably, for a child process of the one that holds the directory's lock.
-func ReplaceFile(path, name string, write func(io.Writer) error) error {
-	root, err := os.OpenRoot(path)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	dir, err := root.Open(".")
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	file := dirFile{dir: &Dir{root: root, dir: dir}, name: name}
-	err = file.Replace(true, write)
-	_ = file.open.Close() // it has been flushed, or is nil
-	return err
-}
-
 type dirFile struct {
 	dir  *Dir
 	name string

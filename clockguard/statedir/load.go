@@ -78,7 +78,7 @@ func (s *State) read() error {
 	}
 	s.record = stored
 	s.origin = Origin{
-		Copied: stored.Copied || !stored.File.SameFile(file), Recovered: stored.Recovered, Stopped: stored.Stopped,
+		Copied: stored.Copied || !stored.File.sameFile(file), Recovered: stored.Recovered, Stopped: stored.Stopped,
 		SameBoot: stored.Boot == s.disk.Boot(), SameDevice: stored.File.Device == file.Device,
 		HasEtcd: s.origin.HasEtcd, Missing: stored.Missing, Damaged: copies < 2,
 	}

@@ -101,7 +101,7 @@ func run(ctx context.Context, args []string) error {
 		printOverview(os.Stdout)
 		return nil
 	case name == member.Argument:
-		return member.Run(newLogger)
+		return runMember()
 	case name == "--version":
 		name = "version"
 	}

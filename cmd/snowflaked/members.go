@@ -64,6 +64,10 @@ func defineKeygen(*pflag.FlagSet) action {
 	}
 }
 
+func runMember() error {
+	return member.Run(newLogger, func(path string) member.Disk { return statedir.Unlocked(path) })
+}
+
 // memberList is the local daemon, or the members themselves.
 type memberList interface {
 	Members(context.Context) ([]api.Member, error)
@@ -138,7 +142,7 @@ func resetMembers(ctx context.Context, stateDir string) error {
 		return err
 	}
 	defer dir.Close()
-	hasData, err := member.AskReset(ctx, stateDir)
+	hasData, err := member.AskReset(ctx, statedir.Unlocked(stateDir))
 	if err != nil {
 		return err
 	}

@@ -68,8 +68,8 @@ type Config struct {
 
 // CheckAddress returns an error if a new member could not listen at its address. It changes nothing.
 // One that has been a member there keeps trying instead, so that its host issues IDs meanwhile.
-func (c Config) CheckAddress(ctx context.Context) (err error) {
-	if state, _ := folders(c.StateDir).read(); state.Address == c.Address {
+func (c Config) CheckAddress(ctx context.Context, disk Disk) (err error) {
+	if state, _ := (folders{disk}).read(); state.Address == c.Address {
 		return nil
 	}
 	const lookUpTime = 2 * time.Second

@@ -65,7 +65,7 @@ type process struct {
 }
 
 // Run is the main function of the member's process.
-func Run(newLogger func(level hclog.Level, asJSON bool) hclog.Logger) error {
+func Run(newLogger func(level hclog.Level, asJSON bool) hclog.Logger, diskAt func(path string) Disk) error {
 	// The daemon needs etcd until it has released its slots, and a terminal or a service manager signals both at once.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	p := &process{news: os.Stdout, heard: map[peers.Address]time.Time{}, waiting: starting, changed: make(chan struct{})}
@@ -87,7 +87,7 @@ func Run(newLogger func(level hclog.Level, asJSON bool) hclog.Logger) error {
 		}
 		os.Exit(0) // the daemon is gone, and with it the lock on the state directory
 	}()
-	p.log, p.folders, p.said.Serial = newLogger(p.LogLevel, p.LogJSON).Named("member"), folders(p.StateDir), time.Now().UnixNano()
+	p.log, p.folders, p.said.Serial = newLogger(p.LogLevel, p.LogJSON).Named("member"), folders{diskAt(p.StateDir)}, time.Now().UnixNano()
 	p.said.Process = rand.Text()
 	err := p.open()
 	if err == nil {

@@ -19,8 +19,8 @@ import (
 
 // AskReset has a stopped member become the only one when it next starts. The caller must hold the state directory's lock.
 // A member with no data only forgets the others, so that founding no longer waits for them.
-func AskReset(ctx context.Context, stateDir string) (hasData bool, _ error) {
-	dir := folders(stateDir)
+func AskReset(ctx context.Context, disk Disk) (hasData bool, _ error) {
+	dir := folders{disk}
 	own, err := dir.read()
 	if err != nil {
 		return false, err
@@ -30,7 +30,7 @@ func AskReset(ctx context.Context, stateDir string) (hasData bool, _ error) {
 	}
 	credentials, err := clusterkey.Load(dir.certificates())
 	if err != nil {
-		return false, fmt.Errorf("no member has run from %s (%w); name a member's directory with --state-dir", stateDir, err)
+		return false, fmt.Errorf("no member has run from %s (%w); name a member's directory with --state-dir", disk.Path(), err)
 	}
 	secure, err := credentials.TLS()
 	if err != nil {

@@ -12,7 +12,6 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 
-	"snowflaked/clockguard/statedir"
 	"snowflaked/registry/embedded/peers"
 )
 
@@ -34,7 +33,7 @@ type state struct {
 	Replaces uint64    `json:"replaces,omitempty"`
 	Data     dataState `json:"data"`
 	// Folder is the one that Data describes. Any other in its place is a copy.
-	Folder statedir.FileID `json:"folder"`
+	Folder string `json:"folder"`
 }
 
 // dataState describes etcd/cluster, and is void without it.
@@ -55,14 +54,20 @@ const (
 	resetBegun resetStep = "begun"
 )
 
-// folders is a state directory.
-type folders string
+// Disk is a state directory; statedir.Unlocked documents it.
+type Disk interface {
+	Path() string
+	Identify(path string) string
+	Replace(name string, write func(io.Writer) error) error
+}
+
+type folders struct{ Disk }
 
 // data is beside a standalone host's, which is imported from there.
-func (f folders) data() string         { return filepath.Join(string(f), "etcd", "cluster") }
+func (f folders) data() string         { return filepath.Join(f.Path(), "etcd", "cluster") }
 func (f folders) restored() string     { return f.data() + ".new" }
-func (f folders) setAside() string     { return filepath.Join(string(f), "etcd", "set-aside") }
-func (f folders) certificates() string { return filepath.Join(string(f), "certificates") }
+func (f folders) setAside() string     { return filepath.Join(f.Path(), "etcd", "set-aside") }
+func (f folders) certificates() string { return filepath.Join(f.Path(), "certificates") }
 
 func (f folders) hasLog() bool { return wal.Exist(datadir.ToWALDir(f.data())) }
 
@@ -70,7 +75,7 @@ var errNewerFormat = errors.New("a newer version of snowflaked wrote it; run tha
 
 // read returns the state as the data bears it out. Data that it does not describe is doubted.
 func (f folders) read() (s state, _ error) {
-	path := filepath.Join(string(f), fileName)
+	path := filepath.Join(f.Path(), fileName)
 	text, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return s, err
@@ -80,10 +85,10 @@ func (f folders) read() (s state, _ error) {
 	} else if err != nil {
 		s = state{}
 	}
-	switch folder := statedir.Identify(f.data()); {
-	case s.Data.Removed && folder != statedir.FileID{}:
+	switch folder := f.Identify(f.data()); {
+	case s.Data.Removed && folder != "":
 	case s.Data.Reset == resetBegun && wal.Exist(datadir.ToWALDir(f.restored())):
-	case f.hasLog() && !folder.SameFile(s.Folder):
+	case f.hasLog() && folder != s.Folder:
 		s.Data.Doubted, s.Data.Unfinished = true, false
 	case !f.hasLog() || s.Data.Unfinished:
 		s.Data = dataState{Unfinished: true}
@@ -94,15 +99,15 @@ func (f folders) read() (s state, _ error) {
 func (s state) hasData() bool { return !s.Data.Unfinished && !s.Data.Removed }
 
 func (f folders) write(s state) error {
-	s.Format, s.Folder = stateFormat, statedir.Identify(f.data())
-	return statedir.ReplaceFile(string(f), fileName, func(to io.Writer) error { return json.NewEncoder(to).Encode(s) })
+	s.Format, s.Folder = stateFormat, f.Identify(f.data())
+	return f.Replace(fileName, func(to io.Writer) error { return json.NewEncoder(to).Encode(s) })
 }
 
 // Doubt keeps a member from voting with its data, since the whole state directory may have gone back in time.
-func Doubt(stateDir string) error {
-	own, err := folders(stateDir).read()
+func Doubt(disk Disk) error {
+	own, err := folders{disk}.read()
 	if own.Data.Doubted = true; err == nil && own.hasData() { // a member that cannot read its state does not start
-		return folders(stateDir).write(own)
+		return folders{disk}.write(own)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/recovery/frame"
 	"snowflaked/daemon/internal/tally"
 	"snowflaked/registry"
 	"snowflaked/registry/record"
@@ -74,6 +75,10 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 		*last = passed{backup: position}
 		if last.contents, err = readKept(h.backup); err != nil {
 			return err
+		}
+		if !tally.Has(last.contents.History, position) { // an older file has taken its place
+			last.contents = nil
+			return frame.ErrDamaged
 		}
 	}
 	verdict := tally.Judge(last.contents.Contents, gathered.Reports, gathered.Roster)

@@ -92,8 +92,14 @@ func TestFullEtcdIsAnnouncedAndFailsNoRequest(t *testing.T) {
 		}
 		return nil
 	})
-	useUpHalf(host)
-	awaitDegraded(t, host, "is full", "alarm disarm")
+	// An older etcd does not look for writes in a nested transaction, which all of the daemon's are in.
+	nested := clientv3.OpTxn(nil, []clientv3.Op{clientv3.OpTxn(nil, []clientv3.Op{clientv3.OpPut("/neighbour", "")}, nil)}, nil)
+	if _, err := etcd.operator.Do(t.Context(), nested); err == nil {
+		awaitExtension(t, host)
+	} else {
+		useUpHalf(host)
+		awaitDegraded(t, host, "is full", "alarm disarm")
+	}
 
 	etcd.reclaimSpace()
 	etcd.awaitRegistered(awaitExtension(t, host))

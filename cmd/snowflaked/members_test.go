@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"maps"
 	"net"
 	"os"
 	"os/exec"
@@ -232,10 +233,10 @@ func TestNoHostCountsUntilAStandaloneMemberHasImportedItsNumbers(t *testing.T) {
 	must(t, syscall.Flock(int(database.Fd()), syscall.LOCK_EX))
 	was.start()
 	other.start().awaitID()
-	other.run("counter incr orders").complains(1, "until "+was.address()+" has imported")
+	other.awaitOutput("counter incr orders", "until "+was.address()+" has imported")
 	must(t, database.Close())
 	f.awaitWhole()
-	if _, repeated := f.counts()[1]; repeated {
+	if slices.Min(slices.Collect(maps.Keys(f.counts()))) <= 5000 {
 		t.Error("the counter began again at 1")
 	}
 }

@@ -80,14 +80,21 @@ func (s *site) dump() (putBack func(under string)) {
 	entries := s.entries(prefix)
 	return func(under string) {
 		s.t.Helper()
-		s.do(clientv3.OpDelete(under, clientv3.WithPrefix()))
 		var puts []clientv3.Op
 		for _, entry := range entries {
 			if entry.Lease == 0 {
 				puts = append(puts, clientv3.OpPut(under+strings.TrimPrefix(string(entry.Key), prefix), string(entry.Value)))
 			}
 		}
-		s.do(clientv3.OpTxn(nil, puts, nil))
+		// A daemon may create the cluster again in between, and a dump over live keys is another case.
+		s.must("the dump", func(ctx context.Context) error {
+			s.do(clientv3.OpDelete(under, clientv3.WithPrefix()))
+			put, err := s.operator.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(under+"cluster"), "=", 0)).Then(puts...).Commit()
+			if err == nil && !put.Succeeded {
+				return errors.New("the cluster is there again")
+			}
+			return err
+		})
 	}
 }
 

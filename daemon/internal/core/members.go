@@ -40,13 +40,22 @@ func (b *BuiltIn) awaitedImport() health.Refusal {
 	return nil
 }
 
+// isImporting is true only while a member says so, which may last.
+func (b *BuiltIn) isImporting() bool {
+	if b == nil {
+		return false
+	}
+	members, _ := b.Directory.Importing()
+	return len(members) > 0
+}
+
 func (b *BuiltIn) examine(report *health.Report, status *api.Status) {
 	if b == nil {
 		return
 	}
 	count := b.Directory.Count()
 	status.Members = &count
-	if members, _ := b.Directory.Importing(); len(members) > 0 {
+	if b.isImporting() {
 		report.Warn(b.awaitedImport())
 	}
 	switch trouble := b.Directory.Trouble(); {

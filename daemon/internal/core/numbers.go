@@ -95,7 +95,7 @@ func (c *Core) admit(ctx context.Context) error {
 		// A refused command sends no transaction, so read again to see whether the freeze has ended.
 		view, err = c.views.Read(ctx)
 	}
-	if err != nil || view.Closed() || c.closed(view) == nil || c.importing() != nil {
+	if err != nil || view.Closed() || c.closed(view) == nil || c.importing() != nil || c.config.BuiltIn.isImporting() {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)

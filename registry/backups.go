@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -38,28 +38,28 @@ func backupsOf(entries []record.Entry, era string) (backups []record.Backup) {
 // StartBackup says that this process keeps a backup, unless another has begun to since the view was read.
 // If displaced is not empty, that process no longer does.
 func (r *Registry) StartBackup(ctx context.Context, view record.ClusterView, key record.BackupKey, displaced string) error {
-	changes := []clientv3.Op{r.putLeased(record.BackupsFolder+view.Self.Identity, record.Encode(key), view.Self.Lease)}
+	changes := []kv.Op{r.putLeased(record.BackupsFolder+view.Self.Identity, record.Encode(key), view.Self.Lease)}
 	if displaced != "" {
 		changes = append(changes, r.remove(record.BackupsFolder+displaced))
 	}
-	nobodyBegan := clientv3.Compare(clientv3.CreateRevision(r.Key(record.BackupsFolder)), "<", view.Revision+1).WithPrefix()
-	_, err := r.writeInEra(ctx, view, []clientv3.Cmp{nobodyBegan}, changes...)
+	nobodyBegan := kv.Prefix(r.Key(record.BackupsFolder)).Created(kv.Below, view.Revision+1)
+	_, err := r.writeInEra(ctx, view, []kv.Cmp{nobodyBegan}, changes...)
 	return err
 }
 
 // ConfirmBackup says how far this process's backup has got, provided that it still keeps one.
 func (r *Registry) ConfirmBackup(ctx context.Context, view record.ClusterView, own record.Backup) error {
 	path := record.BackupsFolder + own.Identity
-	_, err := r.writeInEra(ctx, view, []clientv3.Cmp{r.createdAt(path, own.Created)}, r.putLeased(path, record.Encode(own.BackupKey), view.Self.Lease))
+	_, err := r.writeInEra(ctx, view, []kv.Cmp{r.createdAt(path, own.Created)}, r.putLeased(path, record.Encode(own.BackupKey), view.Self.Lease))
 	return err
 }
 
 // watch delivers the changes to keys and folders after a revision, until deliver is done. A deleted key has no puts.
 func (r *Registry) watch(ctx context.Context, after int64, paths []string, deliver func([]record.Entry) (done bool)) error {
-	ranges := make([]etcdconn.KeyRange, len(paths))
+	ranges := make([]kv.Keys, len(paths))
 	for n, path := range paths {
-		if ranges[n].Key = r.Key(path); isFolder(path) {
-			ranges[n].End = clientv3.GetPrefixRangeEnd(r.Key(path))
+		if ranges[n] = kv.One(r.Key(path)); isFolder(path) {
+			ranges[n] = kv.Prefix(r.Key(path))
 		}
 	}
 	return r.Watch(ctx, after+1, ranges, func(events []*mvccpb.Event) bool {
@@ -124,7 +124,7 @@ func (r *Registry) Copy(ctx context.Context, revision int64, deliver func([]reco
 	for _, path := range backedUp {
 		end := path + "\x00"
 		if isFolder(path) {
-			end = clientv3.GetPrefixRangeEnd(path)
+			end = kv.Prefix(path).End
 		}
 		for at := (Cursor{}); !at.Done; {
 			var page []record.Entry

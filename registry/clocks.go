@@ -6,9 +6,8 @@ import (
 	"strconv"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -68,8 +67,8 @@ func (c *ClockReplies) set(path string, version record.Version) {
 
 // ReadClockReplies reads the question and every responder's key.
 func (r *Registry) ReadClockReplies(ctx context.Context) (replies ClockReplies, err error) {
-	holders := clientv3.OpGet(r.Key("slots/"), clientv3.WithPrefix(), clientv3.WithCountOnly())
-	response, err := r.send(ctx, nil, []clientv3.Op{r.getAll(clocksFolder), holders}, nil)
+	holders := kv.Prefix(r.Key("slots/")).Count()
+	response, err := r.send(ctx, nil, []kv.Op{r.getAll(clocksFolder), holders}, nil)
 	if err != nil {
 		return replies, err
 	}
@@ -85,8 +84,8 @@ func (r *Registry) ReadClockReplies(ctx context.Context) (replies ClockReplies, 
 
 // FollowClockReplies keeps what was read up to date, and delivers it after each change until deliver is done.
 func (r *Registry) FollowClockReplies(ctx context.Context, replies ClockReplies, deliver func(ClockReplies) (done bool)) error {
-	folder := etcdconn.KeyRange{Key: r.Key(clocksFolder), End: clientv3.GetPrefixRangeEnd(r.Key(clocksFolder))}
-	return r.Watch(ctx, replies.Revision+1, []etcdconn.KeyRange{folder}, func(events []*mvccpb.Event) bool {
+	folder := kv.Keys{Key: r.Key(clocksFolder), End: kv.Prefix(r.Key(clocksFolder)).End}
+	return r.Watch(ctx, replies.Revision+1, []kv.Keys{folder}, func(events []*mvccpb.Event) bool {
 		for _, event := range events {
 			if entry := r.entryOf(event.Kv); event.Type == mvccpb.Event_DELETE {
 				replies.set(entry.Path, record.Version{})
@@ -115,7 +114,7 @@ func (r *Registry) ClearResponderKey(ctx context.Context, seen ResponderKey) err
 	return err
 }
 
-func (r *Registry) changeResponderKey(ctx context.Context, seen ResponderKey, change clientv3.Op) (applied bool, err error) {
-	result, err := r.Write(ctx, Txn{When: r.Unchanged(seen.path(), seen.Version), Then: []clientv3.Op{change}})
+func (r *Registry) changeResponderKey(ctx context.Context, seen ResponderKey, change kv.Op) (applied bool, err error) {
+	result, err := r.Write(ctx, Txn{When: r.Unchanged(seen.path(), seen.Version), Then: []kv.Op{change}})
 	return err == nil && result.Applied, err
 }

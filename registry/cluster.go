@@ -9,9 +9,10 @@ import (
 	"strings"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"snowflaked/api"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -21,7 +22,7 @@ const (
 )
 
 // readWithCluster reads the cluster's records and further keys in one snapshot.
-func (r *Registry) readWithCluster(ctx context.Context, gets ...clientv3.Op) (record.ClusterView, Found, error) {
+func (r *Registry) readWithCluster(ctx context.Context, gets ...kv.Op) (record.ClusterView, Found, error) {
 	view := record.ClusterView{Reconnects: r.Reconnects(), Self: record.Presence{Identity: r.Identity()}, Remembered: r.Seen()}
 	count, self := len(gets), view.Self.Identity
 	gets = append(gets, r.getAll(record.BackupsFolder))
@@ -106,7 +107,7 @@ func (r *Registry) CreateCluster(ctx context.Context, id string, layout api.Layo
 	if err != nil {
 		return err
 	}
-	puts := []clientv3.Op{
+	puts := []kv.Op{
 		r.put(record.ClusterKey, record.Encode(record.Cluster{Format: record.Format, ID: id, Layout: layout})),
 		r.put(record.SweepKey, record.Encode(record.Sweep{Indexed: true})),
 	}
@@ -136,7 +137,7 @@ func (r *Registry) VouchIfNew(ctx context.Context, view record.ClusterView) erro
 func (r *Registry) RaiseFormat(ctx context.Context, view record.ClusterView) error {
 	cluster := view.Cluster
 	cluster.Format = record.Format
-	changes := []clientv3.Op{r.put(record.ClusterKey, record.Encode(cluster)), r.removeAll("turns/")}
+	changes := []kv.Op{r.put(record.ClusterKey, record.Encode(cluster)), r.removeAll("turns/")}
 	_, err := r.Write(ctx, Txn{When: r.Unchanged(record.ClusterKey, view.Version), Then: changes})
 	return err
 }
@@ -147,7 +148,7 @@ func (r *Registry) Relocated(ctx context.Context) (_ *Registry, found bool, err 
 	const keysBeforeCounters = 100
 	whole := On(r.Etcd, r.backend, "")
 	whole.prefix = ""
-	keys, err := whole.Read(ctx, r.get(record.ClusterKey), clientv3.OpGet("", clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(keysBeforeCounters)))
+	keys, err := whole.Read(ctx, r.get(record.ClusterKey), kv.Keys{Key: "\x00", End: "\x00"}.GetWith(&pb.RangeRequest{KeysOnly: true, Limit: keysBeforeCounters}))
 	for _, entry := range slices.Concat(keys...) {
 		if prefix, isRecord := strings.CutSuffix(entry.Path, "/"+record.ClusterKey); isRecord {
 			return On(r.Etcd, r.backend, prefix), true, nil

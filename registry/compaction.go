@@ -5,11 +5,12 @@ import (
 	"errors"
 	"strconv"
 
-	"snowflaked/registry/etcdconn"
-	"snowflaked/registry/record"
-
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
+	"snowflaked/registry/record"
 )
 
 // compactedKey holds the revision, in decimal, to which a daemon last compacted etcd.
@@ -32,8 +33,9 @@ func (r *Registry) WhyNotCompact(ctx context.Context) (string, error) {
 	if !r.backend.Compact {
 		return CompactionOff, nil
 	}
-	for key, span := range map[string]clientv3.OpOption{"\x00": clientv3.WithRange(r.prefix), clientv3.GetPrefixRangeEnd(r.prefix): clientv3.WithFromKey()} {
-		switch others, err := r.count(ctx, key, span); {
+	const first, pastLast = "\x00", "\x00"
+	for _, keys := range []kv.Keys{{Key: first, End: r.prefix}, {Key: kv.Prefix(r.prefix).End, End: pastLast}} {
+		switch others, err := r.count(ctx, keys); {
 		case errors.Is(err, rpctypes.ErrPermissionDenied):
 			return CompactionUnseen, nil
 		case err != nil:
@@ -54,7 +56,7 @@ type Compactions struct {
 
 // Compactions reads it.
 func (r *Registry) Compactions(ctx context.Context) (Compactions, error) {
-	found, err := r.Read(ctx, r.get(compactedKey), clientv3.OpGet(r.prefix+etcdconn.ExportingFolder, clientv3.WithPrefix(), clientv3.WithKeysOnly()))
+	found, err := r.Read(ctx, r.get(compactedKey), kv.Prefix(r.prefix+etcdconn.ExportingFolder).GetWith(&pb.RangeRequest{KeysOnly: true}))
 	if err != nil {
 		return Compactions{}, err
 	}
@@ -67,7 +69,7 @@ func (r *Registry) Compactions(ctx context.Context) (Compactions, error) {
 // It returns the record that it wrote, or the zero Version. etcd frees the room some time later.
 func (r *Registry) Compact(ctx context.Context, seen record.Version, revision int64) (record.Version, error) {
 	value := strconv.FormatInt(revision, 10)
-	result, err := r.Write(ctx, Txn{When: r.Unchanged(compactedKey, seen), Then: []clientv3.Op{r.put(compactedKey, value)}})
+	result, err := r.Write(ctx, Txn{When: r.Unchanged(compactedKey, seen), Then: []kv.Op{r.put(compactedKey, value)}})
 	if err != nil || !result.Applied {
 		return record.Version{}, err
 	}

@@ -5,22 +5,21 @@ import (
 	"slices"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
 // EraGuards returns the comparisons that hold while the era's record is as a view shows it.
-func (r *Registry) EraGuards(view record.ClusterView) []clientv3.Cmp {
+func (r *Registry) EraGuards(view record.ClusterView) []kv.Cmp {
 	if !view.EraVersion.Exists() { // then nothing else would show that the whole cluster is gone
 		return append(r.Unchanged(record.ClusterKey, view.Version), r.Unchanged(record.EraKey, view.EraVersion)...)
 	}
 	// The value names the era and the freeze, and both names are random.
-	return []clientv3.Cmp{clientv3.Compare(clientv3.Value(r.Key(record.EraKey)), "=", view.EraVersion.Value)}
+	return []kv.Cmp{kv.One(r.Key(record.EraKey)).Value(kv.Is, view.EraVersion.Value)}
 }
 
 // writeInEra applies changes if the era is still as it was seen, and the further guards hold.
-func (r *Registry) writeInEra(ctx context.Context, view record.ClusterView, guards []clientv3.Cmp, changes ...clientv3.Op) (record.Write, error) {
+func (r *Registry) writeInEra(ctx context.Context, view record.ClusterView, guards []kv.Cmp, changes ...kv.Op) (record.Write, error) {
 	result, err := r.Write(ctx, Txn{Self: &view.Self, When: append(r.EraGuards(view), guards...), Then: changes})
 	if err == nil && !result.Applied {
 		r.Doubt()
@@ -37,7 +36,7 @@ func (r *Registry) Touch(ctx context.Context, view record.ClusterView) (record.W
 // BeginEra writes the first era, or the frozen one that follows a loss. Losing the race to another host is no error.
 // It leaves no receipt: the host's memory is of another history, and the era's own record shows if this is lost.
 func (r *Registry) BeginEra(ctx context.Context, view record.ClusterView, era record.Era, stamp record.LogStamp) error {
-	changes := []clientv3.Op{r.put(record.EraKey, record.Encode(era)), r.put(stampKey, record.Encode(stamp))}
+	changes := []kv.Op{r.put(record.EraKey, record.Encode(era)), r.put(stampKey, record.Encode(stamp))}
 	if era.Frozen != nil {
 		shut, err := r.shutSlots(ctx, *era.Frozen, stamp)
 		if err != nil {
@@ -54,21 +53,21 @@ func (r *Registry) BeginEra(ctx context.Context, view record.ClusterView, era re
 
 // shutSlots returns the write that stops new claims, if a freeze needs one. After a loss that lasts until
 // every claim that etcd forgot has run out. A lease measures the time, so no host's clock can shorten it.
-func (r *Registry) shutSlots(ctx context.Context, frozen record.Frozen, stamp record.LogStamp) ([]clientv3.Op, error) {
+func (r *Registry) shutSlots(ctx context.Context, frozen record.Frozen, stamp record.LogStamp) ([]kv.Op, error) {
 	switch {
 	case r.Embedded():
 		return nil, nil
 	case frozen.Moving:
-		return []clientv3.Op{r.put(settlingKey, `{"note":"the hosts are moving to another cluster: no slot can be acquired until snowflaked thaw"}`)}, nil
+		return []kv.Op{r.put(settlingKey, `{"note":"the hosts are moving to another cluster: no slot can be acquired until snowflaked thaw"}`)}, nil
 	}
 	lease, err := r.Grant(ctx, max(time.Duration(stamp.ReserveMs)*time.Millisecond, time.Second))
 	const note = `{"note":"etcd lost history: only returning daemons are admitted until this key expires, or the freeze ends"}`
-	return []clientv3.Op{r.putLeased(settlingKey, note, lease)}, err
+	return []kv.Op{r.putLeased(settlingKey, note, lease)}, err
 }
 
 // Restamp replaces the stamp. A longer reserve prolongs the wait for slots after a loss.
 func (r *Registry) Restamp(ctx context.Context, view record.ClusterView, stamp record.LogStamp) error {
-	changes := []clientv3.Op{r.put(stampKey, record.Encode(stamp))}
+	changes := []kv.Op{r.put(stampKey, record.Encode(stamp))}
 	if stamp.ReserveMs > view.Stamp.ReserveMs && view.Settling && view.FrozenByLoss() {
 		shut, err := r.shutSlots(ctx, *view.Era.Frozen, stamp)
 		if err != nil {
@@ -83,7 +82,7 @@ func (r *Registry) Restamp(ctx context.Context, view record.ClusterView, stamp r
 
 // Freeze begins a freeze, or changes the one that view shows.
 func (r *Registry) Freeze(ctx context.Context, view record.ClusterView, frozen record.Frozen) (record.Write, error) {
-	changes := []clientv3.Op{r.putFrozen(view, frozen)}
+	changes := []kv.Op{r.putFrozen(view, frozen)}
 	if frozen.Moving {
 		shut, _ := r.shutSlots(ctx, frozen, view.Stamp) // it needs no lease, so it cannot fail
 		changes = append(changes, shut...)
@@ -91,7 +90,7 @@ func (r *Registry) Freeze(ctx context.Context, view record.ClusterView, frozen r
 	return r.writeInEra(ctx, view, nil, changes...)
 }
 
-func (r *Registry) putFrozen(view record.ClusterView, frozen record.Frozen) clientv3.Op {
+func (r *Registry) putFrozen(view record.ClusterView, frozen record.Frozen) kv.Op {
 	return r.put(record.EraKey, record.Encode(record.Era{ID: view.Era.ID, Earlier: view.Era.Earlier, Frozen: &frozen}))
 }
 

@@ -8,9 +8,10 @@ import (
 	"slices"
 	"strconv"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -53,7 +54,7 @@ func (r *Registry) LastFloor(ctx context.Context, process string, lease record.L
 
 // Floors returns the floors that were raised after a revision, by name.
 func (r *Registry) Floors(ctx context.Context, after int64) (map[string]int64, error) {
-	found, err := r.Read(ctx, clientv3.OpGet(r.Key(record.FloorsFolder), clientv3.WithPrefix(), clientv3.WithMinModRev(after+1)))
+	found, err := r.Read(ctx, kv.Prefix(r.Key(record.FloorsFolder)).GetWith(&pb.RangeRequest{MinModRevision: after + 1}))
 	if err != nil {
 		return nil, err
 	}
@@ -75,12 +76,12 @@ func FloorsOf(entries []record.Entry) map[string]int64 {
 // PublishFloors raises floors that are not negative, and returns the revision that holders must reach.
 func (r *Registry) PublishFloors(ctx context.Context, floors map[string]int64) (revision int64, err error) {
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(floors)), MaxCompares) {
-		ops := []clientv3.Op{r.put(record.LastFloorKey, "")}
+		ops := []kv.Op{r.put(record.LastFloorKey, "")}
 		for _, name := range names {
 			// Padding makes etcd's comparison of text one of numbers.
 			path, floor := record.FloorsFolder+record.Escape(name), fmt.Sprintf("%019d", floors[name])
-			higher := []clientv3.Cmp{clientv3.Compare(clientv3.Value(r.Key(path)), ">", floor)}
-			ops = append(ops, clientv3.OpTxn(higher, nil, []clientv3.Op{r.put(path, floor)}))
+			higher := []kv.Cmp{kv.One(r.Key(path)).Value(kv.Above, floor)}
+			ops = append(ops, kv.If(higher, nil, []kv.Op{r.put(path, floor)}))
 		}
 		write, err := etcdconn.RetryTransient(ctx, func() (record.Write, error) { return r.change(ctx, ops...) })
 		if err != nil {

@@ -8,9 +8,8 @@ import (
 	"slices"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/api"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -75,7 +74,7 @@ func (r *Registry) RaiseSlot(ctx context.Context, cluster record.ClusterView, vi
 	if inHold {
 		raised = raised && hold.Until.After(view.Hold().Until)
 	}
-	var changes []clientv3.Op
+	var changes []kv.Op
 	if held || raised && inHold {
 		changes = append(changes, r.put(holderKey, record.Encode(*hold)))
 	}
@@ -88,7 +87,7 @@ func (r *Registry) RaiseSlot(ctx context.Context, cluster record.ClusterView, vi
 	return raised, held, r.operate(ctx, cluster, view, changes...)
 }
 
-func (r *Registry) operate(ctx context.Context, cluster record.ClusterView, view record.SlotView, changes ...clientv3.Op) error {
+func (r *Registry) operate(ctx context.Context, cluster record.ClusterView, view record.SlotView, changes ...kv.Op) error {
 	applied, err := r.changeSlot(ctx, cluster, view, nil, changes...)
 	if err == nil && !applied {
 		return fmt.Errorf("slot %s changed meanwhile; run the command again", view.Slot)

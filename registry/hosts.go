@@ -8,9 +8,8 @@ import (
 	"slices"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/api"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -29,12 +28,12 @@ func (r *Registry) slotlessKey(report record.HostReport) string {
 
 // ReportWithSlots stores a report under each of the host's slots, unless it is there already. It replaces one made with no slot.
 func (r *Registry) ReportWithSlots(ctx context.Context, report record.HostReport, slots []api.Slot) error {
-	stored := []clientv3.Cmp{r.createdAt(r.slotlessKey(report), 0)}
-	changes := []clientv3.Op{r.remove(r.slotlessKey(report))}
+	stored := []kv.Cmp{r.createdAt(r.slotlessKey(report), 0)}
+	changes := []kv.Op{r.remove(r.slotlessKey(report))}
 	text := record.Encode(report)
 	for _, slot := range slots {
 		path := fmt.Sprintf("%s%d/%d", hostsFolder, slot.Datacenter, slot.Worker)
-		stored = append(stored, clientv3.Compare(clientv3.Value(r.Key(path)), "=", text))
+		stored = append(stored, kv.One(r.Key(path)).Value(kv.Is, text))
 		changes = append(changes, r.put(path, text))
 	}
 	_, err := r.Write(ctx, Txn{When: stored, Otherwise: changes})
@@ -60,14 +59,14 @@ func (r *Registry) readHostReports(ctx context.Context) (hostReports, error) {
 	if err != nil {
 		return reports, err
 	}
-	for _, kv := range found[0] {
-		report, readable := record.Decode[record.HostReport](kv.Version())
+	for _, entry := range found[0] {
+		report, readable := record.Decode[record.HostReport](entry.Version())
 		if !readable {
 			continue
 		}
-		if slot, ok := record.ParseSlot(nameIn(hostsFolder, kv)); ok {
+		if slot, ok := record.ParseSlot(nameIn(hostsFolder, entry)); ok {
 			reports.bySlot[slot] = report
-		} else if kv.Lease != 0 || r.Embedded() { // a mirror copies keys without their leases
+		} else if entry.Lease != 0 || r.Embedded() { // a mirror copies keys without their leases
 			reports.slotless[report.Process] = report
 		}
 	}

@@ -8,9 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -90,7 +89,7 @@ func (r *Registry) Write(ctx context.Context, txn Txn) (Result, error) {
 }
 
 // change is Write for operations that need no guard of their own.
-func (r *Registry) change(ctx context.Context, ops ...clientv3.Op) (record.Write, error) {
+func (r *Registry) change(ctx context.Context, ops ...kv.Op) (record.Write, error) {
 	result, err := r.Write(ctx, Txn{Then: ops})
 	return result.Write, err
 }
@@ -109,7 +108,7 @@ func (l *Lane) Write(ctx context.Context, txn Txn) (Result, error) {
 		path, inner := record.ReceiptsFolder+l.last.Lane, txn
 		inner.Then = append(slices.Clip(txn.Then), r.put(path, l.sent))
 		inner = inner.fitted(len(guards))
-		response, err := r.send(ctx, guards, []clientv3.Op{clientv3.OpTxn(inner.When, inner.Then, inner.Otherwise)}, []clientv3.Op{r.get(path)})
+		response, err := r.send(ctx, guards, []kv.Op{kv.If(inner.When, inner.Then, inner.Otherwise)}, []kv.Op{r.get(path)})
 		if err != nil {
 			return Result{}, err
 		}
@@ -144,7 +143,7 @@ func (r *Registry) writeAlone(ctx context.Context, txn Txn) (Result, error) {
 }
 
 // begin makes the next receipt, and returns the remembered writes and the comparisons that test them.
-func (l *Lane) begin(self *record.Presence) (remembered []record.Write, guards []clientv3.Cmp, err error) {
+func (l *Lane) begin(self *record.Presence) (remembered []record.Write, guards []kv.Cmp, err error) {
 	r, s := l.registry, &l.registry.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -160,7 +159,7 @@ func (l *Lane) begin(self *record.Presence) (remembered []record.Write, guards [
 
 	own := r.createdAt(record.ReceiptsFolder+l.last.Lane, 0)
 	if l.last.Puts > 0 {
-		own = clientv3.Compare(clientv3.Value(r.Key(record.ReceiptsFolder+l.last.Lane)), "=", l.receipt)
+		own = kv.One(r.Key(record.ReceiptsFolder+l.last.Lane)).Value(kv.Is, l.receipt)
 	}
 	guards = append(r.stillThere(s.memory.Seen.Writes, l.last.Lane), own)
 	if self != nil && self.Listing.Created != 0 {
@@ -170,10 +169,10 @@ func (l *Lane) begin(self *record.Presence) (remembered []record.Write, guards [
 }
 
 // stillThere returns the comparisons that hold while etcd has the writes, but for those of one lane.
-func (r *Registry) stillThere(writes []record.Write, butLane string) (guards []clientv3.Cmp) {
+func (r *Registry) stillThere(writes []record.Write, butLane string) (guards []kv.Cmp) {
 	for _, w := range writes {
 		if w.Lane != butLane {
-			guards = append(guards, clientv3.Compare(clientv3.Version(r.Key(record.ReceiptsFolder+w.Lane)), ">", w.Puts-1))
+			guards = append(guards, kv.One(r.Key(record.ReceiptsFolder+w.Lane)).Puts(kv.Above, w.Puts-1))
 		}
 	}
 	return guards
@@ -208,7 +207,7 @@ func (l *Lane) Resolve(ctx context.Context) (doubted string, first Landed, err e
 }
 
 // ReadTested is Read, but fails with ErrStale unless etcd has every write that the host remembers.
-func (r *Registry) ReadTested(ctx context.Context, gets ...clientv3.Op) (Found, error) {
+func (r *Registry) ReadTested(ctx context.Context, gets ...kv.Op) (Found, error) {
 	response, err := r.send(ctx, r.stillThere(r.Seen().Writes, ""), gets, nil)
 	if err != nil {
 		return nil, err

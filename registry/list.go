@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -70,7 +69,7 @@ type Enlistment struct {
 // Enlist fails with etcdconn.ErrLeaseLost if the lease is gone.
 func (r *Registry) Enlist(ctx context.Context, view record.ClusterView, e Enlistment) error {
 	self := view.Self
-	changes := []clientv3.Op{r.putLeased(aliveFolder+self.Identity, record.Encode(e.Alive), e.Lease)}
+	changes := []kv.Op{r.putLeased(aliveFolder+self.Identity, record.Encode(e.Alive), e.Lease)}
 	// A new revision of the entry has to wait for a backup.
 	if self.Listing.Created == 0 || self.Listing.Counting != e.Listing.Counting {
 		changes = append(changes, r.put(record.ListFolder+self.Identity, record.Encode(e.Listing)))
@@ -88,8 +87,8 @@ func (r *Registry) Enlist(ctx context.Context, view record.ClusterView, e Enlist
 	return err
 }
 
-func (r *Registry) removeHost(identity string) []clientv3.Op {
-	return []clientv3.Op{r.remove(record.ListFolder + identity), r.remove(aliveFolder + identity), r.remove(record.BackupsFolder + identity)}
+func (r *Registry) removeHost(identity string) []kv.Op {
+	return []kv.Op{r.remove(record.ListFolder + identity), r.remove(aliveFolder + identity), r.remove(record.BackupsFolder + identity)}
 }
 
 // Leave takes this process off the list. None of its writes for counters or slots can be applied afterwards.
@@ -98,15 +97,15 @@ func (r *Registry) Leave(ctx context.Context) error {
 	return err
 }
 
-func (r *Registry) strikeOff(identity string) clientv3.Op {
-	dead := []clientv3.Cmp{r.createdAt(aliveFolder+identity, 0)}
-	return clientv3.OpTxn(dead, []clientv3.Op{r.remove(record.ListFolder + identity)}, nil)
+func (r *Registry) strikeOff(identity string) kv.Op {
+	dead := []kv.Cmp{r.createdAt(aliveFolder+identity, 0)}
+	return kv.If(dead, []kv.Op{r.remove(record.ListFolder + identity)}, nil)
 }
 
 // StrikeOff takes processes off the list, unless they are alive. That shuts them out until they are listed again.
 func (r *Registry) StrikeOff(ctx context.Context, view record.ClusterView, identities []string) error {
 	for some := range slices.Chunk(identities, MaxCompares) {
-		changes := make([]clientv3.Op, len(some))
+		changes := make([]kv.Op, len(some))
 		for n, identity := range some {
 			changes[n] = r.strikeOff(identity)
 		}
@@ -119,9 +118,9 @@ func (r *Registry) StrikeOff(ctx context.Context, view record.ClusterView, ident
 
 // CountList says whether a listed process is dead, and whether receipts are due to be pruned, without reading either.
 func (r *Registry) CountList(ctx context.Context) (someDead, manyReceipts bool, err error) {
-	var counts []clientv3.Op
+	var counts []kv.Op
 	for _, folder := range []string{record.ListFolder, aliveFolder, record.ReceiptsFolder} {
-		counts = append(counts, clientv3.OpGet(r.Key(folder), clientv3.WithPrefix(), clientv3.WithCountOnly()))
+		counts = append(counts, kv.Prefix(r.Key(folder)).Count())
 	}
 	response, err := r.send(ctx, nil, counts, nil)
 	if err != nil {
@@ -152,12 +151,12 @@ func (r *Registry) PruneReceipts(ctx context.Context, view record.ClusterView) e
 	if pruned.Era != view.Era.ID {
 		pruned = record.Pruned{Era: view.Era.ID}
 	}
-	var changes []clientv3.Op
+	var changes []kv.Op
 	for _, receipt := range ended {
 		changes, pruned.Revision = append(changes, r.remove(receipt.Path)), max(pruned.Revision, receipt.Revision)
 	}
 	// A process that has come back meanwhile needs its receipts.
-	nobodyJoined := clientv3.Compare(clientv3.CreateRevision(r.Key(record.ListFolder)), "<", view.Revision+1).WithPrefix()
+	nobodyJoined := kv.Prefix(r.Key(record.ListFolder)).Created(kv.Below, view.Revision+1)
 	guards := append(r.Unchanged(record.PrunedKey, found.One(2).Version()), nobodyJoined)
 	_, err = r.writeInEra(ctx, view, guards, append(changes, r.put(record.PrunedKey, record.Encode(pruned)))...)
 	return err

@@ -5,9 +5,10 @@ import (
 	"strings"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -30,8 +31,8 @@ func (r *Registry) Page(ctx context.Context, prefix, last string, at Cursor, rev
 	from, depth := max(prefix, string(at.From)), at.Depth
 	for widening := 1; from < last; widening *= 2 {
 		depth = min(max(depth, len(prefix)), len(from))
-		end := min(clientv3.GetPrefixRangeEnd(from[:depth]), last)
-		found, err := r.Read(ctx, clientv3.OpGet(r.Key(from), clientv3.WithRange(r.Key(end)), clientv3.WithLimit(PageKeys+1), clientv3.WithRev(revision)))
+		end := min(kv.Prefix(from[:depth]).End, last)
+		found, err := r.Read(ctx, kv.Keys{Key: r.Key(from), End: r.Key(end)}.GetWith(&pb.RangeRequest{Limit: PageKeys + 1, Revision: revision}))
 		if err != nil {
 			return nil, at, err
 		}

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -25,7 +26,7 @@ func (r *Registry) Report(ctx context.Context, view record.ClusterView, report r
 		parts = append(parts, record.Entry{Path: fmt.Sprintf("%s%s/%06d", stagedFolder, view.Self.Identity, len(parts)), Value: record.Encode(some)})
 	}
 	parts = append(parts, record.Entry{Path: reportsFolder + view.Self.Identity, Value: record.Encode(report)})
-	return inBatches(parts, func(part record.Entry) clientv3.Op { return r.put(part.Path, part.Value) }, func(puts []clientv3.Op) error {
+	return inBatches(parts, func(part record.Entry) kv.Op { return r.put(part.Path, part.Value) }, func(puts []kv.Op) error {
 		// The refill changes the era's record as it goes, which must not starve a long report.
 		// A later loss takes the process off the list, and so still shuts it out.
 		_, err := r.Write(ctx, Txn{Self: &view.Self, Then: puts})
@@ -34,9 +35,9 @@ func (r *Registry) Report(ctx context.Context, view record.ClusterView, report r
 }
 
 // inBatches sends one operation for each entry, in order, in as few transactions as etcd allows.
-func inBatches(entries []record.Entry, op func(record.Entry) clientv3.Op, send func([]clientv3.Op) error) error {
+func inBatches(entries []record.Entry, op func(record.Entry) kv.Op, send func([]kv.Op) error) error {
 	for len(entries) > 0 {
-		var ops []clientv3.Op
+		var ops []kv.Op
 		for size := 0; len(entries) > 0 && len(ops) < MaxCompares; entries = entries[1:] {
 			if size += 2*len(entries[0].Path) + len(entries[0].Value); size > MaxTxnBytes && len(ops) > 0 {
 				break
@@ -89,7 +90,7 @@ func (r *Registry) ReadStaged(ctx context.Context, identity string, deliver func
 	const keysPerRead = 32
 	folder := stagedFolder + identity + "/"
 	for from := folder; ; {
-		found, err := r.Read(ctx, clientv3.OpGet(r.Key(from), clientv3.WithRange(clientv3.GetPrefixRangeEnd(r.Key(folder))), clientv3.WithLimit(keysPerRead)))
+		found, err := r.Read(ctx, kv.Keys{Key: r.Key(from), End: kv.Prefix(r.Key(folder)).End}.GetWith(&pb.RangeRequest{Limit: keysPerRead}))
 		if err != nil {
 			return err
 		}
@@ -121,24 +122,24 @@ func (r *Registry) ReadReceipts(ctx context.Context) (map[string]record.Entry, e
 // EndPass stores the outcome of a pass of the refill, unless a host has reported since its reports were read at that revision.
 // With openSlots it also ends the wait for slots, unless the fleet is moving.
 func (r *Registry) EndPass(ctx context.Context, view record.ClusterView, reportsAt int64, frozen record.Frozen, refill record.Refill, openSlots bool) error {
-	changes := []clientv3.Op{r.putFrozen(view, frozen), r.put(refillKey, record.Encode(refill))}
+	changes := []kv.Op{r.putFrozen(view, frozen), r.put(refillKey, record.Encode(refill))}
 	if frozen.Moving { // the backup may be the only one to know of the move
 		shut, _ := r.shutSlots(ctx, frozen, view.Stamp) // it needs no lease, so it cannot fail
 		changes = append(changes, shut...)
 	} else if openSlots {
 		changes = append(changes, r.remove(settlingKey))
 	}
-	noNewReport := clientv3.Compare(clientv3.ModRevision(r.Key(reportsFolder)), "<", reportsAt+1).WithPrefix()
-	_, err := r.writeInEra(ctx, view, []clientv3.Cmp{noNewReport}, changes...)
+	noNewReport := kv.Prefix(r.Key(reportsFolder)).Revision(kv.Below, reportsAt+1)
+	_, err := r.writeInEra(ctx, view, []kv.Cmp{noNewReport}, changes...)
 	return err
 }
 
 // PutBackKeys stores keys of a backup, but none that etcd has written after a revision.
 func (r *Registry) PutBackKeys(ctx context.Context, view record.ClusterView, entries []record.Entry, unlessAfter int64) error {
-	return inBatches(entries, func(entry record.Entry) clientv3.Op {
-		older := clientv3.Compare(clientv3.ModRevision(r.Key(entry.Path)), "<", unlessAfter+1)
-		return clientv3.OpTxn([]clientv3.Cmp{older}, []clientv3.Op{r.put(entry.Path, entry.Value)}, nil)
-	}, func(puts []clientv3.Op) error {
+	return inBatches(entries, func(entry record.Entry) kv.Op {
+		older := kv.One(r.Key(entry.Path)).Revision(kv.Below, unlessAfter+1)
+		return kv.If([]kv.Cmp{older}, []kv.Op{r.put(entry.Path, entry.Value)}, nil)
+	}, func(puts []kv.Op) error {
 		_, err := r.writeInEra(ctx, view, nil, puts...)
 		return err
 	})
@@ -147,7 +148,7 @@ func (r *Registry) PutBackKeys(ctx context.Context, view record.ClusterView, ent
 // PutBackSlot gives a slot that is still as it was seen the mark and the hold of another view. It reports whether it did.
 func (r *Registry) PutBackSlot(ctx context.Context, cluster record.ClusterView, seen, wanted record.SlotView) (bool, error) {
 	holder, mark := record.SlotPaths(cluster.Layout, seen.Slot)
-	var changes []clientv3.Op
+	var changes []kv.Op
 	if wanted.MarkVersion != seen.MarkVersion {
 		changes = append(changes, r.put(mark, wanted.MarkVersion.Value))
 	}

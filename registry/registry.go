@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/registry/etcdconn"
 )
 
@@ -21,7 +19,6 @@ type Registry struct {
 	Observe func(took time.Duration, err error)
 
 	backend etcdconn.Backend
-	kv      clientv3.KV
 	prefix  string
 	session session
 }
@@ -38,7 +35,7 @@ func New(backend etcdconn.Backend, prefix string) (r *Registry) {
 
 // On returns a registry on any Etcd, such as a simulated one. Of backend it uses the name and the kind.
 func On(etcd etcdconn.Etcd, backend etcdconn.Backend, prefix string) *Registry {
-	r := &Registry{Etcd: etcd, backend: backend, kv: clientv3.NewKVFromKVClient(transactions{etcd: etcd}, nil), prefix: WithSlash(prefix)}
+	r := &Registry{Etcd: etcd, backend: backend, prefix: WithSlash(prefix)}
 	r.session.turns = make(chan struct{}, maxLanes)
 	r.NewIdentity()
 	return r

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"snowflaked/registry/kv"
 )
 
 // CheckDisk returns an error if etcd's disk is known to be nearly full.
@@ -23,11 +23,11 @@ func (r *Registry) Remeasure(ctx context.Context) {
 
 // CountKeys returns how many keys there are under the prefix. It costs etcd time for each.
 func (r *Registry) CountKeys(ctx context.Context) (int64, error) {
-	return r.count(ctx, r.prefix, clientv3.WithPrefix())
+	return r.count(ctx, kv.Prefix(r.prefix))
 }
 
-func (r *Registry) count(ctx context.Context, key string, span clientv3.OpOption) (int64, error) {
-	response, err := r.send(ctx, nil, []clientv3.Op{clientv3.OpGet(key, span, clientv3.WithCountOnly())}, nil)
+func (r *Registry) count(ctx context.Context, keys kv.Keys) (int64, error) {
+	response, err := r.send(ctx, nil, []kv.Op{keys.Count()}, nil)
 	if err != nil {
 		return 0, err
 	}

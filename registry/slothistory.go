@@ -4,9 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/api"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -16,9 +15,9 @@ func historyFolder(slot api.Slot) string {
 }
 
 // putMark stores a write's mark, and with it the tenure that it ends. History thus costs no call of its own.
-func (r *Registry) putMark(path string, write record.SlotWrite) []clientv3.Op {
+func (r *Registry) putMark(path string, write record.SlotWrite) []kv.Op {
 	mark, ended, ends := write.Tenures()
-	puts := []clientv3.Op{r.put(path, record.Encode(mark))}
+	puts := []kv.Op{r.put(path, record.Encode(mark))}
 	if ends {
 		puts = append(puts, r.put(fmt.Sprintf("%s%015d", historyFolder(write.Seen.Slot), ended.From), record.Encode([]record.Tenure{ended})))
 	}
@@ -57,7 +56,7 @@ func (r *Registry) SlotHistory(ctx context.Context, layout api.Layout, slot api.
 func (r *Registry) PackHistory(ctx context.Context, slot api.Slot) error {
 	folder := historyFolder(slot)
 	packed := folder + "packed" // sorts after the digits of every other key
-	found, err := r.Read(ctx, clientv3.OpGet(r.Key(folder), clientv3.WithRange(r.Key(packed))))
+	found, err := r.Read(ctx, kv.Keys{Key: r.Key(folder), End: r.Key(packed)}.Get())
 	if err != nil || len(found[0]) < record.PackAt {
 		return err
 	}
@@ -69,8 +68,8 @@ func (r *Registry) PackHistory(ctx context.Context, slot api.Slot) error {
 	afterLast := r.Key(loose[len(loose)-1].Path) + "\x00"
 	// If the guard fails, another host has just done the same.
 	_, err = r.Write(ctx, Txn{
-		When: []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(r.Key(packed)), "=", found.One(0).Revision)},
-		Then: []clientv3.Op{r.put(packed, record.Encode(tenures)), clientv3.OpDelete(r.Key(folder), clientv3.WithRange(afterLast))},
+		When: []kv.Cmp{kv.One(r.Key(packed)).Revision(kv.Is, found.One(0).Revision)},
+		Then: []kv.Op{r.put(packed, record.Encode(tenures)), kv.Keys{Key: r.Key(folder), End: afterLast}.Delete()},
 	})
 	return err
 }

@@ -4,9 +4,8 @@ import (
 	"context"
 	"slices"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/api"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -15,7 +14,7 @@ const MaxSlotsRead = 48
 
 // ReadSlots reads the given slots, at most MaxSlotsRead, in the given order.
 func (r *Registry) ReadSlots(ctx context.Context, layout api.Layout, slots []api.Slot) (record.Snapshot, error) {
-	var gets []clientv3.Op
+	var gets []kv.Op
 	for _, slot := range slots {
 		holder, mark := record.SlotPaths(layout, slot)
 		gets = append(gets, r.get(holder), r.get(mark))
@@ -51,7 +50,7 @@ func (r *Registry) WriteSlot(ctx context.Context, write record.SlotWrite) (bool,
 }
 
 // changeSlot is the only way in which a slot's keys are written (claim's rule 3).
-func (r *Registry) changeSlot(ctx context.Context, cluster record.ClusterView, seen record.SlotView, further []clientv3.Cmp, changes ...clientv3.Op) (bool, error) {
+func (r *Registry) changeSlot(ctx context.Context, cluster record.ClusterView, seen record.SlotView, further []kv.Cmp, changes ...kv.Op) (bool, error) {
 	holder, mark := record.SlotPaths(cluster.Layout, seen.Slot)
 	guards := slices.Concat(r.Unchanged(mark, seen.MarkVersion), r.Unchanged(holder, seen.HolderVersion), r.Unchanged(record.ClusterKey, cluster.Version), further)
 	result, err := r.Write(ctx, Txn{Self: &cluster.Self, When: guards, Then: changes})

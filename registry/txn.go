@@ -6,10 +6,8 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/grpc"
 
-	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -28,8 +26,8 @@ const (
 type Txn struct {
 	// Self, if set, must still be this process's identity and its place on the list.
 	Self            *record.Presence
-	When            []clientv3.Cmp
-	Then, Otherwise []clientv3.Op
+	When            []kv.Cmp
+	Then, Otherwise []kv.Op
 }
 
 // Result is etcd's answer to a Txn.
@@ -51,20 +49,10 @@ func (f Found) One(n int) record.Entry {
 	return f[n][0]
 }
 
-// transactions lets etcd's own client library build the requests.
-type transactions struct {
-	pb.KVClient // nil: the registry sends only transactions
-	etcd        etcdconn.Etcd
-}
-
-func (t transactions) Txn(ctx context.Context, request *pb.TxnRequest, _ ...grpc.CallOption) (*pb.TxnResponse, error) {
-	return t.etcd.Txn(ctx, request)
-}
-
 // send is the only way to etcd's keys. It leaves no receipt.
-func (r *Registry) send(ctx context.Context, when []clientv3.Cmp, then, otherwise []clientv3.Op) (*clientv3.TxnResponse, error) {
+func (r *Registry) send(ctx context.Context, when []kv.Cmp, then, otherwise []kv.Op) (*pb.TxnResponse, error) {
 	before := r.Seen()
-	response, err := r.kv.Txn(ctx).If(when...).Then(then...).Else(otherwise...).Commit()
+	response, err := r.Txn(ctx, &pb.TxnRequest{Compare: when, Success: then, Failure: otherwise})
 	if err == nil {
 		r.session.noteRevision(before, response.Header)
 	}
@@ -77,9 +65,9 @@ func (t Txn) fitted(outer int) Txn {
 	if max(len(t.Then), len(t.Otherwise)) <= room {
 		return t
 	}
-	nest := func(ops []clientv3.Op) (groups []clientv3.Op) {
+	nest := func(ops []kv.Op) (groups []kv.Op) {
 		for group := range slices.Chunk(ops, room-MaxCompares) {
-			groups = append(groups, clientv3.OpTxn(nil, group, nil))
+			groups = append(groups, kv.If(nil, group, nil))
 		}
 		return groups
 	}
@@ -88,7 +76,7 @@ func (t Txn) fitted(outer int) Txn {
 }
 
 // Read runs gets as one linearizable snapshot.
-func (r *Registry) Read(ctx context.Context, gets ...clientv3.Op) (Found, error) {
+func (r *Registry) Read(ctx context.Context, gets ...kv.Op) (Found, error) {
 	response, err := r.send(ctx, nil, gets, nil)
 	if err != nil {
 		return nil, err
@@ -103,8 +91,8 @@ func (r *Registry) foundIn(responses []*pb.ResponseOp) (found Found) {
 			found = append(found, r.foundIn(inner.Responses)...)
 		} else if get := part.GetResponseRange(); get != nil {
 			entries := make([]record.Entry, len(get.Kvs))
-			for n, kv := range get.Kvs {
-				entries[n] = r.entryOf(kv)
+			for n, key := range get.Kvs {
+				entries[n] = r.entryOf(key)
 			}
 			found = append(found, entries)
 		}
@@ -112,41 +100,41 @@ func (r *Registry) foundIn(responses []*pb.ResponseOp) (found Found) {
 	return found
 }
 
-func (r *Registry) entryOf(kv *mvccpb.KeyValue) record.Entry {
+func (r *Registry) entryOf(found *mvccpb.KeyValue) record.Entry {
 	return record.Entry{
-		Path: string(kv.Key[len(r.prefix):]), Value: string(kv.Value),
-		Puts: kv.Version, Created: kv.CreateRevision, Revision: kv.ModRevision, Lease: record.Lease(kv.Lease),
+		Path: string(found.Key[len(r.prefix):]), Value: string(found.Value),
+		Puts: found.Version, Created: found.CreateRevision, Revision: found.ModRevision, Lease: record.Lease(found.Lease),
 	}
 }
 
-func (r *Registry) get(path string) clientv3.Op { return clientv3.OpGet(r.Key(path)) }
+func (r *Registry) get(path string) kv.Op { return kv.One(r.Key(path)).Get() }
 
-func (r *Registry) getAll(folder string) clientv3.Op {
-	return clientv3.OpGet(r.Key(folder), clientv3.WithPrefix())
+func (r *Registry) getAll(folder string) kv.Op {
+	return kv.Prefix(r.Key(folder)).Get()
 }
 
-func (r *Registry) put(path, value string) clientv3.Op { return clientv3.OpPut(r.Key(path), value) }
+func (r *Registry) put(path, value string) kv.Op { return kv.Put(r.Key(path), value, 0) }
 
-func (r *Registry) putLeased(path, value string, lease record.Lease) clientv3.Op {
-	return clientv3.OpPut(r.Key(path), value, clientv3.WithLease(clientv3.LeaseID(lease)))
+func (r *Registry) putLeased(path, value string, lease record.Lease) kv.Op {
+	return kv.Put(r.Key(path), value, lease)
 }
 
-func (r *Registry) remove(path string) clientv3.Op { return clientv3.OpDelete(r.Key(path)) }
+func (r *Registry) remove(path string) kv.Op { return kv.One(r.Key(path)).Delete() }
 
-func (r *Registry) removeAll(folder string) clientv3.Op {
-	return clientv3.OpDelete(r.Key(folder), clientv3.WithPrefix())
+func (r *Registry) removeAll(folder string) kv.Op {
+	return kv.Prefix(r.Key(folder)).Delete()
 }
 
 // Unchanged returns the comparisons that hold while a key is as it was seen.
-func (r *Registry) Unchanged(path string, seen record.Version) []clientv3.Cmp {
-	guards := []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(r.Key(path)), "=", seen.Revision)}
+func (r *Registry) Unchanged(path string, seen record.Version) []kv.Cmp {
+	guards := []kv.Cmp{kv.One(r.Key(path)).Revision(kv.Is, seen.Revision)}
 	if seen.Exists() { // comparing the value of a missing key is always false
-		guards = append(guards, clientv3.Compare(clientv3.Value(r.Key(path)), "=", seen.Value))
+		guards = append(guards, kv.One(r.Key(path)).Value(kv.Is, seen.Value))
 	}
 	return guards
 }
 
 // createdAt holds while a key has that create revision, or with 0 while it is absent.
-func (r *Registry) createdAt(path string, revision int64) clientv3.Cmp {
-	return clientv3.Compare(clientv3.CreateRevision(r.Key(path)), "=", revision)
+func (r *Registry) createdAt(path string, revision int64) kv.Cmp {
+	return kv.One(r.Key(path)).Created(kv.Is, revision)
 }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"slices"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/protobuf/proto"
 
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -26,21 +28,19 @@ func (u *update) plan(after []record.Counter) write {
 	w := write{Txn: registry.Txn{Self: &u.cluster.Self, When: u.Registry.EraGuards(u.cluster), Otherwise: u.reads()}, shares: make([]bool, len(after))}
 	for i, key := range u.keys {
 		before := &u.seen.Counters[i]
-		unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", before.Stored.Revision)
 		adds := u.isAddition(i, after)
+		compared, revision := u.keysOf(i), before.Stored.Revision
 		switch {
 		case before.Stored.Fence != 0:
 			// Every other write behind a fence removes it, so while it stands the counter is as it was read.
-			unchanged = clientv3.Compare(clientv3.ModRevision(key+fencePart), "=", before.Stored.Fence)
+			compared, revision = kv.One(key+fencePart), before.Stored.Fence
 		case adds:
-			unchanged = unchanged.WithRange(key + fencePart + "\x00")
-		case !u.Registry.Embedded():
-			unchanged = unchanged.WithRange(key + partsEnd)
+			compared.End = key + fencePart + "\x00"
 		}
-		w.When = append(w.When, unchanged)
+		w.When = append(w.When, compared.Revision(kv.Is, revision))
 		// Even behind a fence an addition leaves the record alone, since a new one fails every other host's addition.
 		if adds {
-			w.Then = appendAddition(append(w.Then, u.get(i)), key, before, &after[i])
+			w.Then = appendAddition(append(w.Then, u.keysOf(i).Get()), key, before, &after[i])
 			w.added = append(w.added, i)
 			continue
 		}
@@ -53,14 +53,7 @@ func (u *update) plan(after []record.Counter) write {
 // tooLarge reports whether etcd would refuse a write for its additions, each of which repeats a name many times.
 // Without additions every write fits.
 func (w write) tooLarge() bool {
-	size := 0
-	for _, op := range w.Then {
-		size += len(op.KeyBytes()) + len(op.RangeBytes())
-	}
-	for _, op := range w.Otherwise {
-		size += 4 * len(op.KeyBytes()) // its range, and that of the comparison
-	}
-	return len(w.added) > 0 && (len(w.Then) >= registry.MaxOps || size > registry.MaxTxnBytes)
+	return len(w.added) > 0 && (len(w.Then) >= registry.MaxOps || proto.Size(&pb.TxnRequest{Compare: w.When, Success: w.Then, Failure: w.Otherwise}) > registry.MaxTxnBytes)
 }
 
 // shouldShare keeps a shared counter so, and shares one that hosts have raced to add to.
@@ -70,21 +63,21 @@ func (u *update) shouldShare(before, after *record.Counter) bool {
 }
 
 // appendReplacement appends the writes that leave a counter with a new record, or none, and no parts.
-func (u *update) appendReplacement(ops []clientv3.Op, i int, after *record.Counter, shared bool) []clientv3.Op {
+func (u *update) appendReplacement(ops []kv.Op, i int, after *record.Counter, shared bool) []kv.Op {
 	key, before := u.keys[i], &u.seen.Counters[i].Stored
 	if after.Writes == 0 {
 		if before.Fence != 0 {
-			ops = append(ops, clientv3.OpDelete(key+fencePart))
+			ops = append(ops, kv.One(key+fencePart).Delete())
 		}
 		return ops
 	}
 	if before.HasParts || before.Fence != 0 {
-		ops = append(ops, clientv3.OpDelete(key+registry.PartSeparator, clientv3.WithRange(key+partsEnd)))
+		ops = append(ops, kv.Keys{Key: key + registry.PartSeparator, End: key + partsEnd}.Delete())
 	}
 	if after.Exists {
-		ops = append(ops, clientv3.OpPut(key, encode(after, shared)))
+		ops = append(ops, kv.Put(key, encode(after, shared), 0))
 	} else {
-		ops = append(ops, clientv3.OpDelete(key))
+		ops = append(ops, kv.One(key).Delete())
 	}
 	return u.appendReindexing(ops, after.Name, before.ExpiresMs, after.ExpiresMs)
 }
@@ -140,9 +133,9 @@ func (u *update) resolveUnknownWrite(ctx context.Context, lane *registry.Lane, w
 	}
 	// What the write read was lost with its answer, and is still in etcd's history.
 	result := registry.Result{Applied: true, Write: taken.Write}
-	var gets []clientv3.Op
+	var gets []kv.Op
 	for _, i := range w.added {
-		gets = append(gets, u.get(i, clientv3.WithRev(taken.Write.Revision-1)))
+		gets = append(gets, u.keysOf(i).GetWith(&pb.RangeRequest{Revision: taken.Write.Revision - 1}))
 	}
 	if len(gets) > 0 {
 		if result.Found, err = etcdconn.RetryTransient(ctx, func() (registry.Found, error) { return u.Registry.ReadTested(ctx, gets...) }); err != nil {

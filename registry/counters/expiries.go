@@ -8,9 +8,8 @@ import (
 	"time"
 
 	"snowflaked/registry"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // The keys under expiries/ list the counters by the hour in which they expire, so that a sweep reads
@@ -27,16 +26,16 @@ func (s *Store) entryKey(name string, expiresMs int64) string {
 }
 
 // appendReindexing appends the writes that move a counter's entry. An expiry of 0 has none.
-func (s *Store) appendReindexing(ops []clientv3.Op, name string, oldMs, newMs int64) []clientv3.Op {
+func (s *Store) appendReindexing(ops []kv.Op, name string, oldMs, newMs int64) []kv.Op {
 	const hourMs = 3_600_000
 	if oldMs/hourMs == newMs/hourMs && (oldMs == 0) == (newMs == 0) {
 		return ops
 	}
 	if oldMs != 0 {
-		ops = append(ops, clientv3.OpDelete(s.entryKey(name, oldMs)))
+		ops = append(ops, kv.One(s.entryKey(name, oldMs)).Delete())
 	}
 	if newMs != 0 {
-		ops = append(ops, clientv3.OpPut(s.entryKey(name, newMs), ""))
+		ops = append(ops, kv.Put(s.entryKey(name, newMs), "", 0))
 	}
 	return ops
 }
@@ -62,16 +61,16 @@ func (s *Store) DueExpiries(ctx context.Context, nowMs int64, at registry.Cursor
 
 // Reindex removes the entries, and lists the counters that are still there under their NextMs.
 func (s *Store) Reindex(ctx context.Context, entries []Expiry) error {
-	var ops []clientv3.Op
+	var ops []kv.Op
 	listed := map[string]bool{} // etcd refuses to write a key twice in a transaction
 	for _, entry := range entries {
 		if key := s.entryKey(entry.Name, entry.NextMs); entry.NextMs != 0 && !listed[key] {
-			listed[key], ops = true, append(ops, clientv3.OpPut(key, ""))
+			listed[key], ops = true, append(ops, kv.Put(key, "", 0))
 		}
 	}
 	for _, entry := range entries {
 		if entry.key != "" && !listed[entry.key] {
-			ops = append(ops, clientv3.OpDelete(entry.key))
+			ops = append(ops, kv.One(entry.key).Delete())
 		}
 	}
 	for chunk := range slices.Chunk(ops, registry.MaxCompares) {

@@ -8,10 +8,9 @@ import (
 
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 	"snowflaked/registry/retry"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 const (
@@ -79,11 +78,11 @@ func (u *update) fence(ctx context.Context, after []record.Counter, allAnew bool
 		u.token = rand.Text()
 	}
 	guards := u.Registry.EraGuards(u.cluster)
-	var puts []clientv3.Op
+	var puts []kv.Op
 	for _, i := range u.toFence(after) {
 		if key := u.keys[i] + fencePart; allAnew || u.unfenced(i) {
-			guards = append(guards, clientv3.Compare(clientv3.ModRevision(key), "=", 0))
-			puts = append(puts, clientv3.OpPut(key, u.token))
+			guards = append(guards, kv.One(key).Revision(kv.Is, 0))
+			puts = append(puts, kv.Put(key, u.token, 0))
 		}
 	}
 	reads := u.reads()

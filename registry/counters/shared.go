@@ -5,10 +5,9 @@ import (
 	"strings"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -57,19 +56,19 @@ func signed(amount int64) (size uint64, sign string) {
 }
 
 // appendAddition appends the puts that make an addition.
-func appendAddition(ops []clientv3.Op, key string, before, after *record.Counter) []clientv3.Op {
+func appendAddition(ops []kv.Op, key string, before, after *record.Counter) []kv.Op {
 	if before.Stored.Fence != 0 {
-		ops = append(ops, clientv3.OpDelete(key+fencePart))
+		ops = append(ops, kv.One(key+fencePart).Delete())
 	}
 	size, sign := signed(after.Value - before.Value)
 	if size == 0 && after.Writes > 0 && !after.SetsExpiry {
-		ops = append(ops, clientv3.OpPut(key+partPrefix+"+0", "")) // WATCH notices every write
+		ops = append(ops, kv.Put(key+partPrefix+"+0", "", 0)) // WATCH notices every write
 	}
 	for ; size != 0; size &= size - 1 {
-		ops = append(ops, clientv3.OpPut(key+partPrefix+sign+strconv.FormatUint(size&-size, 10), ""))
+		ops = append(ops, kv.Put(key+partPrefix+sign+strconv.FormatUint(size&-size, 10), "", 0))
 	}
 	if after.SetsExpiry {
-		ops = append(ops, clientv3.OpPut(key+expiryPart, api.FormatTime(time.UnixMilli(after.ExpiresMs))))
+		ops = append(ops, kv.Put(key+expiryPart, api.FormatTime(time.UnixMilli(after.ExpiresMs)), 0))
 	}
 	return ops
 }

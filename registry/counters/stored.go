@@ -5,9 +5,8 @@ import (
 	"context"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/registry"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -73,7 +72,7 @@ func encode(c *record.Counter, shared bool) string {
 // as they were at a revision, or with 0 as they are.
 func List(ctx context.Context, from *registry.Registry, prefix record.CounterKey, at registry.Cursor, revision int64) (page []record.Counter, next registry.Cursor, err error) {
 	start := prefix.Path()
-	keys, next, err := from.Page(ctx, start, clientv3.GetPrefixRangeEnd(start), at, revision)
+	keys, next, err := from.Page(ctx, start, kv.Prefix(start).End, at, revision)
 	for len(keys) > 0 {
 		path, count := registry.RecordPath(keys[0].Path), 1
 		for count < len(keys) && registry.RecordPath(keys[count].Path) == path {

@@ -4,19 +4,18 @@ import (
 	"context"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/registry"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
-func (s *Store) putSweep(now time.Time, indexed bool) []clientv3.Op {
-	return []clientv3.Op{clientv3.OpPut(s.Registry.Key(record.SweepKey), record.Encode(record.Sweep{At: now.UTC().Truncate(time.Second), Indexed: indexed}))}
+func (s *Store) putSweep(now time.Time, indexed bool) []kv.Op {
+	return []kv.Op{kv.Put(s.Registry.Key(record.SweepKey), record.Encode(record.Sweep{At: now.UTC().Truncate(time.Second), Indexed: indexed}), 0)}
 }
 
 // ClaimSweep picks one host in each interval to remove expired counters, and says whether the index is whole.
 func (s *Store) ClaimSweep(ctx context.Context, now time.Time, interval time.Duration) (ours, indexed bool, err error) {
-	found, err := s.Registry.Read(ctx, clientv3.OpGet(s.Registry.Key(record.SweepKey)))
+	found, err := s.Registry.Read(ctx, kv.One(s.Registry.Key(record.SweepKey)).Get())
 	if err != nil {
 		return false, false, err
 	}

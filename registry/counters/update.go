@@ -6,10 +6,9 @@ import (
 	"slices"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 	"snowflaked/registry/retry"
 )
@@ -158,21 +157,21 @@ func (u *update) isAddition(i int, after []record.Counter) bool {
 	return !u.exact && u.Rules.IsAddition(&u.seen.Counters[i], &after[i])
 }
 
-// get reads a counter's record and parts. The embedded etcd has one client, and so no shared counters.
-func (u *update) get(i int, options ...clientv3.OpOption) clientv3.Op {
-	if !u.Registry.Embedded() {
-		options = append(options, clientv3.WithRange(u.keys[i]+partsEnd))
+// keysOf returns a counter's record and parts. The embedded etcd has one client, and so no shared counters.
+func (u *update) keysOf(i int) kv.Keys {
+	if u.Registry.Embedded() {
+		return kv.One(u.keys[i])
 	}
-	return clientv3.OpGet(u.keys[i], options...)
+	return kv.Keys{Key: u.keys[i], End: u.keys[i] + partsEnd}
 }
 
 // reads returns the reads that learn takes.
-func (u *update) reads() []clientv3.Op {
-	ops := make([]clientv3.Op, 0, len(u.keys)+1)
+func (u *update) reads() []kv.Op {
+	ops := make([]kv.Op, 0, len(u.keys)+1)
 	for i := range u.keys {
-		ops = append(ops, u.get(i))
+		ops = append(ops, u.keysOf(i).Get())
 	}
-	return append(ops, clientv3.OpGet(u.Registry.Key(record.EraKey)))
+	return append(ops, kv.One(u.Registry.Key(record.EraKey)).Get())
 }
 
 // learn replaces what has been seen. It reports whether another host had changed a counter since it was read.

@@ -3,16 +3,17 @@ package embedded
 import (
 	"context"
 
-	"snowflaked/registry/etcdconn"
-
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
+
+	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
 )
 
 // Watch is in the server only while it opens, so that one which waits does not keep the server from stopping.
-func (c *calls) Watch(ctx, life context.Context, from int64, ranges []etcdconn.KeyRange) (etcdconn.NextEvents, error) {
+func (c *calls) Watch(ctx, life context.Context, from int64, ranges []kv.Keys) (etcdconn.NextEvents, error) {
 	stream, err := enter(ctx, c, func() (mvcc.WatchStream, error) { return c.openWatch(ctx, from, ranges) })
 	if err != nil {
 		return nil, err
@@ -31,7 +32,7 @@ func (c *calls) Watch(ctx, life context.Context, from int64, ranges []etcdconn.K
 	}, nil
 }
 
-func (c *calls) openWatch(ctx context.Context, from int64, ranges []etcdconn.KeyRange) (mvcc.WatchStream, error) {
+func (c *calls) openWatch(ctx context.Context, from int64, ranges []kv.Keys) (mvcc.WatchStream, error) {
 	stream := c.server.Watchable().NewWatchStream()
 	for _, keys := range ranges {
 		var end []byte // the store takes nil for one key, and an empty end for no limit

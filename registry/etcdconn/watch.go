@@ -11,16 +11,15 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
-)
 
-// KeyRange is the keys from Key up to End, which is left out. With no End it is the one key.
-type KeyRange struct{ Key, End string }
+	"snowflaked/registry/kv"
+)
 
 // NextEvents waits for the next events of a watch. It may return none.
 type NextEvents func() ([]*mvccpb.Event, error)
 
 // Watch implements Etcd. Only its opening counts as a call.
-func (c *Conn) Watch(ctx context.Context, from int64, ranges []KeyRange, deliver func(events []*mvccpb.Event) (done bool)) error {
+func (c *Conn) Watch(ctx context.Context, from int64, ranges []kv.Keys, deliver func(events []*mvccpb.Event) (done bool)) error {
 	life, end := context.WithCancel(ctx)
 	defer end()
 	next, err := call(ctx, c, repeatable, func(ctx context.Context, server Server) (NextEvents, error) {
@@ -46,7 +45,7 @@ func (c *Conn) Watch(ctx context.Context, from int64, ranges []KeyRange, deliver
 }
 
 // Watch implements Server.
-func (m *member) Watch(ctx, life context.Context, from int64, ranges []KeyRange) (next NextEvents, err error) {
+func (m *member) Watch(ctx, life context.Context, from int64, ranges []kv.Keys) (next NextEvents, err error) {
 	token, err := m.loggedIn(ctx, func(ctx context.Context) error {
 		next, err = m.openWatch(ctx, life, from, ranges)
 		return err
@@ -57,7 +56,7 @@ func (m *member) Watch(ctx, life context.Context, from int64, ranges []KeyRange)
 	return next, err
 }
 
-func (m *member) openWatch(ctx, life context.Context, from int64, ranges []KeyRange) (NextEvents, error) {
+func (m *member) openWatch(ctx, life context.Context, from int64, ranges []kv.Keys) (NextEvents, error) {
 	headers, _ := metadata.FromOutgoingContext(ctx)
 	life, end := context.WithCancelCause(metadata.NewOutgoingContext(life, headers))
 	defer context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })()
@@ -88,7 +87,7 @@ func (m *member) openWatch(ctx, life context.Context, from int64, ranges []KeyRa
 	return next, nil
 }
 
-func (m *member) sendWatch(ctx context.Context, from int64, ranges []KeyRange) (grpc.ClientStream, error) {
+func (m *member) sendWatch(ctx context.Context, from int64, ranges []kv.Keys) (grpc.ClientStream, error) {
 	var requests []*pb.WatchRequest
 	for _, keys := range ranges {
 		create := &pb.WatchCreateRequest{Key: []byte(keys.Key), RangeEnd: []byte(keys.End), StartRevision: from}

@@ -16,6 +16,7 @@ import (
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdfake"
 	"snowflaked/registry/etcdtest"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -218,7 +219,7 @@ func (s *side) watched(t *testing.T, from int64) (events []string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = s.etcd.Watch(t.Context(), from, []etcdconn.KeyRange{{Key: "b", End: "d"}}, func(batch []*mvccpb.Event) bool {
+	err = s.etcd.Watch(t.Context(), from, []kv.Keys{{Key: "b", End: "d"}}, func(batch []*mvccpb.Event) bool {
 		for _, event := range batch {
 			events = append(events, fmt.Sprintf("%05d %s %s", event.Kv.ModRevision, event.Type, s.describeKeys(event.Kv)))
 		}

@@ -6,17 +6,17 @@ import (
 	"errors"
 	"slices"
 
-	"snowflaked/registry/etcdconn"
-
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"snowflaked/registry/kv"
 )
 
 // ErrWouldWait ends a watch that has delivered all that has happened, since the fake never blocks.
 var ErrWouldWait = errors.New("the fake etcd has no more events")
 
 // Events returns what a watch from a revision would have delivered by now, oldest first. The ranges must not overlap.
-func (e *Etcd) Events(from int64, ranges []etcdconn.KeyRange) (events []*mvccpb.Event, err error) {
+func (e *Etcd) Events(from int64, ranges []kv.Keys) (events []*mvccpb.Event, err error) {
 	e.expireLeases()
 	if from = cmp.Or(from, e.revision+1); from < e.compacted {
 		return nil, rpctypes.ErrCompacted
@@ -46,7 +46,7 @@ func (h history) eventsFrom(revision int64) (events []*mvccpb.Event) {
 }
 
 // Watch implements etcdconn.Etcd. It fails with ErrWouldWait where a real one would wait.
-func (e *Etcd) Watch(_ context.Context, from int64, ranges []etcdconn.KeyRange, deliver func([]*mvccpb.Event) bool) error {
+func (e *Etcd) Watch(_ context.Context, from int64, ranges []kv.Keys, deliver func([]*mvccpb.Event) bool) error {
 	events, err := e.Events(from, ranges)
 	if err != nil || len(events) > 0 && deliver(events) {
 		return err

@@ -10,7 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/registry"
-	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -56,9 +56,9 @@ type truth struct {
 	unbacked map[string]int64
 }
 
-func rangesOf(folders ...string) (ranges []etcdconn.KeyRange) {
+func rangesOf(folders ...string) (ranges []kv.Keys) {
 	for _, folder := range folders {
-		ranges = append(ranges, etcdconn.KeyRange{Key: prefix + folder, End: clientv3.GetPrefixRangeEnd(prefix + folder)})
+		ranges = append(ranges, kv.Keys{Key: prefix + folder, End: clientv3.GetPrefixRangeEnd(prefix + folder)})
 	}
 	return ranges
 }

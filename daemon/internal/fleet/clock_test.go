@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 
 	"snowflaked/clockguard"
@@ -17,6 +16,7 @@ import (
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdtest"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -221,9 +221,9 @@ func TestMarksOfOlderDaemonsAreTheLastResort(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = etcd.Write(ctx, registry.Txn{Then: []clientv3.Op{
-		clientv3.OpPut(etcd.Key("marks/00/00"), record.Encode(record.Mark{Until: time.Now().Add(time.Hour), Token: "old", Clock: time.Now()})),
-		clientv3.OpPut(etcd.Key("slots/00/00"), record.Encode(record.Holder{Process: "old"}), clientv3.WithLease(clientv3.LeaseID(lease))),
+	_, err = etcd.Write(ctx, registry.Txn{Then: []kv.Op{
+		kv.Put(etcd.Key("marks/00/00"), record.Encode(record.Mark{Until: time.Now().Add(time.Hour), Token: "old", Clock: time.Now()}), 0),
+		kv.Put(etcd.Key("slots/00/00"), record.Encode(record.Holder{Process: "old"}), lease),
 	}})
 	if err != nil {
 		t.Fatal(err)

@@ -13,6 +13,7 @@ import (
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/etcdfake"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -87,7 +88,7 @@ func (l link) noteReceipts(request *pb.TxnRequest) {
 	}
 }
 
-func (link) Watch(context.Context, int64, []etcdconn.KeyRange, func([]*mvccpb.Event) bool) error {
+func (link) Watch(context.Context, int64, []kv.Keys, func([]*mvccpb.Event) bool) error {
 	return etcdfake.ErrWouldWait
 }
 

@@ -30,7 +30,7 @@ func Operate(ctx context.Context, store *registry.Registry, clusterID string, us
 	// It is on no list and keeps no journal, so it hands nothing out.
 	closed := api.Refuse(api.Unavailable, "only a daemon hands out numbers")
 	engine := counter.New(counter.Config{
-		Registry: store, Views: views, Quota: quota.New(store), Ready: ready, Admit: ready, Keep: func(counters.Updated) bool { return true },
+		Registry: store, Views: views, Quota: quota.New(store), Ready: ready, Admit: ready, Keep: func(context.Context, counters.Updated) error { return nil },
 		Closed: func(record.ClusterView) *api.Refusal { return closed }, Now: func() counter.Moment { return unknown },
 	})
 	var running sync.WaitGroup

@@ -116,7 +116,7 @@ func (r *Registry) Follow(ctx context.Context, after int64, through record.Write
 	if etcdconn.IsCompacted(err) || len(last) > maxKeys {
 		return nil, ErrFarBehind
 	}
-	return slices.Collect(maps.Values(last)), err
+	return slices.AppendSeq(make([]record.Entry, 0, len(last)), maps.Values(last)), err
 }
 
 // Copy delivers every key that a backup holds, in order, as it was at a revision.

@@ -155,7 +155,7 @@ func (l *Lane) begin(self *record.Presence) (remembered []record.Write, guards [
 		l.nonce = rand.Text()[:12] + "."
 	}
 	l.attempts++
-	l.sent = l.nonce + strconv.Itoa(l.attempts)
+	l.sent = record.Receipt(l.nonce+strconv.Itoa(l.attempts), s.updates)
 
 	own := r.createdAt(record.ReceiptsFolder+l.last.Lane, 0)
 	if l.last.Puts > 0 {
@@ -221,7 +221,8 @@ func (r *Registry) ReadTested(ctx context.Context, gets ...kv.Op) (Found, error)
 
 // hasSent reports whether a receipt is that of an attempt since the last applied write. A twin may go on with the same nonce.
 func (l *Lane) hasSent(receipt string) bool {
-	number, found := strings.CutPrefix(receipt, l.nonce)
+	name, _ := record.ParseReceipt(receipt)
+	number, found := strings.CutPrefix(name, l.nonce)
 	attempt, _ := strconv.Atoi(number)
 	return l.nonce != "" && found && attempt <= l.attempts
 }

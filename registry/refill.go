@@ -110,13 +110,14 @@ func (r *Registry) ReadStaged(ctx context.Context, identity string, deliver func
 	}
 }
 
-// ReadReceipts returns every receipt, by lane.
-func (r *Registry) ReadReceipts(ctx context.Context) (map[string]record.Entry, error) {
-	found, err := r.Read(ctx, r.getAll(record.ReceiptsFolder))
+// ReadReceipts returns the receipts that have not changed after a revision, by lane.
+func (r *Registry) ReadReceipts(ctx context.Context, upTo int64) (map[string]record.Entry, error) {
+	found, err := r.ReadTested(ctx, r.getAll(record.ReceiptsFolder))
 	if err != nil {
 		return nil, err
 	}
-	return historyOf(0, record.Entry{}, record.Entry{}, found[0]).Receipts, nil
+	receipts := slices.DeleteFunc(found[0], func(receipt record.Entry) bool { return receipt.Revision > upTo })
+	return historyOf(0, record.Entry{}, record.Entry{}, receipts).Receipts, nil
 }
 
 // EndPass stores the outcome of a pass of the refill, unless a host has reported since its reports were read at that revision.

@@ -29,6 +29,8 @@ type session struct {
 	memory   Memory
 	identity string
 	lanes    []*Lane
+	// updates is how many the identity has handed out.
+	updates int64
 	// accepted is set once a read has shown that this is the etcd which the memory is about.
 	accepted bool
 	// backupWrite is the entry of Seen.Writes that is another host's.
@@ -58,7 +60,17 @@ func (r *Registry) NewIdentity() {
 	r.session.rename()
 }
 
-func (s *session) rename() { s.identity, s.lanes = rand.Text(), nil }
+func (s *session) rename() { s.identity, s.lanes, s.updates = rand.Text(), nil, 0 }
+
+// ShowUpdates makes an identity's later receipts say that it has handed out so many updates.
+func (r *Registry) ShowUpdates(identity string, updates int64) {
+	s := &r.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if identity == s.identity {
+		s.updates = max(s.updates, updates)
+	}
+}
 
 // Seen returns what etcd has acknowledged so far. Its slice is never changed.
 func (r *Registry) Seen() record.Seen {

@@ -14,6 +14,10 @@ import (
 	"snowflaked/registry/record"
 )
 
+// rightGuessesToSpareReads is how many writes in a row must apply before the next goes without the reads for its failure.
+// Those are a third of a request, and a write that fails without them costs a round trip.
+const rightGuessesToSpareReads = 20
+
 // write is one transaction of an update.
 type write struct {
 	registry.Txn
@@ -25,7 +29,10 @@ type write struct {
 
 // plan turns a decision into a transaction that applies only if the decision still holds.
 func (u *update) plan(after []record.Counter) write {
-	w := write{Txn: registry.Txn{Self: &u.cluster.Self, When: u.Registry.EraGuards(u.cluster), Otherwise: u.reads()}, shares: make([]bool, len(after))}
+	w := write{Txn: registry.Txn{Self: &u.cluster.Self, When: u.Registry.EraGuards(u.cluster)}, shares: make([]bool, len(after))}
+	if u.guessedRight.Load() < rightGuessesToSpareReads {
+		w.Otherwise = u.reads()
+	}
 	for i, key := range u.keys {
 		before := &u.seen.Counters[i]
 		adds := u.isAddition(i, after)
@@ -94,8 +101,12 @@ func (u *update) commit(ctx context.Context, after []record.Counter) (_ []record
 	case err != nil:
 		return nil, false, err
 	case result.Applied:
+		u.guessedRight.Add(1)
 		return u.finish(ctx, w, after, result)
-	case result.Found != nil && u.learn(result.Found):
+	}
+	if u.guessedRight.Store(0); result.Found == nil {
+		return nil, false, u.refresh(ctx)
+	} else if u.learn(result.Found) {
 		u.conflicts++
 	}
 	return nil, false, nil

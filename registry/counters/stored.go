@@ -3,6 +3,7 @@ package counters
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"snowflaked/registry"
@@ -16,6 +17,8 @@ type Store struct {
 	// Cluster returns a view that has been searched for lost history since etcd could last have lost any.
 	Cluster func(context.Context) (record.ClusterView, error)
 	Rules   Rules
+
+	guessedRight atomic.Int64
 }
 
 // Rules is what the transactions leave to the daemon's rules.

@@ -57,8 +57,9 @@ type Frozen struct {
 	Moving bool      `json:"moving,omitempty"`
 
 	LostHistory bool `json:"lost_history"`
-	// FoundAt is etcd's revision when the loss was found.
-	FoundAt int64 `json:"found_at,omitempty"`
+	// FoundAt is etcd's revision when the loss was found, and FoundIn the era that it showed then.
+	FoundAt int64  `json:"found_at,omitempty"`
+	FoundIn string `json:"found_in,omitempty"`
 	// Copied is set if etcd then held a copy of the fleet's own earlier keys.
 	Copied bool `json:"copied,omitempty"`
 	// Pass is random, and new for each pass of the refill. It shuts out the writes of earlier passes.

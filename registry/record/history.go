@@ -1,6 +1,9 @@
 package record
 
-import "strings"
+import (
+	"strconv"
+	"strings"
+)
 
 // Write names an acknowledged write by the receipt that it left.
 //
@@ -18,6 +21,16 @@ type Write struct {
 func (w Write) Identity() string {
 	identity, _, _ := strings.Cut(w.Lane, "/")
 	return identity
+}
+
+// Receipt returns the value that a write leaves: a name of its own, and how many updates its process had handed out before.
+func Receipt(name string, updates int64) string { return name + "+" + strconv.FormatInt(updates, 10) }
+
+// ParseReceipt undoes Receipt.
+func ParseReceipt(receipt string) (name string, updates int64) {
+	name, number, _ := strings.Cut(receipt, "+")
+	updates, _ = strconv.ParseInt(number, 10, 64) // a daemon that keeps no journal tells of none
+	return name, updates
 }
 
 // History is how far etcd, or a backup of it, has got.

@@ -67,6 +67,8 @@ type Report struct {
 	// Answers lists the processes whose every write is among those, or no later than Needs.
 	// A daemon that keeps no record of its writes lists none.
 	Answers []string `json:"answers,omitempty"`
+	// Updates says how many updates of counters and sequences it knows each of them to have made.
+	Updates map[string]int64 `json:"updates,omitempty"`
 	// Needs is how far a backup must have got to have all that the host has dropped, or knows others to rely on.
 	Needs Write `json:"needs,omitzero"`
 	// Forgot is set if it has dropped writes that no backup had confirmed.

@@ -108,16 +108,16 @@ func (c *Core) admit(ctx context.Context) error {
 }
 
 // keep journals a write. A crowded journal brings a round forward, to learn of the backups' confirmations.
-func (c *Core) keep(updated counters.Updated) bool {
+func (c *Core) keep(ctx context.Context, updated counters.Updated) error {
 	if c.journal == nil {
-		return true
+		return nil
 	}
-	kept, crowded := c.journal.Add(updated)
+	crowded, err := c.recovery.Keep(ctx, updated)
 	if now := c.config.Clock.Read().Mono; crowded && now-time.Duration(c.hurriedAt.Load()) > time.Second/2 {
 		c.hurriedAt.Store(int64(now))
 		c.keeper.Hurry()
 	}
-	return kept
+	return err
 }
 
 func (c *Core) now() time.Time { return time.Unix(0, c.config.Clock.Read().WallNs) }

@@ -58,8 +58,8 @@ type Config struct {
 	Admit func(context.Context) error
 	// Closed returns the host's own reason, if it has one, to run only the jobs with AllowWhileFrozen.
 	Closed func(record.ClusterView) *api.Refusal
-	// Keep is given each write before its results are. If it returns false they must not be used.
-	Keep func(counters.Updated) bool
+	// Keep is given each write before its results are. If it fails they must not be used.
+	Keep func(context.Context, counters.Updated) error
 	// Now may wait a moment for the time to become known.
 	Now func() Moment
 }
@@ -259,8 +259,9 @@ func (e *Engine) update(ctx context.Context, b *batch, afterFailure bool) error 
 	b.versionWatches(updated.Counters)
 	if written, nameBytes := updated.Size(); written > 0 {
 		e.config.Quota.Spend(written+1, nameBytes) // one more for the receipt
-		if e.commits.Add(1); !e.config.Keep(updated) {
-			return registry.ErrHistoryLost
+		e.commits.Add(1)
+		if err := e.config.Keep(ctx, updated); err != nil {
+			return err
 		}
 	}
 	e.cache.keep(updated.Known)

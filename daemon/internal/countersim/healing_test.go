@@ -13,6 +13,7 @@ import (
 	"snowflaked/daemon/exportfile"
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/daemon/internal/recovery/backup"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -306,12 +307,12 @@ func TestDaemonThatKeepsNoRecordCountsAsHavingForgotten(t *testing.T) {
 		w.locked(func() {
 			lease, _ := w.etcd.Grant(t.Context(), time.Hour)
 			mark := record.Mark{Until: time.Now().Add(time.Hour), Token: "token", Host: "old", Clock: time.Now(), Format: record.Format}
-			w.byHand(putOp(prefix+"marks/00/00", record.Encode(mark), 0), putOp(prefix+"slots/00/00", `{"host":"old"}`, lease))
+			w.byHand(kv.Put(prefix+"marks/00/00", record.Encode(mark), 0), kv.Put(prefix+"slots/00/00", `{"host":"old"}`, lease))
 		})
 		a.mustAdd("orders")
 		time.Sleep(backedUp)
 		w.locked(func() {
-			w.byHand(putOp(prefix+"counters/orders", `{"value":2}`, 0))
+			w.byHand(kv.Put(prefix+"counters/orders", `{"value":2}`, 0))
 			w.counted = append(w.counted, grant{by: old, name: "counters/orders", first: 2, last: 2, asked: w.now(), answered: w.now()})
 		})
 		w.wipe()

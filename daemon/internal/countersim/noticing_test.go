@@ -6,6 +6,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -148,7 +149,7 @@ func (p *process) fork() {
 	p.locked(func() {
 		twin, drawn, block := &process{host: p.host, name: "the twin of " + p.name}, p.drawn[len(p.drawn)-1], p.blocks[len(p.blocks)-1]
 		p.drawn = append(p.drawn, grant{by: twin, name: drawn.name, first: drawn.last + 1, last: block.last, asked: p.now(), answered: p.now()})
-		p.byHand(putOp(receipt, "the twin's", 0))
+		p.byHand(kv.Put(receipt, "the twin's", 0))
 		p.breaks++
 	})
 }
@@ -172,7 +173,7 @@ func TestForkedHostDoesNotAnswerForItsTwinsWrites(t *testing.T) {
 		a.onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, record.BackupsFolder) })
 		a.fork()
 		time.Sleep(4 * time.Second)
-		w.locked(func() { w.byHand(putOp(prefix+"counters/orders", `{"value":2}`, 0)) })
+		w.locked(func() { w.byHand(kv.Put(prefix+"counters/orders", `{"value":2}`, 0)) })
 		w.countElsewhere(2)
 		w.wipe()
 		a.onlyLets(nil)

@@ -11,6 +11,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/daemon/internal/counter"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -435,9 +436,9 @@ func TestRegistrationReturnsToTheLeaseThatIsRenewed(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		b.mustDraw(1)
 		w.locked(func() {
-			kv := w.keys("blocks/")[0]
+			key := w.keys("blocks/")[0]
 			other, _ := w.etcd.Grant(context.Background(), 6*time.Second)
-			w.byHand(putOp(string(kv.Key), string(kv.Value), other))
+			w.byHand(kv.Put(string(key.Key), string(key.Value), other))
 		})
 		time.Sleep(4 * time.Second)
 		b.cutOff(time.Hour)

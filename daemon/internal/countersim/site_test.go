@@ -8,10 +8,10 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/registry/counters"
 	"snowflaked/registry/etcdfake"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -47,17 +47,12 @@ func (s *site) byHand(ops ...*pb.RequestOp) *pb.ResponseOp {
 }
 
 func (s *site) keys(beginning string) []*mvccpb.KeyValue {
-	get := &pb.RangeRequest{Key: []byte(prefix + beginning), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix + beginning))}
-	return s.byHand(&pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: get}}).GetResponseRange().Kvs
-}
-
-func putOp(key, value string, lease record.Lease) *pb.RequestOp {
-	return &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(key), Value: []byte(value), Lease: int64(lease)}}}
+	return s.byHand(kv.Prefix(prefix + beginning).Get()).GetResponseRange().Kvs
 }
 
 func stored[Record record.Stored](s *site, key string) (decoded Record) {
-	for _, kv := range s.keys(key) {
-		decoded, _ = record.Decode[Record](record.Version{Revision: kv.ModRevision, Value: string(kv.Value)})
+	for _, found := range s.keys(key) {
+		decoded, _ = record.Decode[Record](record.Version{Revision: found.ModRevision, Value: string(found.Value)})
 	}
 	return decoded
 }
@@ -65,8 +60,8 @@ func stored[Record record.Stored](s *site, key string) (decoded Record) {
 // counter reads a counter or a sequence by its path.
 func (s *site) counter(path string) record.Counter {
 	var entries []record.Entry
-	for _, kv := range s.keys(path) {
-		entries = append(entries, record.Entry{Path: strings.TrimPrefix(string(kv.Key), prefix), Value: string(kv.Value), Revision: kv.ModRevision, Created: kv.CreateRevision, Puts: kv.Version})
+	for _, found := range s.keys(path) {
+		entries = append(entries, record.Entry{Path: strings.TrimPrefix(string(found.Key), prefix), Value: string(found.Value), Revision: found.ModRevision, Created: found.CreateRevision, Puts: found.Version})
 	}
 	key, _ := record.ParsePath(path)
 	return counters.Of(key, slices.DeleteFunc(entries, func(e record.Entry) bool { return e.Path != path && !strings.HasPrefix(e.Path, path+"\t") }))
@@ -81,7 +76,7 @@ func (w *world) frozen() (frozen bool) {
 func (w *world) othersWrite(count int) {
 	w.locked(func() {
 		for range count {
-			w.byHand(putOp("/other", "", 0))
+			w.byHand(kv.Put("/other", "", 0))
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
 
@@ -108,7 +109,7 @@ func TestClaimThatHasRunOutHidesNoLaterUserOfItsSlot(t *testing.T) {
 	t.Run("a hold", func(t *testing.T) {
 		pair(t, func(w *world, a, _ *process) {
 			first := former(w)
-			w.locked(func() { w.byHand(putOp(prefix+record.SlotsFolder+"00/00", `{"host":"a database"}`, 0)) })
+			w.locked(func() { w.byHand(kv.Put(prefix+record.SlotsFolder+"00/00", `{"host":"a database"}`, 0)) })
 			a.mustAdd("orders")
 			time.Sleep(backedUp)
 			w.wipe()

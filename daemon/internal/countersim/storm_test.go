@@ -141,7 +141,7 @@ func (s *storm) chooseFaults() []func() {
 	kinds := []func(){
 		func() { anyHost().cutOff(between(s.dice, 0, pick(s.dice, 3*time.Second, 20*time.Second, 2*reserve))) },
 		func() { anyHost().pause(between(s.dice, 0, 20*time.Second)) },
-		func() { s.restart(anyHost(), (*host).crash) },
+		func() { s.restart(anyHost(), (*host).crash, pick(s.dice, then(), newContainer)) },
 		func() { s.restart(anyHost(), (*host).stop, (*host).reboot) },
 		func() { s.restartEtcd(between(s.dice, 0, 5*time.Second)) },
 		func() { wrongClock.clockOffset.Store(int64(pick(s.dice, -wrongBy, 0, wrongBy))) },

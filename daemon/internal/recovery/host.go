@@ -3,6 +3,7 @@ package recovery
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -57,6 +58,8 @@ type Host struct {
 	refill        atomic.Pointer[record.Refill]
 	trouble       backupTrouble
 	followerViews <-chan struct{}
+	// shownLapse is the journal's last lapse that a backup shows.
+	shownLapse atomic.Pointer[journal.Lapse]
 
 	// backup is left to the follower while that runs.
 	backup *backup.Backup
@@ -83,6 +86,27 @@ func NewHost(config HostConfig) *Host {
 func (h *Host) Move() {
 	h.Journal.Reset()
 	h.moved.Store(true)
+}
+
+// Keep journals an update. Its results may be handed out unless that fails.
+func (h *Host) Keep(ctx context.Context, updated counters.Updated) (crowded bool, err error) {
+	added, kept := h.Journal.Add(updated)
+	if !kept {
+		return false, registry.ErrHistoryLost
+	}
+	identity := updated.Write.Identity()
+	h.Registry.ShowUpdates(identity, added.Updates)
+	if shown := h.shownLapse.Load(); added.Lapse == (journal.Lapse{}) || shown != nil && *shown == added.Lapse {
+		return added.Crowded, nil
+	}
+	err = h.askBackups(ctx, func(view record.ClusterView, revision int64) bool {
+		return view.Self.Identity == identity && tally.IsBackedUp(view, revision)
+	})
+	if err != nil {
+		return false, counters.UncertainError{Cause: fmt.Errorf("this host's disk has not taken the write, and %w", err)}
+	}
+	h.shownLapse.Store(new(added.Lapse))
+	return added.Crowded, nil
 }
 
 // Frozen returns the freeze in force, or nil, without asking etcd.

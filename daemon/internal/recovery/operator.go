@@ -76,20 +76,32 @@ func (o *Operator) readCluster(ctx context.Context) (record.ClusterView, error) 
 
 // awaitBackup reports whether no backup has confirmed what has been written so far. No host keeps a record of an operator's writes.
 func (o *Operator) awaitBackup(ctx context.Context) (unconfirmed bool) {
-	const patience = 3 * time.Second
 	if o.Registry.Embedded() {
 		return false
 	}
+	confirmed := false
+	_ = o.askBackups(ctx, func(view record.ClusterView, revision int64) bool {
+		confirmed = tally.Confirmed(view).Revision >= revision
+		return confirmed || len(view.Backups) == 0
+	})
+	return !confirmed
+}
+
+// askBackups makes a write, since a command that is repeated has made none. It waits a while for a view of that era that will do.
+func (c Config) askBackups(ctx context.Context, willDo func(view record.ClusterView, revision int64) bool) error {
+	const patience = 3 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	written, err := o.Registry.AskForBackup(ctx) // a command that is repeated has written nothing itself
-	if unconfirmed = true; err != nil {
-		return unconfirmed
+	written, err := c.Registry.AskForBackup(ctx)
+	if err != nil {
+		return err
 	}
+	err = errors.New("no backup has confirmed it")
 	retry.Pace{First: 40 * time.Millisecond, Most: 200 * time.Millisecond}.Until(ctx, func() bool {
-		view, err := o.Views.Read(ctx)
-		unconfirmed = err != nil || view.Era.ID != written.Era || tally.Confirmed(view).Revision < written.Revision
-		return !unconfirmed || err == nil && len(view.Backups) == 0
+		if view, failure := c.Views.Read(ctx); failure == nil && view.Era.ID == written.Era && willDo(view, written.Revision) {
+			err = nil
+		}
+		return err == nil
 	})
-	return unconfirmed
+	return err
 }

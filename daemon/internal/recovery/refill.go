@@ -20,12 +20,13 @@ const leastGathering = 2 * time.Second
 
 // passed is what this host's last pass of a refill went by.
 type passed struct {
-	pass     string
-	backup   record.Write
-	rights   tally.Pass
-	writes   int
-	busiest  []api.Gain
-	contents *kept
+	era, pass string
+	backup    record.Write
+	rights    tally.Pass
+	writes    int
+	busiest   []api.Gain
+	contents  *kept
+	found     tally.Found
 }
 
 // takePartInRefill reports once, and then refills etcd whenever that is this host's job and there is something new.
@@ -71,8 +72,11 @@ func (h *Host) report(ctx context.Context, view record.ClusterView) error {
 
 func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathered registry.Gathering) (err error) {
 	last, frozen := &h.lastPass, *view.Era.Frozen
-	if position := h.backup.Position().Write; last.contents == nil || last.backup != position {
-		*last = passed{backup: position}
+	if position := h.backup.Position().Write; last.contents == nil || last.backup != position || last.era != view.Era.ID {
+		*last = passed{era: view.Era.ID, backup: position, found: tally.Found{Frozen: frozen}}
+		if last.found.Receipts, err = h.Registry.ReadReceipts(ctx, frozen.FoundAt); err != nil {
+			return err
+		}
 		if last.contents, err = readKept(h.backup); err != nil {
 			return err
 		}
@@ -81,16 +85,9 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 			return frame.ErrDamaged
 		}
 	}
-	verdict := tally.Judge(last.contents.Contents, gathered.Reports, gathered.Roster)
+	verdict := tally.Judge(last.contents.Contents, last.found, gathered.Reports, gathered.Roster)
 	if waited := time.Since(h.since); waited < leastGathering || !verdict.AllHeard && waited < h.LeaseTTL/2 {
 		return nil
-	}
-	if frozen.Copied && verdict.Qualifies {
-		receipts, err := h.Registry.ReadReceipts(ctx)
-		if err != nil {
-			return err
-		}
-		verdict.Qualifies = tally.CoversCopy(last.contents.History, gathered.Reports, receipts, frozen.FoundAt)
 	}
 	heard, lacked := map[string]string{}, tally.Lacked(last.contents.History, gathered.Reports)
 	for _, report := range gathered.Reports {
@@ -167,15 +164,8 @@ func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[
 		return view, registry.ErrClusterChanged
 	}
 	contents := h.lastPass.contents
-	receipts, err := h.Registry.ReadReceipts(ctx)
-	if err != nil {
-		return view, err
-	}
-	if frozen.Copied { // its create revisions match the backup's only by chance
-		receipts = nil
-	}
 	var lowersSlotsUpTo int64
-	if pass.Common = tally.Common(contents.History, receipts, frozen.FoundAt); pass.Newest {
+	if pass.Common = tally.Common(contents.History, h.lastPass.found); pass.Newest {
 		lowersSlotsUpTo = pass.Common
 	}
 	if err := h.putBackSlots(ctx, view, contents, lowersSlotsUpTo); err != nil {

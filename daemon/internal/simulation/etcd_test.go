@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -114,7 +115,7 @@ func (w *world) signsOf(l loss, seen record.Seen) (byReceipt, byOtherSign bool) 
 		return false, true
 	}
 	old := w.registryOn(w.snapshot.open())
-	receipts := must(old.ReadReceipts(context.Background()))
+	receipts := must(old.ReadReceipts(context.Background(), math.MaxInt64))
 	byReceipt = slices.ContainsFunc(seen.Writes, func(write record.Write) bool { return receipts[write.Lane].Puts < write.Puts })
 
 	// Leases that run out and writes that arrive late move a restored etcd on by less than this.

@@ -54,6 +54,7 @@ func Confirmed(view record.ClusterView) (newest record.Write) {
 //
 // Rule 11: a host drops a write only up to what it will report as needed. It also reports what others may
 // have relied on: each confirmation, and each time at which newcomers had no backup to wait for.
+// It hands out a write that its disk has not taken only once a backup shows more updates than the disk can.
 func Needs(needs record.Write, view record.ClusterView) record.Write {
 	if view.Refilling() {
 		return needs

@@ -113,7 +113,7 @@ const maxEarlierEras = 32
 
 // NextEra returns the era that follows a loss (rules 6 and 7). known is the record that the host last saw.
 func NextEra(id string, view record.ClusterView, known record.Era, frozen record.Frozen) record.Era {
-	frozen.LostHistory, frozen.FoundAt = true, view.Revision
+	frozen.LostHistory, frozen.FoundAt, frozen.FoundIn = true, view.Revision, view.Era.ID
 	ownPast := view.Era.ID == view.Remembered.Era || slices.Contains(known.Earlier, view.Era.ID)
 	frozen.Copied = ownPast && view.Stamp.Created != 0 && view.Stamp.Created != view.Created
 	era := record.Era{ID: id, Frozen: new(KeepFreeze(KeepFreeze(frozen, view.Era.Frozen), known.Frozen))}

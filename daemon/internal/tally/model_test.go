@@ -308,7 +308,7 @@ func (f *fleet) isComplete(by int, from []int) bool {
 		reports[i] = real.Report()
 		reports[i].Host, reports[i].Backup = string(rune('A'+n)), f.hosts[n].backup.write()
 	}
-	return Judge(f.hosts[by].backup.contents(), reports, record.Roster{}).Complete()
+	return Judge(f.hosts[by].backup.contents(), Found{}, reports, record.Roster{}).Complete()
 }
 
 // isTheCaseThatRemains reports whether every host that reports had lost touch with etcd by the time that the last backup ended.

@@ -44,16 +44,20 @@ func Lacked(backup record.History, reports []record.Report) (identities []string
 	return identities
 }
 
-// ChangeOf returns what a host keeps of a write that changed a counter. earlier is what it has kept of that name so far.
-func ChangeOf(before, after *record.Counter, write record.Write, earlier record.Written) record.Written {
+// ChangeOf returns what a host keeps of a write that changed a counter at a revision.
+func ChangeOf(before, after *record.Counter, revision int64) record.Change {
 	change := record.Change{Path: after.Path(), Deleted: !after.Exists, Value: after.Value, ExpiresMs: after.ExpiresMs}
 	sooner := after.ExpiresMs != 0 && (before.ExpiresMs == 0 || after.ExpiresMs < before.ExpiresMs)
 	if !after.Exists || before.Exists && (after.Value < before.Value || sooner) {
-		change.LoweredAt = write.Revision
-	} else if earlier.Write.Era == write.Era {
-		change.LoweredAt = earlier.LoweredAt
+		change.LoweredAt = revision
 	}
-	return record.Written{Change: change, Write: write}
+	return change
+}
+
+// Replace returns the change that stands for two of one host's, of one name in one era.
+func Replace(earlier, later record.Change) record.Change {
+	later.LoweredAt = max(earlier.LoweredAt, later.LoweredAt)
+	return later
 }
 
 // Merge returns the last acknowledged state of a name, from what a backup has of it and the writes that the backup lacks.
@@ -91,12 +95,22 @@ func higher(a, b record.Change) record.Change {
 	return a
 }
 
+// Found is what etcd held when a loss was found.
+type Found struct {
+	record.Frozen
+	// Receipts is by lane.
+	Receipts map[string]record.Entry
+}
+
 // Common returns a revision up to which etcd's history is known to be the backup's, or 0.
 // A host that remembered nothing may have written to a restored etcd before the loss was found.
-func Common(backup record.History, etcd map[string]record.Entry, foundAt int64) (revision int64) {
-	for lane, there := range etcd {
+func Common(backup record.History, found Found) (revision int64) {
+	if found.Copied { // its create revisions match the backup's only by chance
+		return 0
+	}
+	for lane, there := range found.Receipts {
 		kept := backup.Receipts[lane]
-		if there.Revision <= foundAt && (kept == there || kept.Created == there.Created && kept.Puts > there.Puts) {
+		if kept == there || kept.Created == there.Created && kept.Puts > there.Puts {
 			revision = max(revision, there.Revision)
 		}
 	}
@@ -118,18 +132,6 @@ type Pass struct {
 // Copied keys have new revisions, which show no order. But no host counts on them, as each sees that they are a copy.
 func ReplacesCopy(frozen record.Frozen, verdict Verdict) bool {
 	return frozen.Copied && verdict.Complete()
-}
-
-// CoversCopy reports whether a backup and the reports have every write that a copy of the keys shows (rule 17).
-// A copy may be newer than a backup whose host was away, and it has lost the counts of puts that would show that.
-func CoversCopy(backup record.History, reports []record.Report, etcd map[string]record.Entry, foundAt int64) bool {
-	for lane, there := range etcd {
-		answers := func(r record.Report) bool { return slices.Contains(r.Answers, record.Write{Lane: lane}.Identity()) }
-		if there.Revision <= foundAt && there.Value != backup.Receipts[lane].Value && !slices.ContainsFunc(reports, answers) {
-			return false
-		}
-	}
-	return true
 }
 
 // putBackMark is followed by the version that the counter had before any pass wrote it, or 0 if that was replaced.

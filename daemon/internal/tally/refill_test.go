@@ -25,8 +25,7 @@ func TestRefillerIsTheLiveHostWithTheNewestBackup(t *testing.T) {
 }
 
 func TestChangeOfNotesWhatTakesANameBack(t *testing.T) {
-	before, write := record.Counter{Exists: true, Value: 5, ExpiresMs: 50}, record.Write{Era: "now", Revision: 9}
-	earlier := record.Written{Change: record.Change{LoweredAt: 3}, Write: record.Write{Era: "now"}}
+	before, earlier := record.Counter{Exists: true, Value: 5, ExpiresMs: 50}, record.Change{LoweredAt: 3}
 	for after, want := range map[record.Counter]int64{
 		{Exists: true, Value: 6, ExpiresMs: 51}: 3,
 		{Exists: true, Value: 5}:                3,
@@ -34,7 +33,7 @@ func TestChangeOfNotesWhatTakesANameBack(t *testing.T) {
 		{Exists: true, Value: 6, ExpiresMs: 49}: 9,
 		{}:                                      9,
 	} {
-		if got := ChangeOf(&before, &after, write, earlier).LoweredAt; got != want {
+		if got := Replace(earlier, ChangeOf(&before, &after, 9)).LoweredAt; got != want {
 			t.Errorf("%+v: %d, want %d", after, got, want)
 		}
 	}
@@ -66,9 +65,11 @@ func TestCommonHistoryEndsAtTheLastReceiptThatBothHave(t *testing.T) {
 		{Created: 30, Revision: 70, Puts: 4}: 70,
 		{Created: 30, Revision: 91, Puts: 5}: 0,
 		{Created: 31, Revision: 70, Puts: 4}: 0,
-		{Created: 30, Revision: 96, Puts: 4}: 0,
 	} {
-		expect(t, "a receipt", Common(history(), map[string]record.Entry{"a/0": there, "new/0": {Revision: 95, Puts: 1}}, 95), want)
+		found := Found{Receipts: map[string]record.Entry{"a/0": there, "new/0": {Revision: 95, Puts: 1}}}
+		expect(t, "a receipt", Common(history(), found), want)
+		found.Copied = true
+		expect(t, "a copied one", Common(history(), found), 0)
 	}
 }
 

@@ -90,7 +90,7 @@ func TestNextEraCoversEveryEarlierOneAndKeepsItsFreeze(t *testing.T) {
 	view := record.ClusterView{History: history(), Remembered: record.Seen{Era: "lost"}}
 	known := record.Era{ID: "lost", Earlier: []string{"older", "before"}, Frozen: &record.Frozen{Reason: record.ByHand, Moving: true}}
 	view.Era = NextEra("next", view, known, record.Frozen{Reason: record.Loss})
-	expect(t, "the freeze", *view.Era.Frozen, record.Frozen{Reason: record.ByHand, Moving: true, LostHistory: true, FoundAt: 100})
+	expect(t, "the freeze", *view.Era.Frozen, record.Frozen{Reason: record.ByHand, Moving: true, LostHistory: true, FoundAt: 100, FoundIn: "now"})
 	for era, want := range map[string]bool{"lost": true, "older": true, "now": true, "before": true, "elsewhere": false, "": false} {
 		view.Remembered.Era = era
 		expect(t, "a host from "+era, IsRecorded(view), want)
@@ -157,7 +157,7 @@ func TestMostMembersStandForABackupThatWasFollowing(t *testing.T) {
 		"one twice":         {[]record.Report{member("a", false), member("a", false)}, false},
 		"one has forgotten": {[]record.Report{member("a", false), member("b", true)}, false},
 	} {
-		expect(t, name, Judge(record.Contents{History: history()}, c.reports, record.Roster{}).Complete(), c.want)
+		expect(t, name, Judge(record.Contents{History: history()}, Found{}, c.reports, record.Roster{}).Complete(), c.want)
 	}
 }
 
@@ -168,7 +168,7 @@ func TestJudgeNamesWhoIsWanting(t *testing.T) {
 		Slots:  []record.SlotView{{Mark: record.Mark{Host: "old", Token: "token", Until: time.UnixMilli(11)}}},
 	}
 	reports := []record.Report{{Host: "here", Answers: []string{"k"}, Followed: true}, {Host: "rebooted", Answers: []string{"r2"}}, {Host: "old"}}
-	verdict := Judge(backup, reports, record.Roster{})
+	verdict := Judge(backup, Found{}, reports, record.Roster{})
 	if !verdict.Qualifies || !slices.Equal(verdict.Missing, []string{"keeper", "old and slotless"}) || !slices.Equal(verdict.Forgotten, []string{"old", "rebooted"}) {
 		t.Errorf("%+v", verdict)
 	}

@@ -20,20 +20,23 @@ type Verdict struct {
 func (v Verdict) Complete() bool { return v.Qualifies && len(v.Missing)+len(v.Forgotten) == 0 }
 
 // Judge goes through the reports. backup is zero if no host has one, and roster is the list as it is now.
-func Judge(backup record.Contents, reports []record.Report, roster record.Roster) Verdict {
-	verdict := Verdict{Gaps: api.Gaps{Qualifies: qualifies(backup, reports), Missing: []string{}, Forgotten: []string{}}, AllHeard: true}
+func Judge(backup record.Contents, found Found, reports []record.Report, roster record.Roster) Verdict {
+	verdict := Verdict{Gaps: api.Gaps{Missing: []string{}, Forgotten: []string{}}, AllHeard: true}
 	if backup.Era.ID != "" {
 		verdict.CompleteUntil = &backup.At
 	}
-	answered, reported := map[string]bool{}, map[string]bool{}
+	handedOut := updatesShown(backup.Receipts, found.Receipts)
+	spokenFor, answered, reported := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, report := range reports {
 		for _, identity := range report.Answers {
-			answered[identity] = true
+			spokenFor[identity] = true
+			answered[identity] = answered[identity] || report.Updates[identity] >= handedOut[identity]
 		}
 		if reported[report.Host] = true; len(report.Answers) == 0 || report.Forgot && !Has(backup.History, report.Needs) {
 			verdict.Forgotten = append(verdict.Forgotten, report.Host)
 		}
 	}
+	verdict.Qualifies = qualifies(backup, reports) && !showsStrangers(found, backup, spokenFor)
 	for _, host := range expected(backup, roster) {
 		switch {
 		case answered[host.Identity]:
@@ -50,6 +53,43 @@ func Judge(backup record.Contents, reports []record.Report, roster record.Roster
 	slices.Sort(verdict.Forgotten)
 	verdict.Missing, verdict.Forgotten = slices.Compact(verdict.Missing), slices.Compact(verdict.Forgotten)
 	return verdict
+}
+
+// updatesShown returns how many updates each identity is known to have handed out (rule 18).
+// A host that knows of fewer was reverted, or its disk had stopped taking writes.
+func updatesShown(receipts ...map[string]record.Entry) map[string]int64 {
+	shown := map[string]int64{}
+	for _, some := range receipts {
+		for lane, receipt := range some {
+			identity := record.Write{Lane: lane}.Identity()
+			_, updates := record.ParseReceipt(receipt.Value)
+			shown[identity] = max(shown[identity], updates)
+		}
+	}
+	return shown
+}
+
+// showsStrangers reports whether etcd held a write that the backup lacks, of a process that nobody speaks or waits for (rule 17).
+// A snapshot or a copy may be newer than a backup whose host was away, and that process may have gone on after it.
+func showsStrangers(found Found, backup record.Contents, spokenFor map[string]bool) bool {
+	if slices.Contains(backup.Era.Earlier, found.FoundIn) {
+		return false
+	}
+	listed := map[string]record.Listing{}
+	for _, host := range backup.Listed {
+		listed[host.Identity] = host
+	}
+	for lane, there := range found.Receipts {
+		write := record.Write{Era: backup.Era.ID, Lane: lane, Puts: there.Puts, Revision: there.Revision}
+		// A copy has lost its counts of puts. A receipt with a lease is of a daemon that keeps no record, which rule 18 covers.
+		inBackup := there.Value == backup.Receipts[lane].Value || !found.Copied && Has(backup.History, write) || there.Lease != 0
+		host, isListed := listed[write.Identity()]
+		_, updates := record.ParseReceipt(there.Value)
+		if known := spokenFor[write.Identity()] || isListed && (host.Counting || updates == 0); !inBackup && !known {
+			return true
+		}
+	}
+	return false
 }
 
 // Rule 17: a backup qualifies only if it has all that any host needs or holds, and one of the hosts that it shows

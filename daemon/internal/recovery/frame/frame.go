@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"iter"
+	"slices"
 )
 
 const (
@@ -23,7 +24,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Append appends the payload's length, its CRC-32C and the payload.
 func Append(out, payload []byte) []byte {
-	out = binary.LittleEndian.AppendUint32(out, uint32(len(payload)))
+	out = binary.LittleEndian.AppendUint32(slices.Grow(out, headerSize+len(payload)), uint32(len(payload)))
 	out = binary.LittleEndian.AppendUint32(out, crc32.Checksum(payload, castagnoli))
 	return append(out, payload...)
 }

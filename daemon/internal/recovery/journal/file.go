@@ -17,29 +17,37 @@ import (
 const FileName = "journal"
 
 const (
-	format = 1
+	format = 2
 	// writePatience is how long a reply waits for the kernel to take a write. That is instant unless the disk hangs.
 	writePatience = 100 * time.Millisecond
-	// minRewrite is how many outdated writes the file may hold before it is written anew.
-	minRewrite     = 10_000
-	writesPerEntry = 1000
+	// leastOutdated is how many outdated changes the file, or the memory, may always hold.
+	leastOutdated = 10_000
 )
 
-// entry is one frame of the file. The file has every entry up to its last serial number, or a summary of them.
+// entry is one frame of the file: an update, or the end of a write of the file.
+// The file has all that came before its last serial number.
 type entry struct {
-	Format int              `json:"format,omitempty"`
-	Serial int64            `json:"serial"`
-	Facts  *facts           `json:"facts,omitempty"`
-	Writes []record.Written `json:"writes,omitempty"`
+	Format  int              `json:"format,omitempty"`
+	Write   record.Write     `json:"write,omitzero"`
+	Changes []record.Change  `json:"changes,omitempty"`
+	Serial  int64            `json:"serial,omitempty"`
+	Counts  map[string]int64 `json:"counts,omitempty"`
+	Facts   *facts           `json:"facts,omitempty"`
 }
 
-// queue is the entries on their way to the file. One goroutine at a time writes them, so that a hung disk holds up no reply.
+func (e entry) frame() []byte {
+	payload, _ := json.Marshal(e) // nothing in it can fail
+	return frame.Append(nil, payload)
+}
+
+// queue is what is on its way to the file. One goroutine at a time writes it, so that a hung disk holds up no reply.
 type queue struct {
-	serial  int64
-	pending []entry
+	serial   int64
+	pending  []update
+	newFacts bool
 	// rewrite is set if the next write must replace the file.
-	rewrite    bool
-	fileWrites int
+	rewrite     bool
+	fileChanges int
 	// written is closed once what is pending has been tried. It is nil while nothing is pending.
 	written chan struct{}
 	writing bool
@@ -52,7 +60,7 @@ type queue struct {
 // Open reads the journal. identity returns the process's.
 // If the file may lack something, the host keeps the writes and the needs that it finds, and answers for no earlier process.
 func Open(file statedir.File, state *statedir.State, identity func() string) *Journal {
-	j := &Journal{file: file, state: state, identity: identity, writes: map[name]record.Written{}}
+	j := &Journal{file: file, state: state, identity: identity, counts: map[string]int64{}}
 	j.load()
 	origin := state.Origin()
 	if origin.Copied || origin.RolledBack || origin.Missing || j.serial < state.Journal() || !j.facts.Closed && !origin.IsOriginal() {
@@ -66,8 +74,9 @@ func Open(file statedir.File, state *statedir.State, identity func() string) *Jo
 	}
 	j.remindState()
 	j.mu.Lock()
+	defer j.mu.Unlock()
 	j.serial, j.facts.Closed, j.rewrite = max(j.serial, state.Journal()), false, true
-	j.storeAndUnlock(entry{})
+	j.store()
 	return j
 }
 
@@ -76,12 +85,7 @@ func (j *Journal) remindState() {
 	seen := j.state.Seen()
 	var writes []record.Write
 	_ = json.Unmarshal(seen.Writes, &writes) // there may be none
-	var last record.Write
-	for _, written := range j.writes {
-		if written.Write.Era == seen.Era && written.Write.Revision > last.Revision {
-			last = written.Write
-		}
-	}
+	last := j.updates.last(seen.Era)
 	if last.Revision != 0 && !slices.ContainsFunc(writes, func(w record.Write) bool { return w.Revision >= last.Revision }) {
 		seen.Writes, _ = json.Marshal(append(writes, last)) // nothing in it can fail
 		j.state.RecordSeen(seen)
@@ -96,27 +100,24 @@ func (j *Journal) load() {
 	defer reader.Close()
 	for payload, err := range frame.Read(reader) {
 		var e entry
-		if err != nil || json.Unmarshal(payload, &e) != nil || e.Format > format {
+		if err != nil || json.Unmarshal(payload, &e) != nil || e.Format != 0 && e.Format != format {
 			return // a torn end was never acknowledged, and anything worse shows in the serial number
 		}
 		if j.serial = max(j.serial, e.Serial); e.Facts != nil {
 			j.facts = *e.Facts
 		}
-		for _, written := range e.Writes {
-			j.writes[name{written.Write.Era, written.Path}] = written
+		if maps.Copy(j.counts, e.Counts); len(e.Changes) > 0 {
+			j.updates.add(newUpdate(e.Write, e.Changes))
 		}
 	}
 }
 
-// enqueue needs the lock.
-func (j *Journal) enqueue(e entry) (written <-chan struct{}) {
+// enqueue has the file brought up to date. It needs the lock.
+func (j *Journal) enqueue() (written <-chan struct{}) {
 	j.serial++
-	e.Serial = j.serial
-	j.fileWrites += max(len(e.Writes), 1)
-	if j.rewrite = j.rewrite || j.stalled || j.fileWrites > 2*len(j.writes)+minRewrite; j.rewrite {
+	j.fileChanges++
+	if j.rewrite = j.rewrite || j.stalled || j.fileChanges > 2*j.updates.changes+leastOutdated; j.rewrite {
 		j.pending = nil
-	} else {
-		j.pending = append(j.pending, e)
 	}
 	if j.written == nil {
 		j.written = make(chan struct{})
@@ -128,65 +129,74 @@ func (j *Journal) enqueue(e entry) (written <-chan struct{}) {
 	return j.written
 }
 
-// storeAndUnlock returns once the next process either finds the entry or knows that something is missing.
-func (j *Journal) storeAndUnlock(e entry) {
-	written, serial, stalled := j.enqueue(e), j.serial, j.stalled
-	j.mu.Unlock()
+// store returns once the file is up to date, or the state knows that it is not. It needs the lock, and frees it while it waits.
+func (j *Journal) store() (inFile bool) {
+	written, serial, stalled := j.enqueue(), j.serial, j.stalled
 	if !stalled {
+		j.mu.Unlock()
 		patience := time.NewTimer(writePatience)
-		defer patience.Stop()
 		select {
 		case <-written:
 		case <-patience.C:
 			stalled = true
 		}
+		patience.Stop()
+		j.mu.Lock()
 	}
-	j.mu.Lock()
-	inFile := j.stored >= serial
-	j.stalled = j.stalled || stalled && !inFile && j.writing
-	j.mu.Unlock()
-	if !inFile {
+	if inFile = j.stored >= serial; !inFile {
+		j.stalled = j.stalled || stalled && j.writing
 		j.state.RecordJournal(serial, false)
 	}
+	return inFile
 }
 
 func (j *Journal) write() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for j.written != nil {
-		entries, written, serial, rewrite, durable := j.pending, j.written, j.serial, j.rewrite, j.facts.Closed
-		if j.pending, j.written, j.rewrite = nil, nil, false; rewrite {
-			entries, j.fileWrites = j.summary(), len(j.writes)
+		some, end, written, rewrite, durable := j.pending, j.end(), j.written, j.rewrite, j.facts.Closed
+		if j.pending, j.written, j.rewrite, j.newFacts = nil, nil, false, false; rewrite {
+			some, j.fileChanges = j.updates.list, j.updates.changes
 		}
 		j.mu.Unlock()
-		err := j.store(entries, rewrite, durable)
-		j.state.RecordJournal(serial, err == nil)
+		err := j.writeFile(some, end, rewrite, durable)
+		j.state.RecordJournal(end.Serial, err == nil)
 		j.mu.Lock()
-		if j.failure, j.stalled = err, false; err == nil {
-			j.stored = serial
-		} else {
+		switch j.failure, j.stalled = err, false; {
+		case err != nil:
 			j.rewrite = true // the file may end in part of a frame
+		case j.lapse != Lapse{}:
+			j.stored, j.lapse, j.newFacts = end.Serial, Lapse{}, true
+			j.enqueue()
+		default:
+			j.stored = end.Serial
 		}
 		close(written)
 	}
 	j.writing = false
 }
 
-// summary puts the serial number last, so that a file which is cut short lacks it.
-func (j *Journal) summary() (entries []entry) {
-	entries = append(entries, entry{Format: format})
-	for writes := range slices.Chunk(slices.Collect(maps.Values(j.writes)), writesPerEntry) {
-		entries = append(entries, entry{Writes: writes})
+// end returns the entry that ends a write, so that a file which is cut short lacks it.
+func (j *Journal) end() entry {
+	end := entry{Serial: j.serial, Counts: map[string]int64{j.counting: j.counts[j.counting]}}
+	if j.newFacts || j.rewrite {
+		end.Facts, end.Counts = new(j.facts), j.answeredCounts()
 	}
-	return append(entries, entry{Serial: j.serial, Facts: new(j.facts)})
+	if j.lapse != (Lapse{}) { // the write may hang, and land after further replies have left
+		end.Counts = nil
+	}
+	return end
 }
 
-func (j *Journal) store(entries []entry, replace, durable bool) error {
-	var data []byte
-	for _, e := range entries {
-		payload, _ := json.Marshal(e) // nothing in it can fail
-		data = frame.Append(data, payload)
+func (j *Journal) writeFile(some []update, end entry, replace, durable bool) error {
+	frames := make([][]byte, 0, len(some)+2)
+	if replace {
+		frames = append(frames, entry{Format: format}.frame())
 	}
+	for _, one := range some {
+		frames = append(frames, one.frame())
+	}
+	data := slices.Concat(append(frames, end.frame())...)
 	if !replace {
 		return j.file.Append(false, data)
 	}
@@ -207,7 +217,7 @@ func (j *Journal) Failure() error {
 func (j *Journal) Close(patience time.Duration) error {
 	j.mu.Lock()
 	j.facts.Closed, j.rewrite = true, true
-	written := j.enqueue(entry{})
+	written := j.enqueue()
 	j.mu.Unlock()
 	select {
 	case <-written:

@@ -20,8 +20,8 @@ import (
 const (
 	// MaxNames is the cap past which a host forgets its unconfirmed writes.
 	MaxNames = 250_000
-	// crowdedNames is from where a host asks sooner whether a backup has confirmed them.
-	crowdedNames = 20_000
+	// crowdedChanges is from where a host asks sooner whether a backup has confirmed them.
+	crowdedChanges = 20_000
 )
 
 // facts is what the journal holds beside the writes.
@@ -31,8 +31,12 @@ type facts struct {
 	Closed bool `json:"closed,omitempty"`
 }
 
-// name includes the era, since an import after a loss must not replace a write that has yet to be put back.
-type name struct{ era, path string }
+// Lapse is a time in which the file takes no writes. The zero one is none.
+type Lapse struct {
+	Identity string
+	// Updates is more than the file can show before it has every write of that time.
+	Updates int64
+}
 
 // Journal is safe for concurrent use.
 type Journal struct {
@@ -40,45 +44,62 @@ type Journal struct {
 	state    *statedir.State
 	identity func() string
 
-	mu      sync.Mutex
-	facts   facts
-	writes  map[name]record.Written
-	dropped record.Write // the last confirmation that writes were dropped for
+	mu        sync.Mutex
+	facts     facts
+	updates   updates
+	compactAt int
+	// counts has the number of each identity's updates, and counting is the identity of the last.
+	counts   map[string]int64
+	counting string
+	lapse    Lapse
+	dropped  record.Write // the last confirmation that writes were dropped for
 	queue
+}
+
+// Added is what the caller of Add must see to (tally's rule 11).
+type Added struct {
+	// Updates is for the process's receipts to show from now on.
+	Updates int64
+	// Lapse is set if the file lacks the write. Its results must then wait until a backup has a receipt that shows the lapse.
+	Lapse   Lapse
+	Crowded bool
 }
 
 // Add takes an update's results before they are handed out. It returns false if the write was made under
 // an identity that the process no longer has: it may already have reported that it knows no more.
-func (j *Journal) Add(updated counters.Updated) (kept, crowded bool) {
+func (j *Journal) Add(updated counters.Updated) (added Added, kept bool) {
+	next, identity := updateOf(updated), updated.Write.Identity()
+	next.frame() // here, so that updates are encoded side by side
 	j.mu.Lock()
-	if updated.Write.Identity() != j.identity() {
-		j.mu.Unlock()
-		return false, false
+	defer j.mu.Unlock()
+	if identity != j.identity() {
+		return added, false
 	}
-	var added []record.Written
-	for i := range updated.Counters {
-		if after := &updated.Counters[i]; after.Writes > 0 {
-			key := name{updated.Write.Era, after.Path()}
-			j.writes[key] = tally.ChangeOf(&updated.Before[i], after, updated.Write, j.writes[key])
-			added = append(added, j.writes[key])
+	j.updates.add(next)
+	j.pending, j.fileChanges = append(j.pending, next), j.fileChanges+len(next.changes)
+	j.counting, j.counts[identity] = identity, j.counts[identity]+1
+	if j.updates.changes > j.compactAt {
+		j.compact(next.write.Era)
+	}
+	added = Added{Updates: j.counts[identity], Crowded: j.updates.changes > crowdedChanges}
+	if inFile := j.store(); !inFile {
+		if j.lapse.Identity != identity {
+			j.counts[identity]++
+			j.lapse = Lapse{identity, j.counts[identity]}
+			j.enqueue() // the next write that succeeds ends it
 		}
+		added.Updates, added.Lapse = max(added.Updates, j.lapse.Updates), j.lapse
 	}
-	if len(j.writes) > MaxNames {
-		j.facts.Needs, j.facts.Forgot = tally.Later(j.facts.Needs, record.Write{Era: updated.Write.Era, Revision: j.lastRevision(updated.Write.Era)}), true
-		j.writes, j.rewrite = map[name]record.Written{}, true
-	}
-	crowded = len(j.writes) > crowdedNames
-	j.storeAndUnlock(entry{Writes: added})
-	return true, crowded
+	return added, true
 }
 
-func (j *Journal) lastRevision(era string) (revision int64) {
-	for _, written := range j.writes {
-		if written.Write.Era == era {
-			revision = max(revision, written.Write.Revision)
-		}
+// compact forgets all writes if they are of too many names.
+func (j *Journal) compact(era string) {
+	if j.updates.compact(); j.updates.changes > MaxNames {
+		j.facts.Needs, j.facts.Forgot = tally.Later(j.facts.Needs, record.Write{Era: era, Revision: j.updates.last(era).Revision}), true
+		j.updates, j.rewrite = updates{}, true
 	}
-	return revision
+	j.compactAt = 2*j.updates.changes + leastOutdated
 }
 
 // change edits the facts, and has them stored without waiting for that.
@@ -87,9 +108,9 @@ func (j *Journal) change(edit func(*facts)) {
 	defer j.mu.Unlock()
 	old := j.facts
 	edit(&j.facts)
-	now := j.facts
-	if !reflect.DeepEqual(old, now) || j.rewrite {
-		j.enqueue(entry{Facts: &now})
+	if !reflect.DeepEqual(old, j.facts) || j.rewrite {
+		j.newFacts = true
+		j.enqueue()
 	}
 }
 
@@ -105,10 +126,12 @@ func (j *Journal) Observe(view record.ClusterView) {
 // Need records that a backup must have a write of this process's to be of use. It returns once the next process will know.
 func (j *Journal) Need(write record.Write) {
 	j.mu.Lock()
+	defer j.mu.Unlock()
 	if write.Identity() == j.identity() {
 		j.facts.Needs = tally.Later(j.facts.Needs, write)
 	}
-	j.storeAndUnlock(entry{Facts: new(j.facts)})
+	j.newFacts = true
+	j.store()
 }
 
 // dropUpTo drops the writes up to a confirmed one, and those of earlier eras.
@@ -117,9 +140,7 @@ func (j *Journal) dropUpTo(confirmed record.Write) {
 		return
 	}
 	j.dropped = confirmed
-	maps.DeleteFunc(j.writes, func(_ name, w record.Written) bool {
-		return w.Write.Era != confirmed.Era || w.Write.Revision <= confirmed.Revision
-	})
+	j.updates.drop(func(w record.Write) bool { return w.Era != confirmed.Era || w.Revision <= confirmed.Revision })
 }
 
 // NoteEtcdAway is called when etcd does not answer.
@@ -130,7 +151,7 @@ func (j *Journal) Disown() { j.change(func(f *facts) { f.Answers = nil }) }
 
 // Reset forgets everything, as the host enters another cluster.
 func (j *Journal) Reset() {
-	j.change(func(f *facts) { *f, j.writes, j.rewrite = facts{}, map[name]record.Written{}, true })
+	j.change(func(f *facts) { *f, j.updates, j.rewrite = facts{}, updates{}, true })
 }
 
 // Settled returns the latest era in which etcd is known to have all that the host knew from earlier ones.
@@ -144,9 +165,23 @@ func (j *Journal) Settled() string {
 func (j *Journal) Settle(era string) { j.change(func(f *facts) { f.Settled = era }) }
 
 // Report returns the journal's part of a report, and the writes that go with it: those from before an era.
-func (j *Journal) Report(era string) (record.Report, []record.Written) {
+func (j *Journal) Report(era string) (report record.Report, writes []record.Written) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	writes := slices.DeleteFunc(slices.Collect(maps.Values(j.writes)), func(w record.Written) bool { return w.Write.Era == era })
-	return j.facts.Report(), writes
+	j.updates.compact()
+	for _, one := range j.updates.list {
+		for n := 0; n < len(one.changes) && one.write.Era != era; n++ {
+			writes = append(writes, record.Written{Change: one.changes[n], Write: one.write})
+		}
+	}
+	report = j.facts.Report()
+	report.Updates = j.answeredCounts()
+	return report, writes
+}
+
+func (j *Journal) answeredCounts() map[string]int64 {
+	maps.DeleteFunc(j.counts, func(identity string, _ int64) bool {
+		return identity != j.counting && !slices.Contains(j.facts.Answers, identity)
+	})
+	return maps.Clone(j.counts)
 }

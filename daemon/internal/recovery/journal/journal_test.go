@@ -102,7 +102,7 @@ func (h *host) update(names ...string) (updated counters.Updated) {
 }
 
 func (h *host) count(names ...string) {
-	if kept, _ := h.Add(h.update(names...)); !kept {
+	if _, kept := h.Add(h.update(names...)); !kept {
 		h.Fatal("a write was not kept")
 	}
 }
@@ -190,6 +190,7 @@ func TestFullDisk(t *testing.T) {
 				if h.count("a"); h.Failure() == nil {
 					h.Error("it shows no failure")
 				}
+				synctest.Wait()
 				h.expect(true, 11)
 				if h.disk.Files.Fail(nil); freed {
 					h.confirm(1)
@@ -197,7 +198,7 @@ func TestFullDisk(t *testing.T) {
 					h.expect(true, 11)
 				} else {
 					h.start()
-					h.expect(false)
+					h.expect(false, 11) // the half that was written has it
 				}
 			})
 		})
@@ -220,6 +221,34 @@ func TestHungDiskHoldsUpOneReplyBrieflyAndIsNotTakenForWritten(t *testing.T) {
 		h.start()
 		h.expect(false)
 	})
+}
+
+// The write that hung lands after all, and the process ends before the next one does.
+func TestFileShowsFewerUpdatesThanALapseUntilItHasThemAll(t *testing.T) {
+	for name, landing := range map[string]int{"none": 0, "the one that hung": 1, "the next": 2} {
+		t.Run(name, func(t *testing.T) {
+			withHost(t, func(h *host) {
+				hung := make(chan struct{})
+				defer close(hung)
+				h.hung.Store(&hung)
+				first, _ := h.Add(h.update("a"))
+				second, _ := h.Add(h.update("b"))
+				if first.Lapse == (Lapse{}) || second.Lapse != first.Lapse {
+					h.Fatalf("the lapses are %v and %v", first.Lapse, second.Lapse)
+				}
+				for range landing {
+					hung <- struct{}{}
+					synctest.Wait()
+				}
+				h.hung.Store(nil)
+				onDisk := &Journal{file: h.disk.File(FileName), counts: map[string]int64{}}
+				onDisk.load()
+				if shown := onDisk.counts["life1"] >= first.Lapse.Updates; shown != (onDisk.updates.changes == 2) {
+					h.Errorf("it has %d changes and shows %v", onDisk.updates.changes, onDisk.counts)
+				}
+			})
+		})
+	}
 }
 
 func TestPastTheCapTheHostHasForgottenUntilABackupHasItAll(t *testing.T) {
@@ -252,7 +281,7 @@ func TestSizeFollowsTheNamesAndNotTheWrites(t *testing.T) {
 			}
 			return size
 		}
-		if early, late := largestIn(minRewrite*5/4), largestIn(minRewrite*2); late > early*5/4 {
+		if early, late := largestIn(leastOutdated*5/4), largestIn(leastOutdated*2); late > early*5/4 {
 			h.Errorf("it has grown from %d to %d bytes", early, late)
 		}
 	})
@@ -262,7 +291,7 @@ func TestWriteOfAnIdentityThatHasEndedIsNotKept(t *testing.T) {
 	withHost(t, func(h *host) {
 		late := h.update("a")
 		h.lives++
-		if kept, _ := h.Add(late); kept {
+		if _, kept := h.Add(late); kept {
 			h.Error("it was kept")
 		}
 	})

@@ -17,7 +17,7 @@ import (
 // backedUp is the keys and folders that a backup holds, in etcd's order. The rest can be made again.
 var backedUp = []string{
 	record.BackupsFolder, record.CountersFolder, record.EraKey, record.FloorsFolder, record.HistoryFolder, record.SlotlessFolder,
-	record.ListFolder, record.MarksFolder, record.PrunedKey, record.ReceiptsFolder, record.SequencesFolder, record.SlotsFolder,
+	record.ListFolder, record.MarksFolder, record.PastFolder, record.PrunedKey, record.ReceiptsFolder, record.SequencesFolder, record.SlotsFolder,
 }
 
 func isBackedUp(path string) bool {
@@ -54,14 +54,20 @@ func (r *Registry) ConfirmBackup(ctx context.Context, view record.ClusterView, o
 	return err
 }
 
-// watch delivers the changes to keys and folders after a revision, until deliver is done. A deleted key has no puts.
-func (r *Registry) watch(ctx context.Context, after int64, paths []string, deliver func([]record.Entry) (done bool)) error {
-	ranges := make([]kv.Keys, len(paths))
-	for n, path := range paths {
-		if ranges[n] = kv.One(r.Key(path)); isFolder(path) {
-			ranges[n] = kv.Prefix(r.Key(path))
+// watched returns keys and folders.
+func (r *Registry) watched(paths ...string) (ranges []kv.Watched) {
+	for _, path := range paths {
+		keys := kv.One(r.Key(path))
+		if isFolder(path) {
+			keys = kv.Prefix(r.Key(path))
 		}
+		ranges = append(ranges, kv.Watched{Keys: keys})
 	}
+	return ranges
+}
+
+// watch delivers the changes after a revision, until deliver is done. A deleted key has no puts.
+func (r *Registry) watch(ctx context.Context, after int64, ranges []kv.Watched, deliver func([]record.Entry) (done bool)) error {
 	return r.Watch(ctx, after+1, ranges, func(events []*mvccpb.Event) bool {
 		entries := make([]record.Entry, len(events))
 		for n, event := range events {
@@ -86,7 +92,7 @@ func (r *Registry) AwaitChange(ctx context.Context, after int64, awaitedOnly boo
 	if !awaitedOnly {
 		paths = append(paths, record.CountersFolder, record.FloorsFolder, record.MarksFolder, record.SequencesFolder)
 	}
-	return r.watch(ctx, after, paths, func(entries []record.Entry) bool { return slices.ContainsFunc(entries, IsNews) })
+	return r.watch(ctx, after, r.watched(paths...), func(entries []record.Entry) bool { return slices.ContainsFunc(entries, IsNews) })
 }
 
 // IsNews reports whether a change is more than a receipt or a backup's confirmation.
@@ -105,7 +111,7 @@ func (r *Registry) Follow(ctx context.Context, after int64, through record.Write
 		return nil, ErrFarBehind
 	}
 	last := map[string]record.Entry{}
-	err := r.watch(ctx, after, []string{""}, func(entries []record.Entry) bool {
+	err := r.watch(ctx, after, r.watched(""), func(entries []record.Entry) bool {
 		for _, entry := range entries {
 			if entry.Revision <= through.Revision && isBackedUp(entry.Path) {
 				last[entry.Path] = entry
@@ -145,6 +151,12 @@ func ContentsOf(revision int64, in func(folder string) []record.Entry) record.Co
 	contents := record.Contents{
 		History: historyOf(revision, singles.One(0), singles.One(1), in(record.ReceiptsFolder)),
 		Listed:  listingsOf(in(record.ListFolder)), Slots: record.SlotsOf(in(record.SlotsFolder), in(record.MarksFolder)), Slotless: map[string]string{},
+		Past: map[string]record.Past{},
+	}
+	for _, entry := range in(record.PastFolder) {
+		if past, readable := record.Decode[record.Past](entry.Version()); readable {
+			contents.Past[nameIn(record.PastFolder, entry)] = past
+		}
 	}
 	for _, backup := range backupsOf(in(record.BackupsFolder), contents.Era.ID) {
 		contents.Keepers = append(contents.Keepers, backup.Identity)

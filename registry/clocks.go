@@ -84,8 +84,7 @@ func (r *Registry) ReadClockReplies(ctx context.Context) (replies ClockReplies, 
 
 // FollowClockReplies keeps what was read up to date, and delivers it after each change until deliver is done.
 func (r *Registry) FollowClockReplies(ctx context.Context, replies ClockReplies, deliver func(ClockReplies) (done bool)) error {
-	folder := kv.Keys{Key: r.Key(clocksFolder), End: kv.Prefix(r.Key(clocksFolder)).End}
-	return r.Watch(ctx, replies.Revision+1, []kv.Keys{folder}, func(events []*mvccpb.Event) bool {
+	return r.Watch(ctx, replies.Revision+1, r.watched(clocksFolder), func(events []*mvccpb.Event) bool {
 		for _, event := range events {
 			if entry := r.entryOf(event.Kv); event.Type == mvccpb.Event_DELETE {
 				replies.set(entry.Path, record.Version{})

@@ -157,9 +157,10 @@ func (r *Registry) Relocated(ctx context.Context) (_ *Registry, found bool, err 
 	return nil, false, err
 }
 
-// AwaitNews returns once the era or the latest floor has changed after a revision, or new claims are admitted again.
+// AwaitNews returns once the era or the latest floor has changed after a revision, new claims are admitted again, or a backup has ended.
 func (r *Registry) AwaitNews(ctx context.Context, after int64) error {
-	return r.watch(ctx, after, []string{record.EraKey, record.LastFloorKey, settlingKey}, func([]record.Entry) bool { return true })
+	ended := kv.Watched{Keys: kv.Prefix(r.Key(record.BackupsFolder)), DeletionsOnly: true}
+	return r.watch(ctx, after, append(r.watched(record.EraKey, record.LastFloorKey, settlingKey), ended), func([]record.Entry) bool { return true })
 }
 
 // ErrClusterChanged means that a freeze or a thaw came between a read and a write.

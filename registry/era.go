@@ -28,9 +28,9 @@ func (r *Registry) writeInEra(ctx context.Context, view record.ClusterView, guar
 	return result.Write, err
 }
 
-// Touch makes a write that changes nothing but its receipt.
+// Touch makes a write that changes nothing but its receipt. It fails once a wipe has begun, as one that goes key by key takes the cluster record first.
 func (r *Registry) Touch(ctx context.Context, view record.ClusterView) (record.Write, error) {
-	return r.writeInEra(ctx, view, nil)
+	return r.writeInEra(ctx, view, r.Unchanged(record.ClusterKey, view.Version))
 }
 
 // BeginEra writes the first era, or the frozen one that follows a loss. Losing the race to another host is no error.

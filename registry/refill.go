@@ -121,13 +121,16 @@ func (r *Registry) ReadReceipts(ctx context.Context, upTo int64) (map[string]rec
 }
 
 // EndPass stores the outcome of a pass of the refill, unless a host has reported since its reports were read at that revision.
-// With openSlots it also ends the wait for slots, unless the fleet is moving.
-func (r *Registry) EndPass(ctx context.Context, view record.ClusterView, reportsAt int64, frozen record.Frozen, refill record.Refill, openSlots bool) error {
+// If nothing is missing it stores the past, and ends the wait for slots where the freeze goes on for another reason than a move.
+func (r *Registry) EndPass(ctx context.Context, view record.ClusterView, reportsAt int64, frozen record.Frozen, refill record.Refill, past record.Past) error {
 	changes := []kv.Op{r.putFrozen(view, frozen), r.put(refillKey, record.Encode(refill))}
+	if frozen.Complete {
+		changes = append(changes, r.put(record.PastFolder+refill.Backup.Era, record.Encode(past)))
+	}
 	if frozen.Moving { // the backup may be the only one to know of the move
 		shut, _ := r.shutSlots(ctx, frozen, view.Stamp) // it needs no lease, so it cannot fail
 		changes = append(changes, shut...)
-	} else if openSlots {
+	} else if frozen.Complete && frozen.Reason != record.Loss {
 		changes = append(changes, r.remove(settlingKey))
 	}
 	noNewReport := kv.Prefix(r.Key(reportsFolder)).Revision(kv.Below, reportsAt+1)

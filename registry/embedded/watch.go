@@ -13,7 +13,7 @@ import (
 )
 
 // Watch is in the server only while it opens, so that one which waits does not keep the server from stopping.
-func (c *calls) Watch(ctx, life context.Context, from int64, ranges []kv.Keys) (etcdconn.NextEvents, error) {
+func (c *calls) Watch(ctx, life context.Context, from int64, ranges []kv.Watched) (etcdconn.NextEvents, error) {
 	stream, err := enter(ctx, c, func() (mvcc.WatchStream, error) { return c.openWatch(ctx, from, ranges) })
 	if err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func (c *calls) Watch(ctx, life context.Context, from int64, ranges []kv.Keys) (
 	}, nil
 }
 
-func (c *calls) openWatch(ctx context.Context, from int64, ranges []kv.Keys) (mvcc.WatchStream, error) {
+func (c *calls) openWatch(ctx context.Context, from int64, ranges []kv.Watched) (mvcc.WatchStream, error) {
 	stream := c.server.Watchable().NewWatchStream()
 	for _, keys := range ranges {
 		var end []byte // the store takes nil for one key, and an empty end for no limit
@@ -41,7 +41,8 @@ func (c *calls) openWatch(ctx context.Context, from int64, ranges []kv.Keys) (mv
 		} else if keys.End != "" {
 			end = []byte(keys.End)
 		}
-		if _, err := stream.Watch(ctx, clientv3.AutoWatchID, []byte(keys.Key), end, from); err != nil {
+		unwanted := func(event *mvccpb.Event) bool { return keys.DeletionsOnly && event.Type != mvccpb.Event_DELETE }
+		if _, err := stream.Watch(ctx, clientv3.AutoWatchID, []byte(keys.Key), end, from, unwanted); err != nil {
 			stream.Close()
 			return nil, err
 		}

@@ -37,7 +37,7 @@ type Server interface {
 	LeaseRevoke(context.Context, *pb.LeaseRevokeRequest) (*pb.LeaseRevokeResponse, error)
 	Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error)
 	// Watch opens a watch within ctx. It stays open until life ends.
-	Watch(ctx, life context.Context, from int64, ranges []kv.Keys) (NextEvents, error)
+	Watch(ctx, life context.Context, from int64, ranges []kv.Watched) (NextEvents, error)
 }
 
 // ExportingFolder, under the prefix, has a leased key while an export reads one revision.

@@ -20,7 +20,7 @@ type Etcd interface {
 	// Watch delivers the events in the ranges, of which there is at least one, from a revision on, until deliver is done.
 	// A delivery holds whole revisions of a range, in order. One range may be ahead of another.
 	// It fails if the revision is compacted, if its connection breaks, and if its member goes out of use. It never resumes.
-	Watch(ctx context.Context, from int64, ranges []kv.Keys, deliver func(events []*mvccpb.Event) (done bool)) error
+	Watch(ctx context.Context, from int64, ranges []kv.Watched, deliver func(events []*mvccpb.Event) (done bool)) error
 	// Grant takes a new lease.
 	Grant(ctx context.Context, ttl time.Duration) (record.Lease, error)
 	// Renew restarts a lease's time to live. It fails with ErrLeaseLost if the lease is gone.

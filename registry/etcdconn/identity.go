@@ -235,7 +235,7 @@ func (m *member) askEtcdID(ctx context.Context) uint64 {
 	// Even the refusal of a watch names the etcd.
 	watchCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if stream, err := m.sendWatch(watchCtx, 0, []kv.Keys{{Key: string(key)}}); err == nil {
+	if stream, err := m.sendWatch(watchCtx, 0, []kv.Watched{{Keys: kv.Keys{Key: string(key)}}}); err == nil {
 		if refusal := (&pb.WatchResponse{}); stream.RecvMsg(refusal) == nil && refusal.GetHeader().GetClusterId() != 0 {
 			return refusal.Header.ClusterId
 		}

@@ -19,7 +19,7 @@ import (
 type NextEvents func() ([]*mvccpb.Event, error)
 
 // Watch implements Etcd. Only its opening counts as a call.
-func (c *Conn) Watch(ctx context.Context, from int64, ranges []kv.Keys, deliver func(events []*mvccpb.Event) (done bool)) error {
+func (c *Conn) Watch(ctx context.Context, from int64, ranges []kv.Watched, deliver func(events []*mvccpb.Event) (done bool)) error {
 	life, end := context.WithCancel(ctx)
 	defer end()
 	next, err := call(ctx, c, repeatable, func(ctx context.Context, server Server) (NextEvents, error) {
@@ -45,7 +45,7 @@ func (c *Conn) Watch(ctx context.Context, from int64, ranges []kv.Keys, deliver 
 }
 
 // Watch implements Server.
-func (m *member) Watch(ctx, life context.Context, from int64, ranges []kv.Keys) (next NextEvents, err error) {
+func (m *member) Watch(ctx, life context.Context, from int64, ranges []kv.Watched) (next NextEvents, err error) {
 	token, err := m.loggedIn(ctx, func(ctx context.Context) error {
 		next, err = m.openWatch(ctx, life, from, ranges)
 		return err
@@ -56,7 +56,7 @@ func (m *member) Watch(ctx, life context.Context, from int64, ranges []kv.Keys) 
 	return next, err
 }
 
-func (m *member) openWatch(ctx, life context.Context, from int64, ranges []kv.Keys) (NextEvents, error) {
+func (m *member) openWatch(ctx, life context.Context, from int64, ranges []kv.Watched) (NextEvents, error) {
 	headers, _ := metadata.FromOutgoingContext(ctx)
 	life, end := context.WithCancelCause(metadata.NewOutgoingContext(life, headers))
 	defer context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })()
@@ -87,10 +87,13 @@ func (m *member) openWatch(ctx, life context.Context, from int64, ranges []kv.Ke
 	return next, nil
 }
 
-func (m *member) sendWatch(ctx context.Context, from int64, ranges []kv.Keys) (grpc.ClientStream, error) {
+func (m *member) sendWatch(ctx context.Context, from int64, ranges []kv.Watched) (grpc.ClientStream, error) {
 	var requests []*pb.WatchRequest
 	for _, keys := range ranges {
 		create := &pb.WatchCreateRequest{Key: []byte(keys.Key), RangeEnd: []byte(keys.End), StartRevision: from}
+		if keys.DeletionsOnly {
+			create.Filters = []pb.WatchCreateRequest_FilterType{pb.WatchCreateRequest_NOPUT}
+		}
 		requests = append(requests, &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}})
 	}
 	return openStream(ctx, m, pb.Watch_Watch_FullMethodName, requests...)

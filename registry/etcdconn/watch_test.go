@@ -18,7 +18,7 @@ import (
 // follow watches the keys a and b/*. The channel has each key as it changes, and ended has the outcome.
 func follow(ctx context.Context, store *registry.Registry, from int64) (keys <-chan string, ended <-chan error) {
 	changed, outcome := make(chan string, 100), make(chan error, 1)
-	ranges := []kv.Keys{{Key: prefix + "a"}, {Key: prefix + "b/", End: prefix + "b0"}}
+	ranges := []kv.Watched{{Keys: kv.Keys{Key: prefix + "a"}}, {Keys: kv.Keys{Key: prefix + "b/", End: prefix + "b0"}}}
 	go func() {
 		defer close(changed)
 		outcome <- store.Watch(ctx, from, ranges, func(events []*mvccpb.Event) (done bool) {

@@ -219,7 +219,7 @@ func (s *side) watched(t *testing.T, from int64) (events []string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = s.etcd.Watch(t.Context(), from, []kv.Keys{{Key: "b", End: "d"}}, func(batch []*mvccpb.Event) bool {
+	err = s.etcd.Watch(t.Context(), from, []kv.Watched{{Keys: kv.Keys{Key: "b", End: "d"}}}, func(batch []*mvccpb.Event) bool {
 		for _, event := range batch {
 			events = append(events, fmt.Sprintf("%05d %s %s", event.Kv.ModRevision, event.Type, s.describeKeys(event.Kv)))
 		}

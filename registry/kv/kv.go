@@ -18,6 +18,12 @@ type (
 // Keys is those from Key up to End, which is left out. With no End it is the one key.
 type Keys struct{ Key, End string }
 
+// Watched is keys that a watch follows.
+type Watched struct {
+	Keys
+	DeletionsOnly bool
+}
+
 // One returns a single key.
 func One(key string) Keys { return Keys{Key: key} }
 

@@ -57,7 +57,7 @@ type Frozen struct {
 	Moving bool      `json:"moving,omitempty"`
 
 	LostHistory bool `json:"lost_history"`
-	// FoundAt is etcd's revision when the loss was found, and FoundIn the era that it showed then.
+	// FoundAt is etcd's revision when the loss was found, and FoundIn the era whose data it held.
 	FoundAt int64  `json:"found_at,omitempty"`
 	FoundIn string `json:"found_in,omitempty"`
 	// Copied is set if etcd then held a copy of the fleet's own earlier keys.
@@ -113,6 +113,8 @@ type ClusterView struct {
 	Settling bool
 	// Backups lists the live hosts that keep one.
 	Backups []Backup
+	// BackupJustEnded is set for a moment after the reader has last seen another host keep one. The examination sets it.
+	BackupJustEnded bool
 	// LastFloor is the revision of the latest floor of a sequence.
 	LastFloor int64
 	Self      Presence

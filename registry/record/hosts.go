@@ -95,6 +95,13 @@ type Contents struct {
 	Slots   []SlotView
 	// Slotless has the names of the daemons that had no slot and keep no entry on the list, by identity.
 	Slotless map[string]string
+	// Past is by era.
+	Past map[string]Past
+}
+
+// Past lists the processes that wrote in an earlier era. It is stored only if nothing of that era is missing.
+type Past struct {
+	Identities []string `json:"identities"`
 }
 
 // Refill says what the last pass of a refill had to go by.

@@ -15,6 +15,7 @@ const (
 	HistoryFolder   = "history/"
 	ListFolder      = "list/"
 	MarksFolder     = "marks/"
+	PastFolder      = "past/"
 	ReceiptsFolder  = "receipts/"
 	SequencesFolder = "sequences/"
 	SlotlessFolder  = "hosts/slotless/"

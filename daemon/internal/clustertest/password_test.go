@@ -189,7 +189,7 @@ func TestWatchLogsInAndReplacesAStaleToken(t *testing.T) {
 	defer store.Close()
 	etcd.do(clientv3.OpPut(prefix+"watched", ""))
 	watch := func(key string) error {
-		return store.Watch(t.Context(), 1, []kv.Keys{{Key: key}}, func([]*mvccpb.Event) bool { return true })
+		return store.Watch(t.Context(), 1, []kv.Watched{{Keys: kv.Keys{Key: key}}}, func([]*mvccpb.Event) bool { return true })
 	}
 	check(t, watch(prefix+"watched"))
 	_, err := etcd.operator.UserChangePassword(t.Context(), "ids", secret) // ends the user's tokens

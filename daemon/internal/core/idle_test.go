@@ -107,7 +107,7 @@ func (l *countingLink) MemberClocks(ctx context.Context) (clocks []etcdconn.Memb
 	return clocks, ctx.Err()
 }
 
-func (l *countingLink) Watch(ctx context.Context, from int64, ranges []kv.Keys, deliver func([]*mvccpb.Event) bool) error {
+func (l *countingLink) Watch(ctx context.Context, from int64, ranges []kv.Watched, deliver func([]*mvccpb.Event) bool) error {
 	for l.count(1); ; {
 		l.mu.Lock()
 		events, err := l.fake.Events(from, ranges)

@@ -48,7 +48,8 @@ func (c *Core) wireNumbers() keeper.Hooks {
 	}
 }
 
-// runRecovery also brings a round forward when the era or a floor changes. That is only for speed: the next round would see it.
+// runRecovery also brings a round forward when the era or a floor changes, or a backup ends.
+// The host must know of that before a newcomer counts with no backup to wait for (tally's rule 11).
 func (c *Core) runRecovery(ctx context.Context) {
 	if c.recovery == nil {
 		return

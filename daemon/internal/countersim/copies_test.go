@@ -10,18 +10,6 @@ import (
 	"snowflaked/registry/kv"
 )
 
-// countUnseen cuts off the only host with a backup, and has a newcomer count once nobody waits for that backup.
-func (w *world) countUnseen(keeper *process) *process {
-	keeper.mustAdd("orders")
-	time.Sleep(backedUp)
-	keeper.cutOff(time.Hour)
-	time.Sleep(leaseTTL + backedUp)
-	newcomer := w.joined(w.addHostWithNoBackup)
-	newcomer.mustAdd("orders")
-	time.Sleep(backedUp)
-	return newcomer
-}
-
 func (w *world) dump() (keys []*mvccpb.KeyValue) {
 	w.locked(func() { keys = w.keys("") })
 	return keys
@@ -111,5 +99,59 @@ func TestLateBackupOfAForkedHistoryIsPutBack(t *testing.T) {
 		old.launch()
 		time.Sleep(leaseTTL)
 		newcomer.mustAdd("orders")
+	})
+}
+
+// lowerSince makes a snapshot whose value is higher than the last, which a host that has retired gave.
+func (w *world) lowerSince() snapshot {
+	retired := w.joined(w.addHostWithNoBackup)
+	retired.change(counter.Op{Kind: counter.Set, Key: named("stock"), Value: 1_000_000})
+	saved := w.save()
+	retired.change(counter.Op{Kind: counter.Set, Key: named("stock"), Value: 5})
+	retired.stop()
+	time.Sleep(backedUp)
+	return saved
+}
+
+func TestFleetReplacesASnapshotFromBeforeAnEarlierLoss(t *testing.T) {
+	pair(t, func(w *world, a, _ *process) {
+		saved := w.lowerSince()
+		for _, kind := range []lossKind{wipe, wipe, restore} {
+			w.lose(kind, saved, 0)
+			w.expectHealed()
+		}
+		a.expectAdd("stock", 6)
+	})
+}
+
+// The snapshot may have what the first loss took, so the fleet can neither drop its values nor trust them.
+func TestSnapshotFromBeforeASkipIsLeftToAnOperator(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		a.mustAdd("orders")
+		saved := w.lowerSince()
+		b.crash()
+		w.wipe()
+		w.expectOperator(a)
+		time.Sleep(backedUp)
+		w.lose(restore, saved, 0)
+		w.expectOperator(a)
+	})
+}
+
+// A new host counts on it unawares, and is gone when the loss is found.
+func TestEarlierSnapshotThatANewcomerHasWrittenIsNotReplaced(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, saved := w.hosts[0].running, w.save()
+		w.wipe()
+		w.expectHealed()
+		keeper.cutOff(time.Hour)
+		w.loseUnseen(saved)
+		time.Sleep(leaseTTL + backedUp)
+		newcomer := w.joined(w.addHostWithNoBackup)
+		newcomer.mustAdd("orders")
+		newcomer.stop()
+		keeper.cutOff(0)
+		w.expectOperator(keeper)
 	})
 }

@@ -140,7 +140,7 @@ func (l link) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse,
 }
 
 // Watch looks again after each write, and now and then for lapsed leases. On a link that is cut it is silent.
-func (l link) Watch(ctx context.Context, from int64, ranges []kv.Keys, deliver func([]*mvccpb.Event) bool) error {
+func (l link) Watch(ctx context.Context, from int64, ranges []kv.Watched, deliver func([]*mvccpb.Event) bool) error {
 	var watched *site
 	connection, err := call(ctx, l, nil, func(s *site) (uint64, error) {
 		if watched = s; from == 0 {

@@ -84,7 +84,6 @@ func (w *world) takeBack(kind lossKind, from snapshot, down time.Duration) {
 	if l.stamp = stored[record.LogStamp](w.site, "log").Index; kind == wipe {
 		l.stamp = uint64(never)
 	}
-	w.otherHistory = w.otherHistory || kind != wipe && len(w.losses) > 0 && from.at <= w.losses[len(w.losses)-1].frozenAt
 	for _, h := range w.hosts {
 		l.remembered[h] = h.wroteAt > l.savedAt
 	}

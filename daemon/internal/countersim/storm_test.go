@@ -341,7 +341,11 @@ func (w *world) expectHealed() {
 	w.t.Helper()
 	w.until(leaseTTL, func() bool { return !w.lossIsPending(w.site) })
 	if !w.until(2*leaseTTL, func() bool { return w.era.Frozen == nil }) {
-		w.locked(func() { w.logf("%+v, %+v", w.era.Frozen, stored[record.Refill](w.site, "refill")) })
+		w.locked(func() {
+			for _, key := range slices.Concat(w.keys(record.EraKey), w.keys("refill"), w.keys("reported/")) {
+				w.logf("%s", key.Value)
+			}
+		})
 		w.t.Fatal("the fleet has not healed")
 	}
 }

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"snowflaked/registry"
 	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
@@ -49,16 +47,13 @@ type truth struct {
 	blocks  []grant
 	losses  []*loss
 	freezes []*freeze
-	// otherHistory is set, until the next thaw, by the restore of a snapshot that is older than an earlier loss.
-	// No backup can tell its contents from a newcomer's writes, so they are not lowered.
-	otherHistory bool
 	// unbacked is the latest revision of each era at which no host kept a backup.
 	unbacked map[string]int64
 }
 
-func rangesOf(folders ...string) (ranges []kv.Keys) {
+func rangesOf(folders ...string) (ranges []kv.Watched) {
 	for _, folder := range folders {
-		ranges = append(ranges, kv.Keys{Key: prefix + folder, End: clientv3.GetPrefixRangeEnd(prefix + folder)})
+		ranges = append(ranges, kv.Watched{Keys: kv.Prefix(prefix + folder)})
 	}
 	return ranges
 }
@@ -158,7 +153,6 @@ func (w *world) observeThaw(s *site, f *freeze, complete bool) {
 	default:
 		w.checkNothingIsMissing(f)
 	}
-	w.otherHistory = w.otherHistory && s != w.site
 	for path := range w.history {
 		w.history[path] = []*version{{state: stateOf(s.counter(path)), acknowledged: true}}
 	}
@@ -183,16 +177,16 @@ func (w *world) checkNothingIsMissing(f *freeze) {
 		}
 	}
 	for path, versions := range w.history {
-		if problem := inexact(f.beforeTheSkip[path], versions, w.otherHistory); problem != "" && !expiring[path] {
+		if problem := inexact(f.beforeTheSkip[path], versions); problem != "" && !expiring[path] {
 			w.violate("an inexact thaw: %s %s", path, problem)
 		}
 	}
 }
 
-// inexact demands the last acknowledged state, or a later one. A write that nobody was told of, or one of another
-// history, is in no host's record. It may have taken the name back, so then a higher value will do.
-func inexact(now state, versions []*version, doubtful bool) string {
-	last := 0
+// inexact demands the last acknowledged state, or a later one. A write that nobody was told of
+// is in no host's record. It may have taken the name back, so then a higher value will do.
+func inexact(now state, versions []*version) string {
+	last, doubtful := 0, false
 	for n, v := range versions {
 		if v.diverged {
 			return ""

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +21,8 @@ const (
 	// A restore ends every connection, unless a proxy hides that. These bound the time to the next check of the log index.
 	readsPerLogIndexCheck     = 60
 	revisionsPerLogIndexCheck = 10_000
+	// noticeTime lets every host that is in touch with etcd see that a backup has ended.
+	noticeTime = time.Second
 )
 
 var errNotExamined = errors.New("the cluster's record is missing, is another cluster's, or cannot be written; see: snowflaked status")
@@ -55,6 +58,8 @@ type LossDetector struct {
 	doubts      int
 	trusted     bool
 	subscribers []chan struct{}
+	// backupsEndedAt is when a view first showed that no other host keeps a backup any more.
+	backupsEndedAt time.Time
 }
 
 // logIndexCheck is the state of things when the log index was last asked for.
@@ -262,6 +267,7 @@ func (d *LossDetector) keepEarlierFreeze(ctx context.Context, view record.Cluste
 func (d *LossDetector) publish(view *record.ClusterView, doubts int) {
 	d.mu.Lock()
 	self, was := &view.Self, d.latest.Self
+	view.BackupJustEnded = d.noteBackups(*view)
 	// The backup that had the entry may since have stopped.
 	stillBackedUp := was.BackedUp && was.Identity == self.Identity && was.Listing == self.Listing
 	self.BackedUp = self.Listing.Created != 0 && (stillBackedUp || tally.IsBackedUp(*view, self.Listing.Revision))
@@ -275,4 +281,17 @@ func (d *LossDetector) publish(view *record.ClusterView, doubts int) {
 	for _, views := range d.subscribers {
 		retry.Signal(views)
 	}
+}
+
+// noteBackups reports whether the other hosts' backups have only just ended. It needs the lock.
+func (d *LossDetector) noteBackups(view record.ClusterView) (justEnded bool) {
+	othersKeep := func(view record.ClusterView) bool {
+		return slices.ContainsFunc(view.Backups, func(b record.Backup) bool { return b.Identity != view.Self.Identity })
+	}
+	if d.latest.Era.ID != view.Era.ID {
+		d.backupsEndedAt = time.Time{}
+	} else if othersKeep(d.latest) {
+		d.backupsEndedAt = d.now()
+	}
+	return !othersKeep(view) && d.now().Sub(d.backupsEndedAt).Abs() < noticeTime
 }

@@ -72,9 +72,9 @@ func (p *putBack) Decide(all []record.Counter) {
 	}
 }
 
-// putBackNumbers goes through the known names and etcd's together, and returns how many it changed.
+// putBackNumbers goes through the known names and etcd's together, and returns how many it changed, and whether tally.PutBack found any unexplained.
 // A name that only etcd has may have been deleted in the time that was lost.
-func (h *Host) putBackNumbers(ctx context.Context, known iter.Seq2[record.Change, error], pass tally.Pass) (int64, error) {
+func (h *Host) putBackNumbers(ctx context.Context, known iter.Seq2[record.Change, error], pass tally.Pass) (_ int64, unexplained bool, _ error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(putBacksInFlight)
 	var changed atomic.Int64
@@ -86,7 +86,7 @@ func (h *Host) putBackNumbers(ctx context.Context, known iter.Seq2[record.Change
 	}
 	add := func(now record.Counter, known record.Change) {
 		after := now
-		if tally.PutBack(&after, known, pass); after.Writes == 0 {
+		if unexplained = tally.PutBack(&after, known, pass) || unexplained; after.Writes == 0 {
 			return
 		}
 		if batch.known, batch.guesses = append(batch.known, known), append(batch.guesses, now); len(batch.known) == counters.MaxUpdateKeys {
@@ -122,7 +122,7 @@ func (h *Host) putBackNumbers(ctx context.Context, known iter.Seq2[record.Change
 	if failure := group.Wait(); failure != nil {
 		err = failure
 	}
-	return changed.Load(), err
+	return changed.Load(), unexplained, err
 }
 
 func (h *Host) sendPutBack(ctx context.Context, era string, batch *putBack, changed *atomic.Int64) error {

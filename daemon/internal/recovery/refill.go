@@ -25,8 +25,10 @@ type passed struct {
 	rights    tally.Pass
 	writes    int
 	busiest   []api.Gain
-	contents  *kept
-	found     tally.Found
+	// unexplained is set if it left a name as etcd had it before the loss, and not as the fleet knows it.
+	unexplained bool
+	contents    *kept
+	found       tally.Found
 }
 
 // takePartInRefill reports once, and then refills etcd whenever that is this host's job and there is something new.
@@ -46,10 +48,12 @@ func (h *Host) takePartInRefill(ctx context.Context, view record.ClusterView) (w
 		return 0, registry.ErrClusterChanged
 	}
 	h.refill.Store(&gathered.Refill)
+	h.Journal.Hear(gathered.Reports, h.backup.Position().History())
 	perHost := time.Duration(len(gathered.Reports)) * time.Millisecond
-	if tally.Refiller(gathered.Reports, gathered.Roster) != view.Self.Identity {
-		// A host whose lease has lapsed for a moment may yet be the refiller.
-		if _, alive := gathered.Roster.Alive[view.Self.Identity]; alive && !h.merged && slices.Contains(gathered.Refill.Lacked, view.Self.Identity) {
+	if refiller := tally.Refiller(gathered.Reports, gathered.Roster); refiller.Identity != view.Self.Identity {
+		// A host whose lease has lapsed for a moment may yet be the refiller. An earlier refiller may have lacked more than this one.
+		_, alive := gathered.Roster.Alive[view.Self.Identity]
+		if alive && !h.merged && gathered.Refill.Backup == refiller.Backup && slices.Contains(gathered.Refill.Lacked, view.Self.Identity) {
 			err := h.raise(ctx, view, true, nil)
 			h.merged, h.reported = err == nil, err != nil
 			return 0, err
@@ -98,7 +102,8 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	stored, newest := gathered.Refill, len(lacked) == 0
 	isOurs := frozen.Pass != "" && frozen.Pass == last.pass
 	unchanged := maps.Equal(stored.Heard, heard) && slices.Equal(stored.Lacked, lacked) && slices.Equal(stored.Missing, verdict.Missing)
-	if isOurs && frozen.Refilled && unchanged && !verdict.Complete() {
+	rights := tally.Pass{Newest: newest, Replaces: verdict.Replaces}
+	if isOurs && frozen.Refilled && unchanged && rights == last.rights && (!verdict.Complete() || last.unexplained) {
 		return nil
 	}
 
@@ -106,7 +111,6 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	if err != nil {
 		return err
 	}
-	rights := tally.Pass{Newest: newest, ReplacesCopy: tally.ReplacesCopy(frozen, verdict)}
 	if !isOurs || count != last.writes || rights != last.rights {
 		if view, err = h.runPass(ctx, view, writes, rights); err != nil {
 			return err
@@ -114,12 +118,14 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 		last.pass, last.writes, last.rights, frozen = view.Era.Frozen.Pass, count, rights, *view.Era.Frozen
 	}
 
+	if verdict.Strangers || verdict.Complete() && last.unexplained {
+		verdict.Qualifies = false
+		h.Journal.NoteUnbacked(view.Era.ID)
+	}
 	frozen = tally.KeepFreeze(frozen, last.contents.Era.Frozen)
 	frozen.Refilled, frozen.Complete, verdict.Busiest = true, verdict.Complete(), last.busiest
 	refill := record.Refill{Era: view.Era.ID, Backup: last.backup, Earlier: h.backup.Position().Earlier, Heard: heard, Lacked: lacked, Gaps: verdict.Gaps}
-	// A freeze that ends by itself opens the slots then.
-	opensSlots := frozen.Complete && !tally.EndsByItself(&frozen)
-	if err := h.Registry.EndPass(ctx, view, gathered.Cluster.Revision, frozen, refill, opensSlots); err != nil {
+	if err := h.Registry.EndPass(ctx, view, gathered.Cluster.Revision, frozen, refill, tally.PastOf(last.contents.History)); err != nil {
 		return err
 	}
 	if h.refill.Store(&refill); frozen.Complete {
@@ -172,8 +178,8 @@ func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[
 		return view, err
 	}
 	numbers := numbersOf(h.backup.Keys(), contents.History, writes)
-	changed, err := h.putBackNumbers(ctx, numbers.all, pass)
-	if h.lastPass.busiest = numbers.busiest; err == nil {
+	changed, unexplained, err := h.putBackNumbers(ctx, numbers.all, pass)
+	if h.lastPass.busiest, h.lastPass.unexplained = numbers.busiest, unexplained; err == nil {
 		h.Log.Warn("put back what etcd had lost", "names", changed, "took", time.Since(start).Round(time.Millisecond).String())
 	}
 	return view, err
@@ -241,7 +247,7 @@ func (h *Host) raise(ctx context.Context, view record.ClusterView, withBackup bo
 		}
 	}
 	numbers := numbersOf(keys, record.History{}, writes)
-	raised, err := h.putBackNumbers(ctx, numbers.all, tally.Pass{})
+	raised, _, err := h.putBackNumbers(ctx, numbers.all, tally.Pass{})
 	if raised > 0 && !view.Closed() {
 		h.Log.Error("etcd was thawed before this host could put back what it knew; numbers handed out since may be repeats", "raised", raised)
 	}

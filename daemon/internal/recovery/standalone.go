@@ -21,6 +21,10 @@ func (o *Operator) ImportStandalone(ctx context.Context, old *registry.Registry,
 	if !found {
 		return done, err
 	}
+	before, err := o.readCluster(ctx)
+	if err != nil {
+		return done, err
+	}
 	fleet, err := store.ListSlots(ctx)
 	if err == nil {
 		err = o.importUsedTime(ctx, exportSlots(fleet, o.Now()), lastIssued)
@@ -49,7 +53,11 @@ func (o *Operator) ImportStandalone(ctx context.Context, old *registry.Registry,
 			return done, errors.New(done.Problems[0].Message)
 		}
 	}
-	return done, nil
+	// No journal has its holds, and no backup need list a host that has handed nothing out.
+	return done, o.askBackups(ctx, func(view record.ClusterView, revision int64) bool {
+		confirmed := tally.Confirmed(view).Revision >= revision || len(view.Backups) == 0
+		return view.Era.ID == before.Era.ID && !view.Refilling() && confirmed && tally.IsBackedUp(view, revision)
+	})
 }
 
 // importUsedTime imports the marks and holds, which follow the header in records. A slot that is in use here keeps

@@ -88,7 +88,7 @@ func (l link) noteReceipts(request *pb.TxnRequest) {
 	}
 }
 
-func (link) Watch(context.Context, int64, []kv.Keys, func([]*mvccpb.Event) bool) error {
+func (link) Watch(context.Context, int64, []kv.Watched, func([]*mvccpb.Event) bool) error {
 	return etcdfake.ErrWouldWait
 }
 

@@ -15,8 +15,9 @@ const MaxBackups = 3
 // Rule 9: a host hands out nothing until another host's backup has its entry on the list, unless no other
 // host keeps one. A backup that begins later has the entry anyway. A new backup waits likewise before it
 // confirms anything, so every backup either has the entry or lists the host whose backup has it.
+// When the last one has ended, the other hosts get a moment to see that (rule 11).
 func IsBackedUp(view record.ClusterView, revision int64) bool {
-	awaited := false
+	awaited := view.BackupJustEnded
 	for _, backup := range view.Backups {
 		if backup.Identity != view.Self.Identity {
 			if backup.Confirmed.Revision >= revision {

@@ -1,6 +1,7 @@
 package tally
 
 import (
+	"math"
 	"slices"
 
 	"snowflaked/registry/record"
@@ -17,7 +18,8 @@ type Facts struct {
 	Followed bool         `json:"followed,omitempty"`
 	// Settled is the latest era in which etcd is known to have all that the host knew from earlier ones.
 	Settled string `json:"settled,omitempty"`
-	// Unbacked is an era in whose refill newcomers were admitted while no backup followed, until the next one begins.
+	// Unbacked is an era whose refill has something that no backup has, until the next one begins:
+	// newcomers were admitted, or etcd's own data showed more than the fleet knows.
 	Unbacked string `json:"unbacked,omitempty"`
 	// Following is the era in which this process's last view showed its backup confirmed, or "".
 	Following string `json:"-"`
@@ -52,6 +54,21 @@ func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
 	}
 	f.Forgot = f.Forgot && confirmed.Revision < f.Needs.Revision
 	return confirmed
+}
+
+// Hear takes the reports of a freeze. own is how far the host's backup has got.
+// What they need beyond it the host then needs too, since a further loss takes the reports, and their hosts may go.
+func (f *Facts) Hear(reports []record.Report, own record.History) {
+	for _, report := range reports {
+		needs := record.Write{Era: report.Needs.Era, Revision: report.Needs.Revision}
+		if own.Era.ID == "" || Has(own, needs) || f.Needs.Era != own.Era.ID && !Has(own, f.Needs) {
+			continue
+		}
+		if needs.Era != own.Era.ID { // no backup of this era will do
+			needs = record.Write{Era: own.Era.ID, Revision: math.MaxInt64}
+		}
+		f.Needs = Later(f.Needs, needs)
+	}
 }
 
 // NoteEtcdAway is for when etcd does not answer. If the host then stops, its backup has not ended for that reason.

@@ -2,6 +2,7 @@ package tally
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -23,7 +24,9 @@ func (a at) write() record.Write {
 	return record.Write{Era: eraNames[a.era], Revision: int64(a.revision)}
 }
 
-func atOf(w record.Write) at { return at{int8(slices.Index(eraNames, w.Era)), int8(w.Revision)} }
+func atOf(w record.Write) at {
+	return at{int8(slices.Index(eraNames, w.Era)), int8(min(w.Revision, math.MaxInt8))}
+}
 
 func (a at) after(b at) bool { return a.era > b.era || a.era == b.era && a.revision > b.revision }
 
@@ -212,6 +215,11 @@ func (f *fleet) round(n int) {
 	} else if f.reports[n].identity == 0 {
 		f.reports[n] = report{f.identity(n), h.facts, h.change}
 	}
+	for _, from := range f.reporters() {
+		h.facts.edit(func(real *Facts) {
+			real.Hear([]record.Report{{Needs: f.reports[from].facts.needs.write()}}, h.backup.history())
+		})
+	}
 }
 
 // count goes by the host's last view, if that allows it. etcd compares the era and the entry on the list.
@@ -364,7 +372,7 @@ func (f *fleet) refiller() int {
 		backup := f.hosts[n].backup
 		reports = append(reports, record.Report{Identity: string(f.reports[n].identity), Answers: []string{""}, Backup: backup.write(), Earlier: backup.history().Era.Earlier})
 	}
-	chosen := Refiller(reports, f.etcd.roster())
+	chosen := Refiller(reports, f.etcd.roster()).Identity
 	return slices.IndexFunc(f.reports[:], func(r report) bool { return string(r.identity) == chosen })
 }
 

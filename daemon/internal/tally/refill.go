@@ -18,19 +18,18 @@ func isNewer(a, b record.Report) bool {
 	return a.Backup.Revision > b.Backup.Revision
 }
 
-// Refiller returns the process that is to refill etcd, or "".
+// Refiller returns the report of the process that is to refill etcd, or the zero one.
 //
 // Rule 13: the live host with the newest backup refills etcd, from that and from every host's unconfirmed writes.
 // It lowers nothing while it lacks another backup, which is out of reach or of another history.
-func Refiller(reports []record.Report, roster record.Roster) string {
-	var best record.Report
+func Refiller(reports []record.Report, roster record.Roster) (best record.Report) {
 	for _, report := range reports {
 		_, alive := roster.Alive[report.Identity]
 		if alive && len(report.Answers) > 0 && (best.Identity == "" || isNewer(report, best)) {
 			best = report
 		}
 	}
-	return best.Identity
+	return best
 }
 
 // Lacked lists the processes whose backups have something that this one lacks (rule 13).
@@ -95,28 +94,6 @@ func higher(a, b record.Change) record.Change {
 	return a
 }
 
-// Found is what etcd held when a loss was found.
-type Found struct {
-	record.Frozen
-	// Receipts is by lane.
-	Receipts map[string]record.Entry
-}
-
-// Common returns a revision up to which etcd's history is known to be the backup's, or 0.
-// A host that remembered nothing may have written to a restored etcd before the loss was found.
-func Common(backup record.History, found Found) (revision int64) {
-	if found.Copied { // its create revisions match the backup's only by chance
-		return 0
-	}
-	for lane, there := range found.Receipts {
-		kept := backup.Receipts[lane]
-		if kept == there || kept.Created == there.Created && kept.Puts > there.Puts {
-			revision = max(revision, there.Revision)
-		}
-	}
-	return revision
-}
-
 // Pass is what one pass of putting back may lower. The zero Pass only raises.
 type Pass struct {
 	// Frozen is the freeze that it belongs to.
@@ -124,25 +101,21 @@ type Pass struct {
 	// Newest is set if its backup lacks no other. Common is from the function of that name.
 	Newest bool
 	Common int64
-	// ReplacesCopy is from the function of that name.
-	ReplacesCopy bool
-}
-
-// ReplacesCopy reports whether all that etcd held when the loss was found is older than what the fleet knows (rule 15).
-// Copied keys have new revisions, which show no order. But no host counts on them, as each sees that they are a copy.
-func ReplacesCopy(frozen record.Frozen, verdict Verdict) bool {
-	return frozen.Copied && verdict.Complete()
+	// Replaces is the verdict's.
+	Replaces bool
 }
 
 // putBackMark is followed by the version that the counter had before any pass wrote it, or 0 if that was replaced.
 func putBackMark(frozen record.Frozen) string { return "put back " + frozen.ID + " over " }
 
-// PutBack gives a counter in etcd the state that the fleet knows of it.
+// PutBack gives a counter in etcd the state that the fleet knows of it. It reports whether it has
+// instead kept something that etcd held before the loss. Then the fleet cannot say that nothing is missing.
 //
 // Rule 15: lower a counter only if etcd's own state of it is known to be older. That is so if it is from
-// the common history, or from before the write that took it back, or from a copy. What passes have written does not count.
+// the common history, or from before the write that took it back, or from the fleet's own past.
+// What passes have written does not count.
 // Whatever else has written it, such as a skip, an import or a client after the thaw, is only ever raised.
-func PutBack(c *record.Counter, known record.Change, pass Pass) {
+func PutBack(c *record.Counter, known record.Change, pass Pass) (unexplained bool) {
 	version, mark := c.Version(), putBackMark(pass.Frozen)
 	if before, marked := strings.CutPrefix(c.Stored.Repair, mark); marked {
 		if parsed, err := strconv.ParseInt(before, 10, 64); err == nil {
@@ -151,14 +124,15 @@ func PutBack(c *record.Counter, known record.Change, pass Pass) {
 	}
 	older := version <= pass.Common ||
 		pass.Common > 0 && version < known.LoweredAt && version <= pass.Frozen.FoundAt ||
-		pass.ReplacesCopy && version <= pass.Frozen.FoundAt
+		pass.Replaces && version <= pass.Frozen.FoundAt
 	switch {
 	case older && pass.Newest:
 		version = 0
 	case c.Unreadable:
-		return
+		return false
 	default:
-		known = higher(record.Change{Deleted: !c.Exists, Value: c.Value, ExpiresMs: c.ExpiresMs}, known)
+		raised := higher(known, record.Change{Deleted: !c.Exists, Value: c.Value, ExpiresMs: c.ExpiresMs})
+		known, unexplained = raised, raised != known && version <= pass.Frozen.FoundAt
 	}
 	repair := mark + strconv.FormatInt(version, 10)
 	if strings.HasPrefix(c.Stored.Repair, skipMark(record.Frozen{})) && version > pass.Frozen.FoundAt {
@@ -173,6 +147,7 @@ func PutBack(c *record.Counter, known record.Change, pass Pass) {
 		c.Exists, c.Unreadable, c.Value, c.ExpiresMs = true, false, known.Value, known.ExpiresMs
 		c.Repair, c.Exact, c.Writes = repair, true, c.Writes+1
 	}
+	return unexplained
 }
 
 // Pin keeps a refill from lowering a counter that an import has vouched for (rule 15). frozen may be nil.
@@ -207,13 +182,22 @@ func MarkMarginMs(reserveMs int64) int64 { return max(reserveMs, time.Minute.Mil
 //
 // Rule 16: a listed host may have extended its mark after the backup, so its slot stays taken for one more reserve.
 // Only a claim that has stood through the loss shows that nobody came after it. One that had run out does not.
+// It still gives way to a hold or a later mark: its clock was slow, or it began while no backup was there.
 func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.ClusterView, common int64, clock time.Time) record.SlotView {
 	present := now.Mark.Era == view.Era.ID
 	ended := present && now.Mark.Token == "" // by a release, or by an operator who ended a hold
 	// A restore brings back slot keys too, so the key must be the writer's own.
 	stands := present && now.Live() && (now.Mark.Process == now.Holder.Process || now.Mark.Process == "")
+	later := kept.Mark.Token == "" || stands && kept.Mark.From.After(now.Holder.Since)
 	if stands || ended && now.Mark.Process != "" {
-		return now
+		if kept.Held() && !now.Held() {
+			now.HolderVersion, now.Lease = kept.HolderVersion, 0
+		}
+		if kept.Mark.Token == now.Mark.Token || !later || !kept.Mark.Until.After(clock) {
+			return now
+		}
+		kept.Mark.Until = slices.MaxFunc([]time.Time{kept.Mark.Until, now.Mark.Until.Add(time.Millisecond)}, time.Time.Compare)
+		kept.MarkVersion.Value = record.Encode(kept.Mark)
 	}
 	listed := slices.ContainsFunc(backup.Listed, func(l record.Listing) bool { return l.Identity == kept.Mark.Process })
 	if kept.Mark.Token != "" && (listed || kept.InUse(backup.At.UnixMilli())) {

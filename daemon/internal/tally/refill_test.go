@@ -18,7 +18,7 @@ func TestRefillerIsTheLiveHostWithTheNewestBackup(t *testing.T) {
 		report("forked", record.Write{Era: "now", Lane: "b/0", Puts: 1, Revision: 50}, "before"), report("foreign", record.Write{Era: "elsewhere", Revision: 1}),
 	}
 	roster := record.Roster{Alive: map[string]record.Alive{"none": {}, "earlier": {}, "live": {}, "forked": {}}}
-	expect(t, "the refiller", Refiller(reports, roster), "live")
+	expect(t, "the refiller", Refiller(reports, roster).Identity, "live")
 	if lacked := Lacked(history(), reports); !slices.Equal(lacked, []string{"dead", "forked", "foreign"}) {
 		t.Error(lacked)
 	}
@@ -91,7 +91,7 @@ func TestPutBackLowersOnlyWhatIsKnownToBeOlder(t *testing.T) {
 		"an older backup":                {record.StoredCounter{Version: 50}, 0, Pass{Frozen: frozen, Common: 50}, 9},
 		"a pass over the common history": {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "50"}, 0, newest, 1},
 		"a pass over a later write":      {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "51"}, 0, newest, 9},
-		"a copy":                         {record.StoredCounter{Version: 80}, 0, Pass{Frozen: frozen, Newest: true, ReplacesCopy: true}, 1},
+		"the fleet's past":               {record.StoredCounter{Version: 80}, 0, Pass{Frozen: frozen, Newest: true, Replaces: true}, 1},
 		"skipped":                        {record.StoredCounter{Version: 85, Repair: skipMark(frozen)}, 0, newest, 9},
 		"a host that has come later":     {record.StoredCounter{Version: 1}, 61, Pass{}, 9},
 	} {
@@ -107,6 +107,27 @@ func TestWhatAnotherHostHasRaisedIsNoLongerAPassesOwn(t *testing.T) {
 		c := record.Counter{Exists: true, Value: 1, Stored: record.StoredCounter{Version: 1, Repair: repair}}
 		PutBack(&c, record.Change{Value: 2}, Pass{})
 		expect(t, repair, c.Repair, want)
+	}
+}
+
+func TestClaimThatStandsGivesWayOnlyToALaterOneOrAnOperatorsMark(t *testing.T) {
+	at := func(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
+	now := record.SlotView{Mark: record.Mark{Era: "next", Process: "back", Token: "ours", Until: at(9000)}, Lease: 1}
+	now.Holder.Process, now.Holder.Since, now.HolderVersion.Revision = "back", at(500), 9
+	now.MarkVersion = record.Version{Revision: 9, Value: record.Encode(now.Mark)}
+	for kept, want := range map[record.Mark]string{
+		{Token: "ours", From: at(600), Until: at(3000)}:    "ours",
+		{Token: "earlier", From: at(400), Until: at(3000)}: "ours",
+		{Token: "passed", From: at(600), Until: at(1000)}:  "ours",
+		{Token: "later", From: at(600), Until: at(3000)}:   "later",
+		{Until: at(3000)}: "",
+	} {
+		backedUp := record.SlotView{Mark: kept, MarkVersion: record.Version{Revision: 5, Value: record.Encode(kept)}}
+		view := record.ClusterView{History: record.History{Era: record.Era{ID: "next"}}}
+		mark, _ := record.Decode[record.Mark](PutBackSlot(now, backedUp, record.Contents{}, view, 0, at(2000)).MarkVersion)
+		if mark.Token != want || mark.Until.Before(now.Mark.Until) {
+			t.Errorf("with %+v in the backup it becomes %+v", kept, mark)
+		}
 	}
 }
 
@@ -130,9 +151,9 @@ func TestPutBackSlot(t *testing.T) {
 		"gone":                     {record.SlotView{}, []string{"now"}, 61_000, true},
 		"after a loss in between":  {record.SlotView{}, []string{"between", "now"}, 62_000, true},
 		"a later mark":             {slot("now", "other", "other", 99_000), nil, 99_000, true},
-		"a claim that has stood":   {live, nil, 900, false},
+		"a claim that has stood":   {live, nil, 900, true},
 		"a key from the snapshot":  {restored, nil, 61_000, true},
-		"released since":           {slot("next", "back", "", 900), nil, 900, false},
+		"released since":           {slot("next", "back", "", 900), nil, 900, true},
 		"a claim that had run out": {slot("next", "back", "old", 900), nil, 61_000, true},
 		"a hold that was ended":    {slot("next", "", "", 900), nil, 61_000, false},
 	} {

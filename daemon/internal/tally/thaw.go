@@ -14,6 +14,10 @@ type Verdict struct {
 	api.Gaps
 	// AllHeard is set if waiting for more reports cannot help.
 	AllHeard bool
+	// Strangers is set if what etcd held shows the backup to be wanting. A further loss would hide that.
+	Strangers bool
+	// Replaces is set if all that etcd held is older than what the fleet knows.
+	Replaces bool
 }
 
 // Complete reports whether nothing can be missing.
@@ -36,7 +40,10 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 			verdict.Forgotten = append(verdict.Forgotten, report.Host)
 		}
 	}
-	verdict.Qualifies = qualifies(backup, reports) && !showsStrangers(found, backup, spokenFor)
+	if qualifies(backup, reports) {
+		verdict.Strangers = found.showsStrangers(backup, spokenFor)
+		verdict.Qualifies = !verdict.Strangers
+	}
 	for _, host := range expected(backup, roster) {
 		switch {
 		case answered[host.Identity]:
@@ -52,44 +59,8 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 	slices.Sort(verdict.Missing)
 	slices.Sort(verdict.Forgotten)
 	verdict.Missing, verdict.Forgotten = slices.Compact(verdict.Missing), slices.Compact(verdict.Forgotten)
+	verdict.Replaces = verdict.Complete() && found.isOwnPast(backup, spokenFor)
 	return verdict
-}
-
-// updatesShown returns how many updates each identity is known to have handed out (rule 18).
-// A host that knows of fewer was reverted, or its disk had stopped taking writes.
-func updatesShown(receipts ...map[string]record.Entry) map[string]int64 {
-	shown := map[string]int64{}
-	for _, some := range receipts {
-		for lane, receipt := range some {
-			identity := record.Write{Lane: lane}.Identity()
-			_, updates := record.ParseReceipt(receipt.Value)
-			shown[identity] = max(shown[identity], updates)
-		}
-	}
-	return shown
-}
-
-// showsStrangers reports whether etcd held a write that the backup lacks, of a process that nobody speaks or waits for (rule 17).
-// A snapshot or a copy may be newer than a backup whose host was away, and that process may have gone on after it.
-func showsStrangers(found Found, backup record.Contents, spokenFor map[string]bool) bool {
-	if slices.Contains(backup.Era.Earlier, found.FoundIn) {
-		return false
-	}
-	listed := map[string]record.Listing{}
-	for _, host := range backup.Listed {
-		listed[host.Identity] = host
-	}
-	for lane, there := range found.Receipts {
-		write := record.Write{Era: backup.Era.ID, Lane: lane, Puts: there.Puts, Revision: there.Revision}
-		// A copy has lost its counts of puts. A receipt with a lease is of a daemon that keeps no record, which rule 18 covers.
-		inBackup := there.Value == backup.Receipts[lane].Value || !found.Copied && Has(backup.History, write) || there.Lease != 0
-		host, isListed := listed[write.Identity()]
-		_, updates := record.ParseReceipt(there.Value)
-		if known := spokenFor[write.Identity()] || isListed && (host.Counting || updates == 0); !inBackup && !known {
-			return true
-		}
-	}
-	return false
 }
 
 // Rule 17: a backup qualifies only if it has all that any host needs or holds, and one of the hosts that it shows

@@ -44,6 +44,11 @@ type Position struct {
 	At      time.Time
 }
 
+// History returns as much of the backup's history as a position shows.
+func (p Position) History() record.History {
+	return record.History{Era: record.Era{ID: p.Write.Era, Earlier: p.Earlier}, Revision: p.Write.Revision}
+}
+
 // piece is one frame. Those of the base have no position, and an empty one that has ends the base.
 type piece struct {
 	Format   int

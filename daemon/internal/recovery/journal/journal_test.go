@@ -223,32 +223,31 @@ func TestHungDiskHoldsUpOneReplyBrieflyAndIsNotTakenForWritten(t *testing.T) {
 	})
 }
 
-// The write that hung lands after all, and the process ends before the next one does.
-func TestFileShowsFewerUpdatesThanALapseUntilItHasThemAll(t *testing.T) {
-	for name, landing := range map[string]int{"none": 0, "the one that hung": 1, "the next": 2} {
-		t.Run(name, func(t *testing.T) {
-			withHost(t, func(h *host) {
-				hung := make(chan struct{})
-				defer close(hung)
-				h.hung.Store(&hung)
-				first, _ := h.Add(h.update("a"))
-				second, _ := h.Add(h.update("b"))
-				if first.Lapse == (Lapse{}) || second.Lapse != first.Lapse {
-					h.Fatalf("the lapses are %v and %v", first.Lapse, second.Lapse)
+// Each write of the file hangs for a while, and further replies leave before it lands.
+func TestFileShowsALapseOnlyOnceItHasEveryWriteOfIt(t *testing.T) {
+	withHost(t, func(h *host) {
+		hung := make(chan struct{})
+		defer close(hung)
+		h.hung.Store(&hung)
+		lapses := map[Lapse]int64{}
+		for _, failure := range []error{nil, syscall.ENOSPC, nil, nil} {
+			for range 2 {
+				added, _ := h.Add(h.update("a"))
+				synctest.Wait()
+				lapses[added.Lapse] = h.revision
+			}
+			h.disk.Files.Fail(failure)
+			hung <- struct{}{}
+			synctest.Wait()
+			onDisk := &Journal{file: h.disk.File(FileName), counts: map[string]int64{}}
+			onDisk.load()
+			for lapse, last := range lapses {
+				if has := onDisk.updates.last(h.era).Revision; has < last && onDisk.counts["life1"] >= lapse.Updates {
+					h.Fatalf("the file ends at %d and shows %v, though %v went on to %d", has, onDisk.counts, lapse, last)
 				}
-				for range landing {
-					hung <- struct{}{}
-					synctest.Wait()
-				}
-				h.hung.Store(nil)
-				onDisk := &Journal{file: h.disk.File(FileName), counts: map[string]int64{}}
-				onDisk.load()
-				if shown := onDisk.counts["life1"] >= first.Lapse.Updates; shown != (onDisk.updates.changes == 2) {
-					h.Errorf("it has %d changes and shows %v", onDisk.updates.changes, onDisk.counts)
-				}
-			})
-		})
-	}
+			}
+		}
+	})
 }
 
 func TestPastTheCapTheHostHasForgottenUntilABackupHasItAll(t *testing.T) {

@@ -1,0 +1,69 @@
+package countersim
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"snowflaked/registry/record"
+)
+
+// countUnseen cuts off the only host with a backup, and has a newcomer count once nobody waits for that backup.
+func (w *world) countUnseen(keeper *process) *process {
+	keeper.mustAdd("orders")
+	time.Sleep(backedUp)
+	keeper.cutOff(time.Hour)
+	time.Sleep(leaseTTL + backedUp)
+	newcomer := w.joined(w.addHostWithNoBackup)
+	newcomer.mustAdd("orders")
+	time.Sleep(backedUp)
+	return newcomer
+}
+
+func TestSecondLossDoesNotHideThatABackupIsWanting(t *testing.T) {
+	for name, reports := range map[string]bool{"the newcomer has reported": true, "a snapshot has shown it": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, 1, 1, func(w *world) {
+				keeper := w.hosts[0].running
+				newcomer := w.countUnseen(keeper)
+				if reports {
+					w.wipe()
+				} else {
+					newcomer.crash()
+					w.lose(restore, w.save(), 0)
+				}
+				keeper.cutOff(0)
+				time.Sleep(2 * leaseTTL)
+				newcomer.crash()
+				w.wipe()
+				w.expectOperator(keeper)
+			})
+		})
+	}
+}
+
+func TestHostThatIsInTouchSeesTheLastBackupEndBeforeANewcomerCounts(t *testing.T) {
+	for phase := range 4 { // of its rounds
+		t.Run(fmt.Sprint(phase), func(t *testing.T) {
+			t.Parallel()
+			simulate(t, 1, 1, func(w *world) {
+				keeper, witness, newcomer := w.hosts[0].running, w.joined(w.addHostWithNoBackup), w.joined(w.addHostWithNoBackup)
+				witness.mustAdd("orders")
+				time.Sleep(backedUp + time.Duration(phase)*leaseTTL/12)
+				keeper.cutOff(time.Hour)
+				w.locked(func() {
+					witness.script = func(*pb.TxnRequest) fate { return fate{requestDelay: 200 * time.Millisecond} }
+				})
+				w.revokeLeases(record.BackupsFolder)
+				newcomer.mustAdd("orders")
+				newcomer.crash()
+				w.wipe()
+				keeper.cutOff(0)
+				w.expectOperator(witness)
+			})
+		})
+	}
+}

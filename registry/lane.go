@@ -108,15 +108,17 @@ func (l *Lane) Write(ctx context.Context, txn Txn) (Result, error) {
 		path, inner := record.ReceiptsFolder+l.last.Lane, txn
 		inner.Then = append(slices.Clip(txn.Then), r.put(path, l.sent))
 		inner = inner.fitted(len(guards))
-		response, err := r.send(ctx, guards, []kv.Op{kv.If(inner.When, inner.Then, inner.Otherwise)}, []kv.Op{r.get(path)})
+		response, news, err := r.exchange(ctx, guards, []kv.Op{kv.If(inner.When, inner.Then, inner.Otherwise)}, []kv.Op{r.get(path)})
 		if err != nil {
 			return Result{}, err
 		}
-		result := Result{Found: r.foundIn(response.Responses)}
+		result := Result{Applied: response.Succeeded && response.Responses[0].GetResponseTxn().GetSucceeded(), Found: r.foundIn(response.Responses)}
+		if result.Applied {
+			result.Write, err = l.acknowledge(l.sent, response.Header.Revision, remembered)
+		} else if news {
+			r.session.store()
+		}
 		if response.Succeeded {
-			if result.Applied = response.Responses[0].GetResponseTxn().GetSucceeded(); result.Applied {
-				result.Write, err = l.acknowledge(l.sent, response.Header.Revision, remembered)
-			}
 			return result, err
 		}
 		receipt := result.Found.One(0)

@@ -128,8 +128,8 @@ func (r *Registry) Accept(view record.ClusterView, stamp record.LogStamp) bool {
 	return true
 }
 
-// noteRevision takes an answer to a request that was sent when the host had seen before.
-func (s *session) noteRevision(before record.Seen, header *pb.ResponseHeader) {
+// noteRevision takes an answer to a request that was sent when the host had seen before. It reports whether Seen must be stored.
+func (s *session) noteRevision(before record.Seen, header *pb.ResponseHeader) (news bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	seen := &s.memory.Seen
@@ -141,9 +141,15 @@ func (s *session) noteRevision(before record.Seen, header *pb.ResponseHeader) {
 		seen.WentBack = true
 		s.doubt()
 	case s.accepted && header.Revision > seen.Revision:
-		seen.Revision = header.Revision
-		s.remember()
+		seen.Revision, news = header.Revision, true
 	}
+	return news
+}
+
+func (s *session) store() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.remember()
 }
 
 func (s *session) remember() {

@@ -49,14 +49,20 @@ func (f Found) One(n int) record.Entry {
 	return f[n][0]
 }
 
-// send is the only way to etcd's keys. It leaves no receipt.
+// send leaves no receipt.
 func (r *Registry) send(ctx context.Context, when []kv.Cmp, then, otherwise []kv.Op) (*pb.TxnResponse, error) {
-	before := r.Seen()
-	response, err := r.Txn(ctx, &pb.TxnRequest{Compare: when, Success: then, Failure: otherwise})
-	if err == nil {
-		r.session.noteRevision(before, response.Header)
+	response, news, err := r.exchange(ctx, when, then, otherwise)
+	if news {
+		r.session.store()
 	}
 	return response, err
+}
+
+// exchange leaves it to its caller to store the news, which a write does together with its receipt.
+func (r *Registry) exchange(ctx context.Context, when []kv.Cmp, then, otherwise []kv.Op) (_ *pb.TxnResponse, news bool, _ error) {
+	before := r.Seen()
+	response, err := r.Txn(ctx, &pb.TxnRequest{Compare: when, Success: then, Failure: otherwise})
+	return response, err == nil && r.session.noteRevision(before, response.Header), err
 }
 
 // fitted nests the operations of a Txn so that etcd takes it inside one that has so many comparisons.

@@ -39,10 +39,13 @@ func (c *cache) keep(known counters.Known) {
 		c.era, c.counters, c.bytes = known.Era, map[record.CounterKey]record.Counter{}, 0
 	}
 	for _, counter := range known.Counters {
-		c.forget(counter.CounterKey)
-		if counter.Exists {
-			counter.Writes, counter.Exact, counter.SetsExpiry, counter.Repair = 0, false, false, ""
-			c.counters[counter.CounterKey] = counter
+		if !counter.Exists {
+			c.forget(counter.CounterKey)
+			continue
+		}
+		counter.Writes, counter.Exact, counter.SetsExpiry, counter.Repair = 0, false, false, ""
+		names := len(c.counters)
+		if c.counters[counter.CounterKey] = counter; len(c.counters) > names {
 			c.bytes += cacheEntryBytes + len(counter.Name)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/embed"
 
 	"snowflaked/api"
 	"snowflaked/registry"
@@ -15,15 +14,6 @@ import (
 )
 
 const prefix = registry.DefaultPrefix + "/"
-
-// start returns an etcd that has a cluster record, and a registry on it.
-func start(t *testing.T) (*etcdtest.Cluster, *registry.Registry) {
-	t.Helper()
-	etcd := etcdtest.Start(t, 1, func(config *embed.Config) { config.UnsafeNoFsync = true })
-	store := etcd.Registry()
-	check(t, store.CreateCluster(t.Context(), "first", api.DefaultLayout(), time.Hour))
-	return etcd, store
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -37,13 +27,6 @@ func expectError(t *testing.T, err error, phrase string) {
 	if err == nil || !strings.Contains(err.Error(), phrase) {
 		t.Errorf("got %v, want an error with %q", err, phrase)
 	}
-}
-
-func byHand(t *testing.T, etcd *etcdtest.Cluster, op clientv3.Op) clientv3.OpResponse {
-	t.Helper()
-	response, err := etcd.Client().Do(t.Context(), op)
-	check(t, err)
-	return response
 }
 
 func list(t *testing.T, store *registry.Registry) record.Snapshot {
@@ -67,7 +50,7 @@ func awaitReconnection(t *testing.T, store *registry.Registry) {
 
 func TestFirstClusterRecordStandsAndSettles(t *testing.T) {
 	t.Parallel()
-	_, store := start(t)
+	_, store := etcdtest.StartWithRecord(t)
 	check(t, store.CreateCluster(t.Context(), "second", api.DefaultLayout(), time.Hour))
 	if cluster := list(t, store).Cluster; cluster.ID != "first" || !cluster.Settling {
 		t.Errorf("the cluster is %+v", cluster)
@@ -76,7 +59,7 @@ func TestFirstClusterRecordStandsAndSettles(t *testing.T) {
 
 func TestPrefixesThatBeginAlikeAreSeparateClusters(t *testing.T) {
 	t.Parallel()
-	etcd, _ := start(t)
+	etcd, _ := etcdtest.StartWithRecord(t)
 	other := registry.New(*etcdtest.Backend(t, etcd.URLs()...), "/snow")
 	defer other.Close()
 	if cluster := list(t, other).Cluster; cluster.Version.Exists() {
@@ -86,9 +69,9 @@ func TestPrefixesThatBeginAlikeAreSeparateClusters(t *testing.T) {
 
 func TestDamagedClusterRecordIsReportedWithItsKey(t *testing.T) {
 	t.Parallel()
-	etcd, store := start(t)
+	etcd, store := etcdtest.StartWithRecord(t)
 	for _, damaged := range []string{"", "{", "{}", "null", `{"format":1,"id":"x","layout":{"fields":"time:99"}}`} {
-		byHand(t, etcd, clientv3.OpPut(prefix+"cluster", damaged))
+		etcd.Do(clientv3.OpPut(prefix+"cluster", damaged))
 		_, err := store.ListSlots(t.Context())
 		expectError(t, err, `unreadable record in etcd at "/snowflaked/cluster"`)
 	}

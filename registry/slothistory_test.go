@@ -10,6 +10,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdtest"
 )
 
 // handovers writes slot 0/0 as daemons do. Its times are minutes since a day in the past.
@@ -49,7 +50,7 @@ func (h handovers) expect(want map[float64]string) {
 
 func TestHistoryFollowsReleasesCrashesAndRenames(t *testing.T) {
 	t.Parallel()
-	_, store := start(t)
+	_, store := etcdtest.StartWithRecord(t)
 	h := handovers{t, store}
 	h.serve("released", 0, 5)
 	h.write("crashed", "c", 6, 16)
@@ -64,26 +65,26 @@ func TestHistoryFollowsReleasesCrashesAndRenames(t *testing.T) {
 
 func TestHistoryIsSilentOnOlderDaemonsAndHolds(t *testing.T) {
 	t.Parallel()
-	etcd, store := start(t)
+	etcd, store := etcdtest.StartWithRecord(t)
 	h := handovers{t, store}
 	h.serve("new", 0, 5)
 	// This is the mark of a daemon that keeps no history.
-	byHand(t, etcd, clientv3.OpPut(prefix+"marks/00/00", `{"until":"2024-01-01T00:20:00Z","token":"o","host":"old","clock":"2024-01-01T00:10:00Z"}`))
+	etcd.Do(clientv3.OpPut(prefix+"marks/00/00", `{"until":"2024-01-01T00:20:00Z","token":"o","host":"old","clock":"2024-01-01T00:10:00Z"}`))
 	h.expect(map[float64]string{5: "new", 7: "", 15: ""})
 	lease, err := store.Grant(t.Context(), time.Hour)
 	check(t, err)
-	byHand(t, etcd, clientv3.OpPut(prefix+"slots/00/00", `{"host":"old","since":"2024-01-01T00:06:00Z"}`, clientv3.WithLease(clientv3.LeaseID(lease))))
+	etcd.Do(clientv3.OpPut(prefix+"slots/00/00", `{"host":"old","since":"2024-01-01T00:06:00Z"}`, clientv3.WithLease(clientv3.LeaseID(lease))))
 	h.expect(map[float64]string{5: "new", 5.5: "", 7: "old", 15: "old"})
 	check(t, store.Revoke(t.Context(), lease))
 	h.serve("new", 21, 25)
 
-	byHand(t, etcd, clientv3.OpPut(prefix+"slots/00/00", `{"host":"operator"}`))
+	etcd.Do(clientv3.OpPut(prefix+"slots/00/00", `{"host":"operator"}`))
 	h.expect(map[float64]string{5: "new", 15: "", 22: "new", 30: ""})
 }
 
 func TestClaimPutBackInsideAForgottenReservationEndsIt(t *testing.T) {
 	t.Parallel()
-	_, store := start(t)
+	_, store := etcdtest.StartWithRecord(t)
 	h := handovers{t, store}
 	h.write("restored", "r", 0, 10)
 	h.write("restored", "r", 3, 13)
@@ -93,7 +94,7 @@ func TestClaimPutBackInsideAForgottenReservationEndsIt(t *testing.T) {
 
 func TestHistoryKeepsAYearAndACrashLoopCannotPushItOut(t *testing.T) {
 	t.Parallel()
-	etcd, store := start(t)
+	etcd, store := etcdtest.StartWithRecord(t)
 	const day, limit = 24 * 60, 64 << 10
 	h, now := handovers{t, store}, 0.0
 	serve := func(host string, minutes float64) {
@@ -110,7 +111,7 @@ func TestHistoryKeepsAYearAndACrashLoopCannotPushItOut(t *testing.T) {
 	}
 	h.expect(map[float64]string{140 * day: "pod28", 499 * day: "pod99", now - 0.2: fmt.Sprint(strings.Repeat("x", 240), 299)})
 
-	keys := byHand(t, etcd, clientv3.OpGet(prefix+"history/", clientv3.WithPrefix())).Get().Kvs
+	keys := etcd.Do(clientv3.OpGet(prefix+"history/", clientv3.WithPrefix())).Get().Kvs
 	if packed := keys[len(keys)-1].Value; len(keys) > 16 || len(packed) > limit || len(packed) < limit*9/10 {
 		t.Errorf("the history has %d keys, and %d bytes in the last", len(keys), len(packed))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry"
+	"snowflaked/registry/etcdtest"
 	"snowflaked/registry/record"
 )
 
@@ -26,7 +27,7 @@ func expectWrite(t *testing.T, store *registry.Registry, write record.SlotWrite,
 
 func TestSlotWriteFailsIfAnythingThatItSawHasChanged(t *testing.T) {
 	t.Parallel()
-	etcd, store := start(t)
+	etcd, store := etcdtest.StartWithRecord(t)
 	for _, change := range []clientv3.Op{
 		clientv3.OpPut(prefix+"marks/00/00", "{}"),
 		clientv3.OpPut(prefix+"slots/00/00", "{}"),
@@ -36,14 +37,14 @@ func TestSlotWriteFailsIfAnythingThatItSawHasChanged(t *testing.T) {
 	} {
 		expectWrite(t, store, markFor(list(t, store), 0, "ours", time.Now()), true)
 		stale := markFor(list(t, store), 0, "ours", time.Now())
-		byHand(t, etcd, change)
+		etcd.Do(change)
 		expectWrite(t, store, stale, false)
 	}
 }
 
 func TestSlotWriteIsNotFooledByARevisionThatRepeatsAfterAWipe(t *testing.T) {
 	t.Parallel()
-	etcd, store := start(t)
+	etcd, store := etcdtest.StartWithRecord(t)
 	expectWrite(t, store, markFor(list(t, store), 0, "ours", time.Now()), true)
 	stale := markFor(list(t, store), 0, "ours", time.Now())
 
@@ -64,9 +65,9 @@ func TestSlotWriteIsNotFooledByARevisionThatRepeatsAfterAWipe(t *testing.T) {
 
 func TestSlotWithAnUnreadableMarkIsNeverFree(t *testing.T) {
 	t.Parallel()
-	etcd, store := start(t)
+	etcd, store := etcdtest.StartWithRecord(t)
 	for _, damaged := range []string{"", "{", "{}", `{"until":"soon"}`} {
-		byHand(t, etcd, clientv3.OpPut(prefix+"marks/00/00", damaged))
+		etcd.Do(clientv3.OpPut(prefix+"marks/00/00", damaged))
 		if snapshot := list(t, store); snapshot.Slots[0].Free(math.MaxInt64) || snapshot.Fleet(time.Now()).Slots[0].Note == "" {
 			t.Errorf("the mark %q is read as %+v", damaged, snapshot.Slots[0])
 		}
@@ -75,7 +76,7 @@ func TestSlotWithAnUnreadableMarkIsNeverFree(t *testing.T) {
 
 func TestHoldTakesNoSlotIfOneIsInUse(t *testing.T) {
 	t.Parallel()
-	_, store := start(t)
+	_, store := etcdtest.StartWithRecord(t)
 	lease, err := store.Grant(t.Context(), time.Hour)
 	check(t, err)
 	live := markFor(list(t, store), 2, "busy", time.Now().Add(time.Minute))
@@ -104,10 +105,10 @@ func TestHoldTakesNoSlotIfOneIsInUse(t *testing.T) {
 
 func TestUnholdNeverLowersAMark(t *testing.T) {
 	t.Parallel()
-	etcd, store := start(t)
+	etcd, store := etcdtest.StartWithRecord(t)
 	until := time.Now().Add(time.Hour).Truncate(time.Millisecond)
 	expectWrite(t, store, markFor(list(t, store), 0, "earlier", until), true)
-	byHand(t, etcd, clientv3.OpPut(prefix+"slots/00/00", "fenced by hand"))
+	etcd.Do(clientv3.OpPut(prefix+"slots/00/00", "fenced by hand"))
 	snapshot := list(t, store)
 	_, _, err := store.Unhold(t.Context(), snapshot.Cluster, snapshot.Slots, time.Now(), time.Time{})
 	check(t, err)

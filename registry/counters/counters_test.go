@@ -82,7 +82,7 @@ func sharing(t *testing.T, etcd *etcdtest.Cluster, names ...string) (a, b *count
 func stored(t *testing.T, etcd *etcdtest.Cluster, folder string) string {
 	t.Helper()
 	var lines []string
-	for _, kv := range byHand(t, etcd, clientv3.OpGet(prefix+folder, clientv3.WithPrefix())).Get().Kvs {
+	for _, kv := range etcd.Do(clientv3.OpGet(prefix+folder, clientv3.WithPrefix())).Get().Kvs {
 		lines = append(lines, strings.TrimPrefix(string(kv.Key), prefix+folder)+" "+string(kv.Value))
 	}
 	return strings.Join(lines, "|")
@@ -144,13 +144,13 @@ func TestFenceOfADeadHostAndPartsOfARecordPutByHandAreRemoved(t *testing.T) {
 	t.Parallel()
 	etcd, _ := settled(t)
 	a, b := sharing(t, etcd, "orders")
-	byHand(t, etcd, clientv3.OpPut(prefix+"counters/orders\t!fence", "DEAD"))
+	etcd.Do(clientv3.OpPut(prefix+"counters/orders\t!fence", "DEAD"))
 	if got := a.do(adding(1)); got != 5 {
 		t.Errorf("behind the fence it gives %d", got)
 	}
 	expectStored(t, etcd, "counters/", `orders {"base":3}|orders`+"\t+1 ")
 	a.do(adding(2))
-	byHand(t, etcd, clientv3.OpPut(prefix+"counters/orders", `{"value":500}`))
+	etcd.Do(clientv3.OpPut(prefix+"counters/orders", `{"value":500}`))
 	b.do(adding(1))
 	if got := stored(t, etcd, "counters/"); !strings.HasSuffix(got, ":501}") {
 		t.Errorf("there is %q", got)
@@ -194,7 +194,7 @@ func TestListingFindsEveryCounterOnceHoweverItsKeysAreSpread(t *testing.T) {
 	}
 	puts = append(puts, clientv3.OpPut(prefix+"counters/absent\t!fence", "x"), clientv3.OpPut(prefix+"sequences/other", `{"value":1}`))
 	for chunk := range slices.Chunk(puts, 128) {
-		byHand(t, etcd, clientv3.OpTxn(nil, chunk, nil))
+		etcd.Do(clientv3.OpTxn(nil, chunk, nil))
 	}
 	for at := (registry.Cursor{}); !at.Done; {
 		var page []record.Counter

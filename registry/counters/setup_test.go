@@ -4,12 +4,9 @@ import (
 	"context"
 	"math/bits"
 	"testing"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/embed"
 
-	"snowflaked/api"
 	"snowflaked/registry"
 	"snowflaked/registry/counters"
 	"snowflaked/registry/etcdtest"
@@ -30,10 +27,9 @@ var rules = counters.Rules{
 // settled returns an etcd whose cluster is open for work, and a store on it.
 func settled(t *testing.T) (*etcdtest.Cluster, *counters.Store) {
 	t.Helper()
-	etcd := etcdtest.Start(t, 1, func(config *embed.Config) { config.UnsafeNoFsync = true })
-	check(t, etcd.Registry().CreateCluster(t.Context(), "first", api.DefaultLayout(), time.Hour))
-	byHand(t, etcd, clientv3.OpPut(prefix+record.EraKey, record.Encode(record.Era{ID: "first"})))
-	byHand(t, etcd, clientv3.OpDelete(prefix+"settling"))
+	etcd, _ := etcdtest.StartWithRecord(t)
+	etcd.Do(clientv3.OpPut(prefix+record.EraKey, record.Encode(record.Era{ID: "first"})))
+	etcd.Do(clientv3.OpDelete(prefix + "settling"))
 	return etcd, storeOn(t, etcd)
 }
 
@@ -51,11 +47,4 @@ func check(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-func byHand(t *testing.T, etcd *etcdtest.Cluster, op clientv3.Op) clientv3.OpResponse {
-	t.Helper()
-	response, err := etcd.Client().Do(t.Context(), op)
-	check(t, err)
-	return response
 }

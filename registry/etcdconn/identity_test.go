@@ -88,8 +88,8 @@ func TestMemberThatComesBackAloneIsNeverUsedAndIsNamed(t *testing.T) {
 
 func TestHostThatMetOnlyAStrayMovesToTheRest(t *testing.T) {
 	t.Parallel()
-	etcd, _ := start(t)
-	stray, _ := start(t)
+	etcd, _ := etcdtest.StartWithRecord(t)
+	stray, _ := etcdtest.StartWithRecord(t)
 	right, store := idOf(etcd), open(t, stray.URLs()[0], etcd.URLs()[0], etcd.Members[0].Link().URL())
 	etcd.Stop()
 	awaitEtcd(t, store, idOf(stray))

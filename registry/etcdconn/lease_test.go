@@ -6,11 +6,12 @@ import (
 	"time"
 
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/etcdtest"
 )
 
 func TestLostLeaseIsToldApartFromAFailedCall(t *testing.T) {
 	t.Parallel()
-	etcd, store := start(t)
+	etcd, store := etcdtest.StartWithRecord(t)
 	lease, err := store.Grant(t.Context(), time.Hour)
 	check(t, err)
 	check(t, store.Renew(t.Context(), lease))
@@ -26,7 +27,7 @@ func TestLostLeaseIsToldApartFromAFailedCall(t *testing.T) {
 
 func TestFirstRenewalAfterEtcdRestartsSucceeds(t *testing.T) {
 	t.Parallel()
-	etcd, store := start(t)
+	etcd, store := etcdtest.StartWithRecord(t)
 	lease, err := store.Grant(t.Context(), time.Hour)
 	check(t, err)
 	check(t, store.Renew(t.Context(), lease))

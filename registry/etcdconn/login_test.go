@@ -5,11 +5,12 @@ import (
 	"testing"
 
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/etcdtest"
 )
 
 func TestAnswerToOneTokenDoesNotVouchForTheNext(t *testing.T) {
 	t.Parallel()
-	etcd, direct := start(t)
+	etcd, direct := etcdtest.StartWithRecord(t)
 	link := etcd.Members[0].Link()
 	store, written := open(t, link.URL()), make(chan error)
 	link.CutRepliesAt("held")

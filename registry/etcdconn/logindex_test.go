@@ -7,6 +7,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"snowflaked/registry"
+	"snowflaked/registry/etcdtest"
 )
 
 func logIndex(t *testing.T, store *registry.Registry) (index uint64) {
@@ -23,7 +24,7 @@ func TestLogIndexStartsAgainAfterARestore(t *testing.T) {
 	for _, bump := range []uint64{0, 1_000_000} {
 		t.Run(fmt.Sprint("bump ", bump), func(t *testing.T) {
 			t.Parallel()
-			etcd, store := start(t)
+			etcd, store := etcdtest.StartWithRecord(t)
 			for range 30 {
 				check(t, put(t, store, "a"))
 			}
@@ -32,7 +33,7 @@ func TestLogIndexStartsAgainAfterARestore(t *testing.T) {
 			if after := logIndex(t, store); after == 0 || after >= before || store.Reconnects() == reconnects {
 				t.Errorf("the index went from %d to %d, and the reconnects from %d to %d", before, after, reconnects, store.Reconnects())
 			}
-			if found := byHand(t, etcd, clientv3.OpGet(prefix+"a")).Get(); found.Count != 1 || uint64(found.Header.Revision) < bump {
+			if found := etcd.Do(clientv3.OpGet(prefix + "a")).Get(); found.Count != 1 || uint64(found.Header.Revision) < bump {
 				t.Errorf("the restored etcd has %v", found)
 			}
 		})

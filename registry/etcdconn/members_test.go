@@ -121,7 +121,7 @@ func TestOneSickMemberFailsNoReadAndAtMostOneWrite(t *testing.T) {
 
 func TestWriteWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
 	t.Parallel()
-	etcd, _ := start(t)
+	etcd, _ := etcdtest.StartWithRecord(t)
 	inUse, spare := etcd.Members[0].Link(), etcd.Members[0].Link()
 	store := open(t, inUse.URL(), spare.URL())
 	spare.Cut()
@@ -137,7 +137,7 @@ func TestWriteWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
 
 func TestDistantEtcdIsNotTakenForAHungOne(t *testing.T) {
 	t.Parallel()
-	etcd, _ := start(t)
+	etcd, _ := etcdtest.StartWithRecord(t)
 	near, far := etcd.Members[0].Link(), etcd.Members[0].Link()
 	store := open(t, near.URL(), far.URL())
 	check(t, get(t, store))
@@ -174,7 +174,7 @@ func TestStoppedEtcdIsNotWaitedForAndLeavesNoDoubt(t *testing.T) {
 
 func TestCallEndsWithItsContext(t *testing.T) {
 	t.Parallel()
-	etcd, store := start(t)
+	etcd, store := etcdtest.StartWithRecord(t)
 	etcd.Members[0].Hang()
 	ctx, cancel := context.WithCancel(t.Context())
 	time.AfterFunc(50*time.Millisecond, cancel)
@@ -185,8 +185,8 @@ func TestCallEndsWithItsContext(t *testing.T) {
 
 func TestReplyMayBeLargerThanGRPCsDefaultLimit(t *testing.T) {
 	t.Parallel()
-	etcd, store := start(t)
-	byHand(t, etcd, clientv3.OpPut(prefix+"large", strings.Repeat("x", 1<<20)))
+	etcd, store := etcdtest.StartWithRecord(t)
+	etcd.Do(clientv3.OpPut(prefix+"large", strings.Repeat("x", 1<<20)))
 	read := &pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: &pb.RangeRequest{Key: []byte(prefix + "large")}}}
 	_, err := store.Txn(t.Context(), &pb.TxnRequest{Success: []*pb.RequestOp{read, read, read, read, read}})
 	check(t, err)

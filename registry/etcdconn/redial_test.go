@@ -38,7 +38,7 @@ func TestSickMemberBehindOneAddressIsLeft(t *testing.T) {
 
 func TestSlowConnectionIsKept(t *testing.T) {
 	t.Parallel()
-	etcd, _ := start(t)
+	etcd, _ := etcdtest.StartWithRecord(t)
 	link := etcd.Members[0].Link()
 	store := open(t, link.URL())
 	check(t, get(t, store))
@@ -54,7 +54,7 @@ func TestSlowConnectionIsKept(t *testing.T) {
 
 func TestRenewalsAndWatchesPassThroughGRPCProxy(t *testing.T) {
 	t.Parallel()
-	etcd, _ := start(t)
+	etcd, _ := etcdtest.StartWithRecord(t)
 	store := open(t, etcd.Proxy(etcd.Members...))
 	lease, err := store.Grant(t.Context(), time.Hour)
 	check(t, err)

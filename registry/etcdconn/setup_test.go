@@ -5,25 +5,10 @@ import (
 	"testing"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"go.etcd.io/etcd/server/v3/embed"
-
-	"snowflaked/api"
 	"snowflaked/registry"
-	"snowflaked/registry/etcdtest"
 )
 
 const prefix = registry.DefaultPrefix + "/"
-
-// start returns an etcd that has a cluster record, and a registry on it.
-func start(t *testing.T) (*etcdtest.Cluster, *registry.Registry) {
-	t.Helper()
-	etcd := etcdtest.Start(t, 1, func(config *embed.Config) { config.UnsafeNoFsync = true })
-	store := etcd.Registry()
-	check(t, store.CreateCluster(t.Context(), "first", api.DefaultLayout(), time.Hour))
-	return etcd, store
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -49,11 +34,4 @@ func awaitReconnection(t *testing.T, store *registry.Registry) {
 			t.Fatal(err)
 		}
 	}
-}
-
-func byHand(t *testing.T, etcd *etcdtest.Cluster, op clientv3.Op) clientv3.OpResponse {
-	t.Helper()
-	response, err := etcd.Client().Do(t.Context(), op)
-	check(t, err)
-	return response
 }

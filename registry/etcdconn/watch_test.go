@@ -12,6 +12,7 @@ import (
 	"snowflaked/registry"
 	"snowflaked/registry/embedded"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/etcdtest"
 	"snowflaked/registry/kv"
 )
 
@@ -37,7 +38,7 @@ func TestWatchDeliversItsRangesUntilItIsDoneOrCannotGoOn(t *testing.T) {
 	t.Parallel()
 	for name, begin := range map[string]func(*testing.T) (store *registry.Registry, stop func()){
 		"external": func(t *testing.T) (*registry.Registry, func()) {
-			etcd, store := start(t)
+			etcd, store := etcdtest.StartWithRecord(t)
 			return store, etcd.Stop
 		},
 		"embedded": func(t *testing.T) (*registry.Registry, func()) {
@@ -88,7 +89,7 @@ func TestWatchDeliversItsRangesUntilItIsDoneOrCannotGoOn(t *testing.T) {
 
 func TestWatchEndsWhenOtherCallsLeaveItsMember(t *testing.T) {
 	t.Parallel()
-	etcd, _ := start(t)
+	etcd, _ := etcdtest.StartWithRecord(t)
 	inUse, spare := etcd.Members[0].Link(), etcd.Members[0].Link()
 	store := open(t, inUse.URL(), spare.URL())
 	spare.Cut()

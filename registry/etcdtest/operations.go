@@ -6,12 +6,16 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"testing"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
+
+	"snowflaked/api"
+	"snowflaked/registry"
 )
 
 // operate repeats an operator's action on the given members until it succeeds.
@@ -178,4 +182,25 @@ func idOf(ctx context.Context, client *clientv3.Client, member *Member) (uint64,
 		}
 	}
 	return 0, nil
+}
+
+// Do is an operator's call, as with etcdctl.
+func (c *Cluster) Do(op clientv3.Op) clientv3.OpResponse {
+	c.t.Helper()
+	response, err := c.Client().Do(c.t.Context(), op)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return response
+}
+
+// StartWithRecord returns an etcd of one member that has a cluster record, and a registry on it.
+func StartWithRecord(t testing.TB) (*Cluster, *registry.Registry) {
+	t.Helper()
+	etcd := Start(t, 1, func(config *embed.Config) { config.UnsafeNoFsync = true })
+	store := etcd.Registry()
+	if err := store.CreateCluster(t.Context(), "first", api.DefaultLayout(), time.Hour); err != nil {
+		t.Fatal(err)
+	}
+	return etcd, store
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"snowflaked/api"
 	"snowflaked/daemon/daemontest"
@@ -147,4 +148,29 @@ func TestStandaloneHostBringsItsNumbersBeforeItServesAny(t *testing.T) {
 	expect(t, conn, "+OK", "SET", "orders", "5")
 	host.Kill()
 	expect(t, host.Start().Dial(), ":6", "INCR", "orders") // it imports only once
+}
+
+func TestStandaloneImportIsNotDoneUntilABackupHasIt(t *testing.T) {
+	t.Parallel()
+	etcd := settledSite(t, 1)
+	keeping, link := etcd.linkedHost("")
+	keeping.Config.LeaseTTL = time.Minute
+	keeping.Start()
+	etcd.awaitBackup()
+	host := daemontest.New(t)
+	expect(t, host.Start().Dial(), "+OK", "SET", "orders", "50")
+	host.Stop()
+
+	link.Cut()
+	host.Config.Etcd, host.Config.EtcdPrefix = etcd.host("").Config.Etcd, prefix
+	conn := launch(t, host).Dial()
+	daemontest.Eventually(t, "the refusal", func() error {
+		refusal := fmt.Sprint(conn.Do("INCR", "orders").Err())
+		if mentions(refusal, "to list this one") == nil {
+			t.Fatal("the import has ended with no backup")
+		}
+		return mentions(refusal, "time alone", "no backup has confirmed it")
+	})
+	link.Heal()
+	expectOnceHealed(t, conn, ":51", "INCR", "orders")
 }

@@ -96,6 +96,8 @@ type Core struct {
 	importFailure atomic.Pointer[error]
 	// hurriedAt is when a crowded journal last brought a round forward, in monotonic nanoseconds.
 	hurriedAt atomic.Int64
+	// refusesUntil is likewise until when admit does not wait, so that queued commands do not each wait in vain.
+	refusesUntil atomic.Int64
 }
 
 // New loads the state. Nothing is sent to etcd until Run.

@@ -40,23 +40,14 @@ func (b *BuiltIn) awaitedImport() health.Refusal {
 	return nil
 }
 
-// isImporting is true only while a member says so, which may last.
-func (b *BuiltIn) isImporting() bool {
-	if b == nil {
-		return false
-	}
-	members, _ := b.Directory.Importing()
-	return len(members) > 0
-}
-
 func (b *BuiltIn) examine(report *health.Report, status *api.Status) {
 	if b == nil {
 		return
 	}
 	count := b.Directory.Count()
 	status.Members = &count
-	if b.isImporting() {
-		report.Warn(b.awaitedImport())
+	if awaited := b.awaitedImport(); awaited != nil && !health.PassesSoon(awaited) {
+		report.Warn(awaited)
 	}
 	switch trouble := b.Directory.Trouble(); {
 	case errors.Is(trouble, clusterkey.ErrMismatch):

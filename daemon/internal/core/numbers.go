@@ -89,22 +89,23 @@ func (c *Core) closed(view record.ClusterView) health.Refusal {
 
 // admit waits for what passes in a moment: the host's first mark as one that counts, or its part in a refill.
 func (c *Core) admit(ctx context.Context) error {
-	const patience = 3 * time.Second
+	const patience, holdOff = 3 * time.Second, 250 * time.Millisecond
 	c.keeper.StartCounting()
 	view, err := c.views.Cluster(ctx)
 	if err == nil && view.Closed() {
 		// A refused command sends no transaction, so read again to see whether the freeze has ended.
 		view, err = c.views.Read(ctx)
 	}
-	if err != nil || view.Closed() || c.closed(view) == nil || c.importing() != nil || c.config.BuiltIn.isImporting() {
+	waits := func(view record.ClusterView) bool { return !view.Closed() && health.PassesSoon(c.closed(view)) }
+	if err != nil || !waits(view) || c.config.Clock.Read().Mono < time.Duration(c.refusesUntil.Load()) {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	retry.Pace{First: 2 * time.Millisecond, Most: 20 * time.Millisecond}.Until(ctx, func() bool {
-		view := c.views.Latest()
-		return view.Closed() || c.closed(view) == nil
-	})
+	retry.Pace{First: 2 * time.Millisecond, Most: 20 * time.Millisecond}.Until(ctx, func() bool { return !waits(c.views.Latest()) })
+	if ctx.Err() != nil {
+		c.refusesUntil.Store(int64(c.config.Clock.Read().Mono + holdOff))
+	}
 	return nil
 }
 

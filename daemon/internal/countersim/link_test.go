@@ -124,6 +124,9 @@ func (l link) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse,
 		if err != nil {
 			return nil, err
 		}
+		if get := request.GetSuccess(); len(get) == 1 && get[0].GetRequestRange().GetRevision() != 0 && l.lossIsPending(s) {
+			l.forked = true
+		}
 		if response.Header.ClusterId = s.id; response.Header.Revision > before {
 			l.forgotten = l.forgotten && !puts(request, "blocks/")
 			if receipts, _ := s.etcd.Events(response.Header.Revision, rangesOf(record.ReceiptsFolder)); len(receipts) > 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -492,4 +493,36 @@ func TestClockThatHasJustSteppedExpiresNothingEarly(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestQueuedCommandsDoNotEachWaitForABackup(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		newcomer := w.joined(w.addHostWithNoBackup)
+		w.hosts[0].cutOff(time.Hour)
+		began := w.now()
+		for range 2 {
+			if _, refusal := newcomer.add("orders", 1); refusal == nil || refusal.Code != api.Unavailable {
+				t.Fatalf("it answers %v", refusal)
+			}
+		}
+		if waited := w.now() - began; waited > 4*time.Second {
+			t.Errorf("two commands took %s", waited)
+		}
+	})
+}
+
+func TestFreezeThatNeedsAnOperatorSaysSoAndThawNamesAHostThatNeverReports(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		b.mustAdd("orders")
+		b.onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, "reported/") })
+		w.wipe()
+		time.Sleep(2 * leaseTTL)
+		if _, refusal := a.add("orders", 1); refusal == nil || !strings.Contains(refusal.Message, "something may be missing") {
+			t.Errorf("it answers %v", refusal)
+		}
+		if err := a.thaw(1000); err == nil || !strings.Contains(err.Error(), `["host1"]`) {
+			t.Errorf("thaw says %v", err)
+		}
+	})
 }

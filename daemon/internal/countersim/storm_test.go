@@ -321,7 +321,7 @@ func (s *storm) calm() {
 		}
 		time.Sleep(leaseTTL)
 	}
-	if s.weather == allKnown {
+	if s.weather == allKnown && !s.until(0, func() bool { return s.forked }) {
 		s.expectHealed()
 	}
 	for try := 0; try < 3 && s.frozen(); try++ {

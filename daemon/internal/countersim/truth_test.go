@@ -47,6 +47,8 @@ type truth struct {
 	blocks  []grant
 	losses  []*loss
 	freezes []*freeze
+	// forked is set once a host that could not notice a loss has copied that etcd. Two backups then claim one era.
+	forked bool
 	// unbacked is the latest revision of each era at which no host kept a backup.
 	unbacked map[string]int64
 }

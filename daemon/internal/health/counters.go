@@ -11,7 +11,7 @@ import (
 func CountersClosed(cluster record.ClusterView) Refusal {
 	switch {
 	case cluster.Era.Frozen != nil:
-		return Frozen{cluster.Era.Frozen.Public()}
+		return Frozen{cluster.Era.Frozen.Public(), cluster.Refilling() && cluster.Era.Frozen.Refilled}
 	case cluster.Settling:
 		return CountersSettling{}
 	}
@@ -36,14 +36,18 @@ func FreezeCause(reason record.Reason, detail string) string {
 const moveRemedy = "the fleet is moving to another cluster, so restart this daemon with that one's --join or --etcd, and --cluster-id"
 
 // Frozen is a cluster whose counters are stopped.
-type Frozen struct{ *api.Freeze }
+type Frozen struct {
+	*api.Freeze
+	// Wanting is set once a refill has found that something may be missing. A view shows that, and not the gaps.
+	Wanting bool
+}
 
 func (c Frozen) String() string {
 	var remedy string
 	switch {
 	case c.Moving:
 		remedy = moveRemedy
-	case c.Gaps != nil:
+	case c.Gaps != nil || c.Wanting:
 		remedy = "something may be missing, so run snowflaked thaw, which says what"
 	case c.EndsByItself:
 		remedy = "the fleet refills etcd and goes on by itself if nothing can be missing, and snowflaked thaw says if something is"
@@ -110,3 +114,8 @@ func (PuttingBack) String() string {
 
 // Code implements Refusal.
 func (PuttingBack) Code() api.Code { return api.Unavailable }
+
+// PassesSoon reports whether a command should wait for a refusal to end, which may be nil.
+func PassesSoon(refusal Refusal) bool {
+	return refusal == AwaitingBackup{} || refusal == PuttingBack{} || refusal == OthersImporting{}
+}

@@ -19,6 +19,7 @@ import (
 
 const (
 	maxNoteBytes = 512
+	maxNamed     = 10
 	// returnTime lets a host that etcd forgot finish a round, and so be seen, at the default lease.
 	returnTime = 4 * time.Second
 	// refillPatience is for very many names.
@@ -122,12 +123,13 @@ func (o *Operator) awaitRefill(ctx context.Context) (cluster record.ClusterView,
 		if era != cluster.Era.ID { // a further loss has emptied the list
 			era, enteredAt = cluster.Era.ID, time.Now()
 		}
+		awaited := awaitedHosts(fleet, gathered, refill)
 		switch {
 		case gathered.Cluster.EraVersion != cluster.EraVersion:
-		case !cluster.Refilling(), time.Since(enteredAt) > returnTime && isRefilled(fleet, gathered, refill):
+		case !cluster.Refilling(), time.Since(enteredAt) > returnTime && len(awaited) == 0:
 			return cluster, refill, nil
 		case time.Since(start) > refillPatience:
-			return cluster, refill, api.Refuse(api.BadRequest, "the refill has not ended in %s, so nothing was changed; see snowflaked slots and the hosts' logs", refillPatience)
+			return cluster, refill, api.Refuse(api.BadRequest, "the refill has not ended in %s, so nothing was changed; see the logs of %q, or stop those hosts", refillPatience, awaited[:min(len(awaited), maxNamed)])
 		}
 		if !retry.Sleep(ctx, retryInterval/2+time.Duration(len(fleet.Slots))*time.Millisecond) {
 			return cluster, refill, ctx.Err()
@@ -135,8 +137,8 @@ func (o *Operator) awaitRefill(ctx context.Context) (cluster record.ClusterView,
 	}
 }
 
-// isRefilled reports whether no live host has anything more to add.
-func isRefilled(fleet record.Snapshot, gathered registry.Gathering, refill record.Refill) bool {
+// awaitedHosts names the live hosts that have more to add.
+func awaitedHosts(fleet record.Snapshot, gathered registry.Gathering, refill record.Refill) (hosts []string) {
 	reported := map[string]bool{}
 	for _, report := range gathered.Reports {
 		for _, identity := range append(report.Answers, report.Identity) {
@@ -146,15 +148,20 @@ func isRefilled(fleet record.Snapshot, gathered registry.Gathering, refill recor
 	for _, view := range fleet.Slots {
 		// A lease from the snapshot soon lapses, unless its host is about to report.
 		if view.Live() && !reported[view.Holder.Process] {
-			return false
+			hosts = append(hosts, view.Holder.Host)
 		}
+	}
+	names := map[string]string{}
+	for _, listed := range gathered.Roster.Listed {
+		names[listed.Identity] = listed.Host
 	}
 	for identity := range gathered.Roster.Alive {
 		if _, heard := refill.Heard[identity]; !heard || !fleet.Cluster.Era.Frozen.Refilled {
-			return false
+			hosts = append(hosts, names[identity])
 		}
 	}
-	return true
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
 }
 
 // skip adds to the names that match. It returns the view of the freeze in which it did.

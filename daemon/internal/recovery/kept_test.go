@@ -71,7 +71,7 @@ func TestThawWaitsForEveryHostThatMayStillReport(t *testing.T) {
 		fleet := record.Snapshot{Slots: []record.SlotView{{Lease: 1, Holder: record.Holder{Process: c.holder}}}}
 		fleet.Cluster.Era.Frozen = &record.Frozen{Refilled: c.refilled}
 		gathered := registry.Gathering{Reports: []record.Report{{Identity: "heard", Answers: []string{"earlier"}}}, Roster: record.Roster{Alive: map[string]record.Alive{c.alive: {}}}}
-		if isRefilled(fleet, gathered, record.Refill{Heard: map[string]string{"heard": "host"}}) != c.want {
+		if awaited := awaitedHosts(fleet, gathered, record.Refill{Heard: map[string]string{"heard": "host"}}); (len(awaited) == 0) != c.want {
 			t.Errorf("%s: want %t", name, c.want)
 		}
 	}

@@ -121,7 +121,7 @@ func NextEra(id string, view record.ClusterView, known record.Era, frozen record
 		frozen.FoundIn, frozen.Copied = cmp.Or(view.Era.Frozen.FoundIn, view.Era.Earlier[0]), frozen.Copied || view.Era.Frozen.Copied
 	}
 	era := record.Era{ID: id, Frozen: new(KeepFreeze(KeepFreeze(frozen, view.Era.Frozen), known.Frozen))}
-	for _, earlier := range slices.Concat([]string{view.Remembered.Era, view.Era.ID}, known.Earlier, view.Era.Earlier) {
+	for _, earlier := range slices.Concat([]string{view.Remembered.Era, view.Era.ID, known.ID}, known.Earlier, view.Era.Earlier) {
 		if earlier != "" && !slices.Contains(era.Earlier, earlier) && len(era.Earlier) < maxEarlierEras {
 			era.Earlier = append(era.Earlier, earlier)
 		}

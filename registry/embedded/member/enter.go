@@ -52,8 +52,10 @@ func (p *process) step(ctx context.Context) (done bool, _ error) {
 	leader, _ := survey.Best(func(h peers.Hello) bool {
 		return h.Leader && h.Address != p.Address && !slices.Contains(own.Superseded, h.EtcdID)
 	})
+	self, _ := p.hello("")
+	there, unreachable := p.ask(ctx, p.Address, peers.HelloPath, peers.Request{})
 	switch noRoom := p.etcd.CheckDisk(); {
-	case p.isClone(ctx):
+	case unreachable == nil && there.Process != self.Process: // as may happen behind a name
 		p.wait("is not the one that answers at %s; give each host its own --advertise", p.Address)
 	case data.Removed:
 		p.wait("was removed; start this host without --advertise, or delete %s to join again", p.folders.data())
@@ -63,7 +65,7 @@ func (p *process) step(ctx context.Context) (done bool, _ error) {
 	case !own.hasData() && leader.Leader:
 		return p.join(ctx, leader)
 	case !own.hasData():
-		return p.foundIfDue(ctx, survey)
+		return p.foundIfDue(ctx, survey, unreachable)
 	case data.Reset == resetBegun:
 		return true, p.finishReset()
 	case slices.Contains(own.Superseded, data.EtcdID):
@@ -88,13 +90,6 @@ func (p *process) step(ctx context.Context) (done bool, _ error) {
 func isSpared(data dataState, leader peers.Hello) bool {
 	others := slices.DeleteFunc(slices.Clone(leader.Members), func(m peers.Member) bool { return !m.Healthy || m.ID == data.MemberID })
 	return leader.EtcdID == data.EtcdID && 2*len(others) > len(peers.Voters(leader.Members))
-}
-
-// isClone reports whether another process answers at the member's address, as may happen behind a name.
-func (p *process) isClone(ctx context.Context) bool {
-	own, _ := p.hello("")
-	there, err := p.ask(ctx, p.Address, peers.HelloPath, peers.Request{})
-	return err == nil && there.Process != own.Process
 }
 
 // isAlone reports whether no other member answers, or is named in --join.
@@ -148,8 +143,8 @@ func (p *process) choose() uint64 {
 	return p.chosenID
 }
 
-func (p *process) foundIfDue(ctx context.Context, survey peers.Survey) (done bool, _ error) {
-	if reason := p.whyNotFound(ctx, survey); reason != "" {
+func (p *process) foundIfDue(ctx context.Context, survey peers.Survey, unreachable error) (done bool, _ error) {
+	if reason := p.whyNotFound(survey, unreachable); reason != "" {
 		p.wait("%s", reason)
 		return false, nil
 	}
@@ -162,9 +157,8 @@ func (p *process) foundIfDue(ctx context.Context, survey peers.Survey) (done boo
 	return true, p.serve(ctx, settings)
 }
 
-// whyNotFound returns nothing once the member has decided to found.
-func (p *process) whyNotFound(ctx context.Context, survey peers.Survey) string {
-	self, unreachable := p.ask(ctx, p.Address, peers.HelloPath, peers.Request{})
+// whyNotFound returns nothing once the member has decided to found. unreachable is from its call of its own address.
+func (p *process) whyNotFound(survey peers.Survey, unreachable error) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.chosenID = 0 // a join has come to nothing
@@ -187,7 +181,7 @@ func (p *process) whyNotFound(ctx context.Context, survey peers.Survey) string {
 	case len(missing) > 0:
 		return fmt.Sprintf("waits for %s to answer, since etcd is founded only when no member can have data; "+
 			"if one is gone for good, take it out of --join, stop this host and run: snowflaked members reset", peers.Join(missing))
-	case unreachable != nil || self.Address != p.Address:
+	case unreachable != nil:
 		return fmt.Sprintf("cannot reach itself at %s (%v); check --advertise", p.Address, unreachable)
 	case lowest != p.Address:
 		return fmt.Sprintf("waits for %s to found etcd", lowest)

@@ -123,6 +123,7 @@ func freeDisk(h *host) { h.disk.Files.Fail(nil) }
 func TestFleetHealsIfAHostStillKnowsItsLastWrite(t *testing.T) {
 	for name, c := range map[string]struct{ before, after func(*host) }{
 		"crash":                     {then(), then((*host).crash, launch)},
+		"many restarts":             {then(), then(slices.Repeat([]func(*host){(*host).crash, launch, func(h *host) { h.locked(func() { h.downUntil += 3 * time.Second }); time.Sleep(3 * time.Second) }}, 20)...)},
 		"stop and reboot":           {then(), then((*host).stop, (*host).reboot, launch)},
 		"late return":               {then(), func(h *host) { h.cutOff(leaseTTL + 5*time.Second) }},
 		"full disk":                 {fillDisk, then()},

@@ -118,8 +118,8 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 		last.pass, last.writes, last.rights, frozen = view.Era.Frozen.Pass, count, rights, *view.Era.Frozen
 	}
 
-	// A host that is missing may yet speak for the strangers.
-	if verdict.Strangers && len(verdict.Missing) == 0 || verdict.Complete() && last.unexplained {
+	// A host that is unheard may yet speak for the strangers.
+	if verdict.Strangers && verdict.AllHeard || verdict.Complete() && last.unexplained {
 		verdict.Qualifies = false
 		h.Journal.NoteUnbacked(view.Era.ID)
 	}

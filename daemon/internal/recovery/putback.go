@@ -55,15 +55,18 @@ func (h *Host) putBackSlots(ctx context.Context, view record.ClusterView, from *
 
 // putBack is one transaction's share of the numbers.
 type putBack struct {
+	era     string
 	pass    tally.Pass
 	known   []record.Change
 	guesses []record.Counter
-	// overtaken is set if a later pass or a thaw has come between.
+	// overtaken is set if a later pass, a thaw or a loss has come between.
 	overtaken bool
 }
 
 // Begin implements counters.Decider.
-func (p *putBack) Begin(view record.ClusterView) { p.overtaken = !isOf(p.pass, view) }
+func (p *putBack) Begin(view record.ClusterView) {
+	p.overtaken = view.Era.ID != p.era || !isOf(p.pass, view)
+}
 
 // Decide implements counters.Decider.
 func (p *putBack) Decide(all []record.Counter) {
@@ -74,15 +77,15 @@ func (p *putBack) Decide(all []record.Counter) {
 
 // putBackNumbers goes through the known names and etcd's together, and returns how many it changed, and whether tally.PutBack found any unexplained.
 // A name that only etcd has may have been deleted in the time that was lost.
-func (h *Host) putBackNumbers(ctx context.Context, known iter.Seq2[record.Change, error], pass tally.Pass) (_ int64, unexplained bool, _ error) {
+func (h *Host) putBackNumbers(ctx context.Context, era string, known iter.Seq2[record.Change, error], pass tally.Pass) (_ int64, unexplained bool, _ error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(putBacksInFlight)
 	var changed atomic.Int64
-	era, batch := h.Registry.Seen().Era, &putBack{pass: pass}
+	batch := &putBack{era: era, pass: pass}
 	send := func() {
 		full := batch
-		group.Go(func() error { return h.sendPutBack(ctx, era, full, &changed) })
-		batch = &putBack{pass: pass}
+		group.Go(func() error { return h.sendPutBack(ctx, full, &changed) })
+		batch = &putBack{era: era, pass: pass}
 	}
 	add := func(now record.Counter, known record.Change) {
 		after := now
@@ -125,12 +128,12 @@ func (h *Host) putBackNumbers(ctx context.Context, known iter.Seq2[record.Change
 	return changed.Load(), unexplained, err
 }
 
-func (h *Host) sendPutBack(ctx context.Context, era string, batch *putBack, changed *atomic.Int64) error {
+func (h *Host) sendPutBack(ctx context.Context, batch *putBack, changed *atomic.Int64) error {
 	if full, overHardLimit := h.Quota.Check(ctx); overHardLimit {
 		return full
 	}
-	updated, err := h.Store.Update(ctx, counters.Known{Era: era, Counters: batch.guesses}, batch)
-	if err == nil && (batch.overtaken || updated.Era != era) {
+	updated, err := h.Store.Update(ctx, counters.Known{Era: batch.era, Counters: batch.guesses}, batch)
+	if err == nil && batch.overtaken {
 		err = registry.ErrClusterChanged
 	}
 	written, nameBytes := updated.Size()

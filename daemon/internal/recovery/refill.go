@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"maps"
@@ -179,7 +180,7 @@ func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[
 		return view, err
 	}
 	numbers := numbersOf(h.backup.Keys(), contents.History, writes)
-	changed, unexplained, err := h.putBackNumbers(ctx, numbers.all, pass)
+	changed, unexplained, err := h.putBackNumbers(ctx, view.Era.ID, numbers.all, pass)
 	if h.lastPass.busiest, h.lastPass.unexplained = numbers.busiest, unexplained; err == nil {
 		h.Log.Warn("put back what etcd had lost", "names", changed, "took", time.Since(start).Round(time.Millisecond).String())
 	}
@@ -200,6 +201,8 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 	refill, err := h.Registry.ReadRefill(ctx)
 	if err != nil {
 		return err
+	} else if h.Registry.Identity() != view.Self.Identity { // it is of a later era
+		return registry.ErrStale
 	}
 	h.refill.Store(&refill)
 	report, earlier := h.Journal.Report(era)
@@ -227,8 +230,8 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 		}
 		// The host is about to drop what it has put back.
 		last, err := h.Registry.AskForBackup(ctx)
-		if err != nil {
-			return err
+		if err != nil || last.Era != era {
+			return cmp.Or(err, registry.ErrStale)
 		}
 		h.Journal.Need(last)
 	}
@@ -248,7 +251,7 @@ func (h *Host) raise(ctx context.Context, view record.ClusterView, withBackup bo
 		}
 	}
 	numbers := numbersOf(keys, record.History{}, writes)
-	raised, _, err := h.putBackNumbers(ctx, numbers.all, tally.Pass{})
+	raised, _, err := h.putBackNumbers(ctx, view.Era.ID, numbers.all, tally.Pass{})
 	if raised > 0 && !view.Closed() {
 		h.Log.Error("etcd was thawed before this host could put back what it knew; numbers handed out since may be repeats", "raised", raised)
 	}

@@ -149,7 +149,7 @@ func (l *Lane) begin(self *record.Presence) (remembered []record.Write, guards [
 	r, s := l.registry, &l.registry.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l.identity != s.identity || self != nil && self.Identity != s.identity || s.memory.Seen.WentBack {
+	if l.identity != s.identity || self != nil && self.Identity != s.identity || s.memory.Seen.WentBack || s.entering {
 		s.doubt()
 		return nil, nil, ErrStale
 	}

@@ -33,6 +33,8 @@ type session struct {
 	updates int64
 	// accepted is set once a read has shown that this is the etcd which the memory is about.
 	accepted bool
+	// entering is set from a change of era until then. No receipt is left meanwhile, as the host would not know the identity after a crash.
+	entering bool
 	// backupWrite is the entry of Seen.Writes that is another host's.
 	backupWrite record.Write
 }
@@ -85,7 +87,7 @@ func (r *Registry) EnterEra(era string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.rename()
-	s.memory.Seen, s.accepted = record.Seen{Era: era, ReserveMs: s.memory.Seen.ReserveMs}, false
+	s.memory.Seen, s.accepted, s.entering = record.Seen{Era: era, ReserveMs: s.memory.Seen.ReserveMs}, false, true
 	s.remember()
 }
 
@@ -108,7 +110,7 @@ func (r *Registry) Accept(view record.ClusterView, stamp record.LogStamp) bool {
 		s.rename()
 		return false
 	}
-	s.accepted, s.memory.EtcdID = true, view.EtcdID
+	s.accepted, s.entering, s.memory.EtcdID = true, false, view.EtcdID
 	seen.Era, seen.ReserveMs = view.Era.ID, stamp.ReserveMs
 	seen.Revision, seen.LogIndex = max(seen.Revision, view.Revision), max(seen.LogIndex, stamp.Index)
 

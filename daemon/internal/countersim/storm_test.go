@@ -173,7 +173,9 @@ func (s *storm) spareAKeeper() bool {
 	}
 	return slices.ContainsFunc(s.hosts, func(h *host) bool {
 		own, _ := h.process().core.Operator.Views.Latest().OwnBackup()
-		follows := own.Confirmed.Revision != 0 && s.until(0, func() bool { return len(s.keys(record.BackupsFolder+own.Identity)) > 0 })
+		follows := own.Confirmed.Revision != 0 && s.until(0, func() bool {
+			return len(s.keys(record.BackupsFolder+own.Identity)) > 0 && s.now() >= max(h.pausedUntil, h.cutOffUntil)
+		})
 		if follows {
 			s.spared = h
 		}

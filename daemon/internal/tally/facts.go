@@ -28,16 +28,12 @@ type Facts struct {
 // anyOf returns a write that every backup of an era has, and none of another history.
 func anyOf(era string) record.Write { return record.Write{Era: era, Revision: 1} }
 
-// AnswerFor adds the process's identity to those that the host speaks for.
-func (f *Facts) AnswerFor(identity string) {
-	if !slices.Contains(f.Answers, identity) {
-		f.Answers = append(slices.Clone(f.Answers[max(len(f.Answers)-maxAnswers, 0):]), identity)
-	}
-}
-
 // Observe takes an examined view. It returns the write up to which the host may drop its own, or the zero one.
 func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
-	f.AnswerFor(view.Self.Identity)
+	self := view.Self
+	if !slices.Contains(f.Answers, self.Identity) {
+		f.Answers = append(slices.Clone(f.Answers[max(len(f.Answers)-maxAnswers, 0):]), self.Identity)
+	}
 	if f.Unbacked != "" && f.Unbacked != view.Era.ID {
 		f.Needs, f.Unbacked = Later(f.Needs, anyOf(f.Unbacked)), ""
 	}

@@ -40,6 +40,7 @@ func (f Found) isOwnPast(backup record.Contents, spokenFor map[string]bool) bool
 		return !f.showsStrangers(backup, spokenFor)
 	}
 	past, whole := backup.Past[f.FoundIn]
+	whole = whole || f.FoundIn == "" && len(f.Receipts) > 0 // an unfinished refill of an empty etcd
 	for lane, there := range f.Receipts {
 		identity := record.Write{Lane: lane}.Identity()
 		_, wrote := slices.BinarySearch(past.Identities, identity)

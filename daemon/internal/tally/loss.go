@@ -1,7 +1,6 @@
 package tally
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 
@@ -117,8 +116,8 @@ func NextEra(id string, view record.ClusterView, known record.Era, frozen record
 	frozen.LostHistory, frozen.FoundAt, frozen.FoundIn = true, view.Revision, view.Era.ID
 	ownPast := view.Era.ID == view.Remembered.Era || slices.Contains(known.Earlier, view.Era.ID)
 	frozen.Copied = ownPast && view.Stamp.Created != 0 && view.Stamp.Created != view.Created
-	if view.Refilling() && len(view.Era.Earlier) > 0 { // it holds what was found then, and what was put back of the era before
-		frozen.FoundIn, frozen.Copied = cmp.Or(view.Era.Frozen.FoundIn, view.Era.Earlier[0]), frozen.Copied || view.Era.Frozen.Copied
+	if view.Refilling() { // it holds what was found then, and what has been put back
+		frozen.FoundIn, frozen.Copied = view.Era.Frozen.FoundIn, frozen.Copied || view.Era.Frozen.Copied
 	}
 	era := record.Era{ID: id, Frozen: new(KeepFreeze(KeepFreeze(frozen, view.Era.Frozen), known.Frozen))}
 	for _, earlier := range slices.Concat([]string{view.Remembered.Era, view.Era.ID, known.ID}, known.Earlier, view.Era.Earlier) {

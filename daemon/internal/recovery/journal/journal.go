@@ -49,11 +49,10 @@ type Journal struct {
 	updates   updates
 	compactAt int
 	// counts has the number of each identity's updates, and counting is the identity of the last.
-	counts      map[string]int64
-	counting    string
-	lapse       Lapse
-	dropped     record.Write // the last confirmation that writes were dropped for
-	hasObserved bool
+	counts   map[string]int64
+	counting string
+	lapse    Lapse
+	dropped  record.Write // the last confirmation that writes were dropped for
 	queue
 }
 
@@ -118,7 +117,6 @@ func (j *Journal) change(edit func(*facts)) {
 // Observe takes each examined view. It drops the writes that a backup has confirmed.
 func (j *Journal) Observe(view record.ClusterView) {
 	j.change(func(f *facts) {
-		j.hasObserved = true
 		if confirmed := f.Observe(view); confirmed.Revision != 0 {
 			j.dropUpTo(confirmed)
 		}
@@ -154,14 +152,7 @@ func (j *Journal) Hear(reports []record.Report, own record.History) {
 func (j *Journal) NoteUnbacked(era string) { j.change(func(f *facts) { f.Unbacked = era }) }
 
 // NoteEtcdAway is called when etcd does not answer.
-func (j *Journal) NoteEtcdAway() {
-	j.change(func(f *facts) {
-		// In a new era it may leave receipts before it gets a view. Restarts in an outage must not crowd out the listed identity.
-		if f.NoteEtcdAway(); j.hasObserved {
-			f.AnswerFor(j.identity())
-		}
-	})
-}
+func (j *Journal) NoteEtcdAway() { j.change((*facts).NoteEtcdAway) }
 
 // Disown stops answering for the identities so far, as a twin shares them.
 func (j *Journal) Disown() { j.change(func(f *facts) { f.Answers = nil }) }

@@ -151,11 +151,12 @@ func ContentsOf(revision int64, in func(folder string) []record.Entry) record.Co
 	contents := record.Contents{
 		History: historyOf(revision, singles.One(0), singles.One(1), in(record.ReceiptsFolder)),
 		Listed:  listingsOf(in(record.ListFolder)), Slots: record.SlotsOf(in(record.SlotsFolder), in(record.MarksFolder)), Slotless: map[string]string{},
-		Past: map[string]record.Past{},
+		Past: record.Past{},
 	}
 	for _, entry := range in(record.PastFolder) {
-		if past, readable := record.Decode[record.Past](entry.Version()); readable {
-			contents.Past[nameIn(record.PastFolder, entry)] = past
+		past, _ := record.Decode[record.Past](entry.Version()) // an unreadable one vouches for nothing
+		for identity, sent := range past {
+			contents.Past[identity] = max(contents.Past[identity], sent)
 		}
 	}
 	for _, backup := range backupsOf(in(record.BackupsFolder), contents.Era.ID) {

@@ -101,7 +101,7 @@ func (l *Lane) Write(ctx context.Context, txn Txn) (Result, error) {
 		return r.writeAlone(ctx, txn)
 	}
 	for {
-		remembered, guards, err := l.begin(txn.Self)
+		remembered, guards, err := l.begin(txn)
 		if err != nil {
 			return Result{}, err
 		}
@@ -145,8 +145,8 @@ func (r *Registry) writeAlone(ctx context.Context, txn Txn) (Result, error) {
 }
 
 // begin makes the next receipt, and returns the remembered writes and the comparisons that test them.
-func (l *Lane) begin(self *record.Presence) (remembered []record.Write, guards []kv.Cmp, err error) {
-	r, s := l.registry, &l.registry.session
+func (l *Lane) begin(txn Txn) (remembered []record.Write, guards []kv.Cmp, err error) {
+	r, s, self := l.registry, &l.registry.session, txn.Self
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if l.identity != s.identity || self != nil && self.Identity != s.identity || s.memory.Seen.WentBack || s.entering {
@@ -157,7 +157,10 @@ func (l *Lane) begin(self *record.Presence) (remembered []record.Write, guards [
 		l.nonce = rand.Text()[:12] + "."
 	}
 	l.attempts++
-	l.sent = record.Receipt(l.nonce+strconv.Itoa(l.attempts), s.updates)
+	if txn.Updates {
+		s.sent++
+	}
+	l.sent = record.Receipt{Name: l.nonce + strconv.Itoa(l.attempts), Sent: s.sent, HandedOut: s.handedOut}.String()
 
 	own := r.createdAt(record.ReceiptsFolder+l.last.Lane, 0)
 	if l.last.Puts > 0 {
@@ -223,8 +226,7 @@ func (r *Registry) ReadTested(ctx context.Context, gets ...kv.Op) (Found, error)
 
 // hasSent reports whether a receipt is that of an attempt since the last applied write. A twin may go on with the same nonce.
 func (l *Lane) hasSent(receipt string) bool {
-	name, _ := record.ParseReceipt(receipt)
-	number, found := strings.CutPrefix(name, l.nonce)
+	number, found := strings.CutPrefix(record.ParseReceipt(receipt).Name, l.nonce)
 	attempt, _ := strconv.Atoi(number)
 	return l.nonce != "" && found && attempt <= l.attempts
 }

@@ -72,7 +72,8 @@ func sharedLength(a, b string) (n int) {
 func (r *Registry) KeepHistory(ctx context.Context, lasting time.Duration) error {
 	lease, err := r.Grant(ctx, lasting)
 	if err == nil {
-		_, err = r.change(ctx, r.putLeased(etcdconn.ExportingFolder+"latest", "{}", lease))
+		// A receipt would make a snapshot show a process that an idle backup lacks.
+		_, err = r.send(ctx, nil, []kv.Op{r.putLeased(etcdconn.ExportingFolder+"latest", "{}", lease)}, nil)
 	}
 	return err
 }

@@ -121,10 +121,10 @@ func (r *Registry) ReadReceipts(ctx context.Context, upTo int64) (map[string]rec
 }
 
 // EndPass stores the outcome of a pass of the refill, unless a host has reported since its reports were read at that revision.
-// If nothing is missing it stores the past, and ends the wait for slots where the freeze goes on for another reason than a move.
+// If nothing is missing it ends the wait for slots where the freeze goes on for another reason than a move.
 func (r *Registry) EndPass(ctx context.Context, view record.ClusterView, reportsAt int64, frozen record.Frozen, refill record.Refill, past record.Past) error {
 	changes := []kv.Op{r.putFrozen(view, frozen), r.put(refillKey, record.Encode(refill))}
-	if frozen.Complete {
+	if len(past) > 0 {
 		changes = append(changes, r.put(record.PastFolder+refill.Backup.Era, record.Encode(past)))
 	}
 	if frozen.Moving { // the backup may be the only one to know of the move

@@ -29,11 +29,12 @@ type session struct {
 	memory   Memory
 	identity string
 	lanes    []*Lane
-	// updates is how many the identity has handed out.
-	updates int64
+	// These are for the identity's receipts.
+	sent, handedOut int64
 	// accepted is set once a read has shown that this is the etcd which the memory is about.
 	accepted bool
-	// entering is set from a change of era until then. No receipt is left meanwhile, as the host would not know the identity after a crash.
+	// entering is set from a change of era until then, on a host that stores its memory.
+	// It leaves no receipt meanwhile, as it would not know the identity after a crash.
 	entering bool
 	// backupWrite is the entry of Seen.Writes that is another host's.
 	backupWrite record.Write
@@ -62,7 +63,7 @@ func (r *Registry) NewIdentity() {
 	r.session.rename()
 }
 
-func (s *session) rename() { s.identity, s.lanes, s.updates = rand.Text(), nil, 0 }
+func (s *session) rename() { s.identity, s.lanes, s.sent, s.handedOut = rand.Text(), nil, 0, 0 }
 
 // ShowUpdates makes an identity's later receipts say that it has handed out so many updates.
 func (r *Registry) ShowUpdates(identity string, updates int64) {
@@ -70,7 +71,7 @@ func (r *Registry) ShowUpdates(identity string, updates int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if identity == s.identity {
-		s.updates = max(s.updates, updates)
+		s.handedOut = max(s.handedOut, updates)
 	}
 }
 
@@ -87,7 +88,7 @@ func (r *Registry) EnterEra(era string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.rename()
-	s.memory.Seen, s.accepted, s.entering = record.Seen{Era: era, ReserveMs: s.memory.Seen.ReserveMs}, false, true
+	s.memory.Seen, s.accepted, s.entering = record.Seen{Era: era, ReserveMs: s.memory.Seen.ReserveMs}, false, s.memory.Remember != nil
 	s.remember()
 }
 

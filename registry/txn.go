@@ -25,7 +25,9 @@ const (
 // Txn is a transaction that writes.
 type Txn struct {
 	// Self, if set, must still be this process's identity and its place on the list.
-	Self            *record.Presence
+	Self *record.Presence
+	// Updates is set if it changes counters or sequences, other than during a refill.
+	Updates         bool
 	When            []kv.Cmp
 	Then, Otherwise []kv.Op
 }

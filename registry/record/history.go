@@ -23,14 +23,26 @@ func (w Write) Identity() string {
 	return identity
 }
 
-// Receipt returns the value that a write leaves: a name of its own, and how many updates its process had handed out before.
-func Receipt(name string, updates int64) string { return name + "+" + strconv.FormatInt(updates, 10) }
+// Receipt is the value that a write leaves. Its numbers count the process's updates of counters and sequences.
+type Receipt struct {
+	// Name tells the write from every other.
+	Name string
+	// Sent includes this write, and updates that failed. HandedOut is those whose results had left before it.
+	Sent, HandedOut int64
+}
 
-// ParseReceipt undoes Receipt.
-func ParseReceipt(receipt string) (name string, updates int64) {
-	name, number, _ := strings.Cut(receipt, "+")
-	updates, _ = strconv.ParseInt(number, 10, 64) // a daemon that keeps no journal tells of none
-	return name, updates
+func (r Receipt) String() string {
+	return r.Name + "+" + strconv.FormatInt(r.Sent, 10) + "+" + strconv.FormatInt(r.HandedOut, 10)
+}
+
+// ParseReceipt undoes String. The receipt of a daemon that keeps no journal shows no updates.
+func ParseReceipt(value string) (r Receipt) {
+	name, numbers, _ := strings.Cut(value, "+")
+	sent, handedOut, _ := strings.Cut(numbers, "+")
+	r.Name = name
+	r.Sent, _ = strconv.ParseInt(sent, 10, 64)
+	r.HandedOut, _ = strconv.ParseInt(handedOut, 10, 64)
+	return r
 }
 
 // History is how far etcd, or a backup of it, has got.

@@ -95,14 +95,12 @@ type Contents struct {
 	Slots   []SlotView
 	// Slotless has the names of the daemons that had no slot and keep no entry on the list, by identity.
 	Slotless map[string]string
-	// Past is by era.
-	Past map[string]Past
+	// Past is that of all earlier eras.
+	Past Past
 }
 
-// Past lists the processes that wrote in an earlier era. It is stored only if nothing of that era is missing.
-type Past struct {
-	Identities []string `json:"identities"`
-}
+// Past says, by identity, up to which of a process's updates a refill has put an era back.
+type Past map[string]int64
 
 // Refill says what the last pass of a refill had to go by.
 type Refill struct {

@@ -163,7 +163,7 @@ func (p *process) floor(value int64) *api.Refusal {
 // thaw gives a skip, unless that is negative.
 func (p *process) thaw(skip int64) error {
 	var request api.ThawRequest
-	command := &grant{last: skip, answered: never}
+	command := &grant{last: skip, asked: p.now(), answered: never}
 	if skip >= 0 {
 		request.Skip = &skip
 		p.locked(func() { p.skips = append(p.skips, command) })

@@ -7,6 +7,8 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"snowflaked/daemon/internal/counter"
+	"snowflaked/registry"
+	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/kv"
 )
 
@@ -124,8 +126,7 @@ func TestFleetReplacesASnapshotFromBeforeAnEarlierLoss(t *testing.T) {
 	})
 }
 
-// The snapshot may have what the first loss took, so the fleet can neither drop its values nor trust them.
-func TestSnapshotFromBeforeASkipIsLeftToAnOperator(t *testing.T) {
+func TestFleetReplacesASnapshotFromBeforeASkip(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		a.mustAdd("orders")
 		saved := w.lowerSince()
@@ -134,7 +135,88 @@ func TestSnapshotFromBeforeASkipIsLeftToAnOperator(t *testing.T) {
 		w.expectOperator(a)
 		time.Sleep(backedUp)
 		w.lose(restore, saved, 0)
-		w.expectOperator(a)
+		w.expectHealed()
+		a.expectAdd("stock", 1006)
+	})
+}
+
+// A daemon of the last release leaves no lasting receipt.
+func TestValueThatNoReceiptAccountsForIsLeftToAnOperator(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper := w.hosts[0].running
+		keeper.mustAdd("orders")
+		time.Sleep(backedUp)
+		keeper.cutOff(time.Hour)
+		w.othersWrite(10)
+		w.locked(func() { w.byHand(kv.Put(prefix+"counters/orders", `{"value":2}`, 0)) })
+		w.countElsewhere(3)
+		w.lose(restore, w.save(), 0)
+		keeper.cutOff(0)
+		w.expectOperator(keeper)
+	})
+}
+
+func TestSnapshotOfALaterEraKeepsABackupFromQualifying(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, saved := w.hosts[0].running, w.save()
+		keeper.cutOff(time.Hour)
+		w.lose(restore, saved, 0)
+		successor := w.joined(w.addHostWithNoBackup)
+		w.check(successor.thaw(0))
+		time.Sleep(backedUp)
+		later := w.save()
+		successor.mustAdd("orders")
+		successor.crash()
+		w.lose(restore, later, 0)
+		keeper.cutOff(0)
+		time.Sleep(3 * leaseTTL)
+		_, _ = keeper.add("orders", 1)
+	})
+}
+
+// Its DECR is later than the backup's value and has a lower revision, so no order of the two is right for every name.
+func TestCountingOnARestoredEtcdBeforeTheLossIsFoundIsLeftToAnOperator(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper := w.hosts[0].running
+		keeper.mustAdd("orders")
+		saved := w.save()
+		w.othersWrite(9000)
+		keeper.mustAdd("any")
+		time.Sleep(backedUp)
+		keeper.cutOff(time.Hour)
+		w.loseUnseen(saved)
+		time.Sleep(leaseTTL + backedUp)
+		w.joined(w.addHostWithNoBackup).change(counter.Op{Kind: counter.Add, Key: named("any"), Value: -1})
+		keeper.cutOff(0)
+		w.expectOperator(keeper)
+	})
+}
+
+func TestListedHostsFirstUpdateShowsInASnapshot(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, idle := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+		keeper.mustAdd("orders")
+		time.Sleep(backedUp)
+		keeper.cutOff(time.Hour)
+		time.Sleep(leaseTTL + backedUp)
+		idle.mustAdd("orders")
+		idle.crash()
+		w.lose(restore, w.save(), 0)
+		keeper.cutOff(0)
+		w.expectOperator(keeper)
+	})
+}
+
+func TestExportBeforeASnapshotKeepsNoFleetFromHealing(t *testing.T) {
+	pair(t, func(w *world, _, _ *process) {
+		time.Sleep(backedUp)
+		w.locked(func() { w.check(registry.On(w.etcd, etcdconn.Backend{}, prefix).KeepHistory(t.Context(), time.Minute)) })
+		w.lose(restore, w.save(), 0)
+		w.expectHealed()
 	})
 }
 

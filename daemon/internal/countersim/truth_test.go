@@ -47,7 +47,7 @@ type truth struct {
 	blocks  []grant
 	losses  []*loss
 	freezes []*freeze
-	// forked is set once a host that could not notice a loss has copied that etcd. Two backups then claim one era.
+	// forked is set once a host that could not notice a loss has counted on that etcd, or copied it. One era then has two histories.
 	forked bool
 	// unbacked is the latest revision of each era at which no host kept a backup.
 	unbacked map[string]int64
@@ -109,6 +109,7 @@ func (w *world) observeChange(s *site, c record.Counter, by *process) {
 	if w.history[path] == nil {
 		w.history[path] = []*version{{acknowledged: true}}
 	}
+	w.forked = w.forked || w.lossIsPending(s)
 	if last := w.history[path][len(w.history[path])-1]; last.state != stateOf(c) || w.lossIsPending(s) {
 		w.history[path] = append(w.history[path], &version{state: stateOf(c), by: by, at: w.now(), diverged: w.lossIsPending(s)})
 	}
@@ -178,8 +179,10 @@ func (w *world) checkNothingIsMissing(f *freeze) {
 			w.violate("a wrong thaw: etcd has %d after %s", has.value, g)
 		}
 	}
+	// A skip that a further loss has interrupted stays on the names that it had reached.
+	interrupted := slices.ContainsFunc(w.skips, func(g *grant) bool { return g.last > 0 && g.answered > w.lastThaw(f)+time.Second && g.asked < f.at })
 	for path, versions := range w.history {
-		if problem := inexact(f.beforeTheSkip[path], versions); problem != "" && !expiring[path] {
+		if problem := inexact(f.beforeTheSkip[path], versions); problem != "" && !expiring[path] && !interrupted {
 			w.violate("an inexact thaw: %s %s", path, problem)
 		}
 	}
@@ -203,4 +206,14 @@ func inexact(now state, versions []*version) string {
 		}
 	}
 	return fmt.Sprintf("is %+v, and was acknowledged as %+v at %s", now, versions[last].state, versions[last].at)
+}
+
+// lastThaw returns when the cluster was last open before a freeze, or 0.
+func (w *world) lastThaw(before *freeze) (at time.Duration) {
+	for _, f := range w.freezes {
+		if f.thawedAt < before.at {
+			at = max(at, f.thawedAt)
+		}
+	}
+	return at
 }

@@ -67,3 +67,20 @@ func TestHostThatIsInTouchSeesTheLastBackupEndBeforeANewcomerCounts(t *testing.T
 		})
 	}
 }
+
+func TestSecondLossDoesNotHideAReportWhileAHostIsMissing(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, late := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+		late.mustAdd("orders")
+		late.cutOff(time.Hour)
+		newcomer := w.countUnseen(keeper)
+		w.wipe()
+		keeper.cutOff(0)
+		time.Sleep(2 * leaseTTL)
+		newcomer.crash()
+		w.wipe()
+		late.cutOff(0)
+		w.expectOperator(keeper)
+	})
+}

@@ -49,7 +49,7 @@ func (h *Host) takePartInRefill(ctx context.Context, view record.ClusterView) (w
 		return 0, registry.ErrClusterChanged
 	}
 	h.refill.Store(&gathered.Refill)
-	h.Journal.Hear(gathered.Reports, h.backup.Position().History())
+	h.Journal.Hear(view.Era.ID, gathered.Refill, gathered.Reports, h.backup.Position().History())
 	perHost := time.Duration(len(gathered.Reports)) * time.Millisecond
 	if refiller := tally.Refiller(gathered.Reports, gathered.Roster); refiller.Identity != view.Self.Identity {
 		// A host whose lease has lapsed for a moment may yet be the refiller. An earlier refiller may have lacked more than this one.
@@ -103,7 +103,7 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	stored, newest := gathered.Refill, len(lacked) == 0
 	isOurs := frozen.Pass != "" && frozen.Pass == last.pass
 	unchanged := maps.Equal(stored.Heard, heard) && slices.Equal(stored.Lacked, lacked) && slices.Equal(stored.Missing, verdict.Missing)
-	rights := tally.Pass{Newest: newest, Replaces: verdict.Replaces}
+	rights := tally.Pass{Newest: newest, Common: verdict.OlderUpTo}
 	if isOurs && frozen.Refilled && unchanged && rights == last.rights && (!verdict.Complete() || last.unexplained) {
 		return nil
 	}
@@ -119,17 +119,16 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 		last.pass, last.writes, last.rights, frozen = view.Era.Frozen.Pass, count, rights, *view.Era.Frozen
 	}
 
-	// A host that is unheard may yet speak for the strangers.
-	if verdict.Strangers && verdict.AllHeard || verdict.Complete() && last.unexplained {
+	if verdict.Complete() && last.unexplained {
 		verdict.Qualifies = false
-		h.Journal.NoteUnbacked(view.Era.ID)
 	}
 	frozen = tally.KeepFreeze(frozen, last.contents.Era.Frozen)
 	frozen.Refilled, frozen.Complete, verdict.Busiest = true, verdict.Complete(), last.busiest
 	refill := record.Refill{Era: view.Era.ID, Backup: last.backup, Earlier: h.backup.Position().Earlier, Heard: heard, Lacked: lacked, Gaps: verdict.Gaps}
-	if err := h.Registry.EndPass(ctx, view, gathered.Cluster.Revision, frozen, refill, tally.PastOf(last.contents.History)); err != nil {
+	if err := h.Registry.EndPass(ctx, view, gathered.Cluster.Revision, frozen, refill, tally.PastOf(last.contents.Contents, frozen.Complete)); err != nil {
 		return err
 	}
+	h.Journal.Hear(view.Era.ID, refill, nil, record.History{})
 	if h.refill.Store(&refill); frozen.Complete {
 		*last = passed{}
 	} else {
@@ -172,11 +171,11 @@ func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[
 		return view, registry.ErrClusterChanged
 	}
 	contents := h.lastPass.contents
-	var lowersSlotsUpTo int64
-	if pass.Common = tally.Common(contents.History, h.lastPass.found); pass.Newest {
-		lowersSlotsUpTo = pass.Common
+	common := tally.Common(contents.History, h.lastPass.found)
+	if pass.Common = max(pass.Common, common); !pass.Newest {
+		common = 0
 	}
-	if err := h.putBackSlots(ctx, view, contents, lowersSlotsUpTo); err != nil {
+	if err := h.putBackSlots(ctx, view, contents, common); err != nil {
 		return view, err
 	}
 	numbers := numbersOf(h.backup.Keys(), contents.History, writes)

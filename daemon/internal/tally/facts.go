@@ -18,9 +18,10 @@ type Facts struct {
 	Followed bool         `json:"followed,omitempty"`
 	// Settled is the latest era in which etcd is known to have all that the host knew from earlier ones.
 	Settled string `json:"settled,omitempty"`
-	// Unbacked is an era whose refill has something that no backup has, until the next one begins:
-	// newcomers were admitted, or etcd's own data showed more than the fleet knows.
+	// Unbacked is an era in whose refill newcomers were admitted while no backup followed, until the next one begins.
 	Unbacked string `json:"unbacked,omitempty"`
+	// Wanting is likewise one whose refill has nobody left to wait for, and a backup that does not qualify.
+	Wanting string `json:"wanting,omitempty"`
 	// Following is the era in which this process's last view showed its backup confirmed, or "".
 	Following string `json:"-"`
 }
@@ -34,8 +35,10 @@ func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
 	if !slices.Contains(f.Answers, self.Identity) {
 		f.Answers = append(slices.Clone(f.Answers[max(len(f.Answers)-maxAnswers, 0):]), self.Identity)
 	}
-	if f.Unbacked != "" && f.Unbacked != view.Era.ID {
-		f.Needs, f.Unbacked = Later(f.Needs, anyOf(f.Unbacked)), ""
+	for _, era := range []*string{&f.Unbacked, &f.Wanting} {
+		if *era != "" && *era != view.Era.ID {
+			f.Needs, *era = Later(f.Needs, anyOf(*era)), ""
+		}
 	}
 	if f.Needs = Needs(f.Needs, view); view.Refilling() && !view.Settling {
 		f.Unbacked = view.Era.ID
@@ -56,9 +59,16 @@ func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
 	return confirmed
 }
 
-// Hear takes the reports of a freeze. own is how far the host's backup has got.
-// What they need beyond it the host then needs too, since a further loss takes the reports, and their hosts may go.
-func (f *Facts) Hear(reports []record.Report, own record.History) {
+// HearOutcome keeps a further loss from ending a freeze that waits for an operator (rule 7). It would take the evidence.
+func (f *Facts) HearOutcome(era string, refill record.Refill) {
+	if f.Wanting = ""; refill.Era == era && refill.Backup.Era != "" && !refill.Qualifies && len(refill.Missing) == 0 {
+		f.Wanting = era
+	}
+}
+
+// HearReports takes the reports of a freeze. own is how far the host's backup has got.
+// What they need beyond it the host then needs too, since their hosts may go while another is still missing (rule 7).
+func (f *Facts) HearReports(reports []record.Report, own record.History) {
 	for _, report := range reports {
 		needs := record.Write{Era: report.Needs.Era, Revision: report.Needs.Revision}
 		if own.Era.ID == "" || Has(own, needs) || f.Needs.Era != own.Era.ID && !Has(own, f.Needs) {

@@ -1,8 +1,7 @@
 package tally
 
 import (
-	"maps"
-	"slices"
+	"math"
 
 	"snowflaked/registry/record"
 )
@@ -29,59 +28,94 @@ func Common(backup record.History, found Found) (revision int64) {
 	return revision
 }
 
-// PastOf returns what lets a later refill know a snapshot of a backup's era.
-func PastOf(backup record.History) record.Past {
-	return record.Past{Identities: slices.Sorted(maps.Keys(updatesShown(backup.Receipts)))}
+// shown is the highest numbers in each process's receipts, by identity.
+type shown map[string]record.Receipt
+
+func shownBy(receipts map[string]record.Entry) shown {
+	all := shown{}
+	for lane, entry := range receipts {
+		identity, receipt := record.Write{Lane: lane}.Identity(), record.ParseReceipt(entry.Value)
+		all[identity] = record.Receipt{Sent: max(all[identity].Sent, receipt.Sent), HandedOut: max(all[identity].HandedOut, receipt.HandedOut)}
+	}
+	return all
 }
 
-// isOwnPast reports whether only the fleet's own processes have written what was found, in an era of which the backup has all (rule 15).
-func (f Found) isOwnPast(backup record.Contents, spokenFor map[string]bool) bool {
-	if f.FoundIn == backup.Era.ID {
-		return !f.showsStrangers(backup, spokenFor)
-	}
-	past, whole := backup.Past[f.FoundIn]
-	whole = whole || f.FoundIn == "" && len(f.Receipts) > 0 // an unfinished refill of an empty etcd
-	for lane, there := range f.Receipts {
-		identity := record.Write{Lane: lane}.Identity()
-		_, wrote := slices.BinarySearch(past.Identities, identity)
-		whole = whole && (wrote || spokenFor[identity] || there.Lease != 0)
-	}
-	return whole
-}
-
-// showsStrangers reports whether etcd held a write that the backup lacks, of a process that nobody speaks or waits for (rule 17).
-// A snapshot or a copy may be newer than a backup whose host was away, and that process may have gone on after it.
-func (f Found) showsStrangers(backup record.Contents, spokenFor map[string]bool) bool {
-	if f.FoundIn != backup.Era.ID {
-		return false
-	}
-	listed := map[string]record.Listing{}
+// isAccountedFor reports whether all that was found belongs to the history which the fleet knows.
+//
+// Rule 17, for etcd's own data: it may be newer than a backup whose host was away, or a host may have counted on it before
+// the loss was found. So each update in it must be in the backup or its past, or follow the backup in a listed host's journal.
+// And a process that the backup lacks must be spoken for, since it may have gone on after the snapshot.
+func (f Found) isAccountedFor(backup record.Contents, spokenFor map[string]bool) bool {
+	listed, inBackup := map[string]record.Listing{}, shownBy(backup.Receipts)
 	for _, host := range backup.Listed {
 		listed[host.Identity] = host
 	}
+	follows, isEarlier := f.follows(backup.History), f.FoundIn != backup.Era.ID && Has(backup.History, record.Write{Era: f.FoundIn})
 	for lane, there := range f.Receipts {
-		write := record.Write{Era: backup.Era.ID, Lane: lane, Puts: there.Puts, Revision: there.Revision}
-		// A copy has lost its counts of puts. The receipts of a daemon that keeps no record end with their leases.
-		inBackup := there.Value == backup.Receipts[lane].Value || !f.Copied && Has(backup.History, write) || there.Lease != 0 && there.Revision <= backup.Revision
-		host, isListed := listed[write.Identity()]
-		_, updates := record.ParseReceipt(there.Value)
-		if known := spokenFor[write.Identity()] || isListed && (host.Counting || updates == 0); !inBackup && !known {
-			return true
+		identity := record.Write{Lane: lane}.Identity()
+		host, isListed := listed[identity]
+		kept, hasWritten := inBackup[identity]
+		switch {
+		case f.isIn(backup.History, lane):
+		case record.ParseReceipt(there.Value).Sent > max(kept.Sent, backup.Past[identity]) && (!follows || !host.Counting):
+			return false
+		case isEarlier, isListed, spokenFor[identity], f.Copied && hasWritten: // a copy has lost its counts of puts
+		default:
+			return false
 		}
 	}
-	return false
+	return true
 }
 
-// updatesShown returns how many updates each identity is known to have handed out (rule 18).
-// A host that knows of fewer was reverted, or its disk had stopped taking writes.
-func updatesShown(receipts ...map[string]record.Entry) map[string]int64 {
-	shown := map[string]int64{}
-	for _, some := range receipts {
-		for lane, receipt := range some {
-			identity := record.Write{Lane: lane}.Identity()
-			_, updates := record.ParseReceipt(receipt.Value)
-			shown[identity] = max(shown[identity], updates)
+// isIn reports whether a backup has a lane's last write. The receipt of a daemon that keeps no record ends with its lease.
+func (f Found) isIn(backup record.History, lane string) bool {
+	there := f.Receipts[lane]
+	if there.Value == backup.Receipts[lane].Value {
+		return true
+	}
+	write := record.Write{Era: f.FoundIn, Lane: lane, Puts: there.Puts, Revision: there.Revision}
+	return f.FoundIn == backup.Era.ID && !f.Copied && (Has(backup, write) || there.Lease != 0 && there.Revision <= backup.Revision)
+}
+
+// follows reports whether what was found has all that a backup has. No host counts on a copy, so that is no fork of it either.
+func (f Found) follows(backup record.History) bool {
+	for lane, kept := range backup.Receipts {
+		if kept.Revision == backup.Revision && !f.Copied && f.Receipts[lane].Puts < kept.Puts {
+			return false
 		}
 	}
-	return shown
+	return f.FoundIn == backup.Era.ID
+}
+
+// olderUpTo returns the revision up to which data that is accounted for is older than what the fleet knows (rule 15).
+// Whatever has come later has left no receipt, like a daemon that keeps no record.
+func (f Found) olderUpTo(backup record.History) (revision int64) {
+	switch {
+	case !Has(backup, record.Write{Era: f.FoundIn}):
+		return 0
+	case f.Copied: // its revisions show no order
+		return f.FoundAt
+	case f.FoundIn == backup.Era.ID:
+		revision = min(backup.Revision, f.FoundAt)
+	}
+	for _, there := range f.Receipts {
+		revision = max(revision, there.Revision)
+	}
+	return revision
+}
+
+// PastOf returns what a refill has put back, so that a later one can account for a snapshot of that era.
+func PastOf(backup record.Contents, complete bool) record.Past {
+	past := record.Past{}
+	for identity, receipt := range shownBy(backup.Receipts) {
+		if receipt.Sent > 0 {
+			past[identity] = receipt.Sent
+		}
+	}
+	for _, host := range backup.Listed {
+		if host.Counting && complete { // it has reported the rest
+			past[host.Identity] = math.MaxInt64
+		}
+	}
+	return past
 }

@@ -217,7 +217,7 @@ func (f *fleet) round(n int) {
 	}
 	for _, from := range f.reporters() {
 		h.facts.edit(func(real *Facts) {
-			real.Hear([]record.Report{{Needs: f.reports[from].facts.needs.write()}}, h.backup.history())
+			real.HearReports([]record.Report{{Needs: f.reports[from].facts.needs.write()}}, h.backup.history())
 		})
 	}
 }

@@ -98,11 +98,9 @@ func higher(a, b record.Change) record.Change {
 type Pass struct {
 	// Frozen is the freeze that it belongs to.
 	Frozen record.Frozen
-	// Newest is set if its backup lacks no other. Common is from the function of that name.
+	// Newest is set if its backup lacks no other. Common is from the function of that name, or the verdict's OlderUpTo.
 	Newest bool
 	Common int64
-	// Replaces is the verdict's.
-	Replaces bool
 }
 
 // putBackMark is followed by the version that the counter had before any pass wrote it, or 0 if that was replaced.
@@ -112,7 +110,7 @@ func putBackMark(frozen record.Frozen) string { return "put back " + frozen.ID +
 // instead kept something that etcd held before the loss. Then the fleet cannot say that nothing is missing.
 //
 // Rule 15: lower a counter only if etcd's own state of it is known to be older. That is so if it is from
-// the common history, or from before the write that took it back, or from the fleet's own past.
+// the common history, or from before the write that took it back.
 // What passes have written does not count.
 // Whatever else has written it, such as a skip, an import or a client after the thaw, is only ever raised.
 func PutBack(c *record.Counter, known record.Change, pass Pass) (unexplained bool) {
@@ -123,8 +121,7 @@ func PutBack(c *record.Counter, known record.Change, pass Pass) (unexplained boo
 		}
 	}
 	older := version <= pass.Common ||
-		pass.Common > 0 && version < known.LoweredAt && version <= pass.Frozen.FoundAt ||
-		pass.Replaces && version <= pass.Frozen.FoundAt
+		pass.Common > 0 && version < known.LoweredAt && version <= pass.Frozen.FoundAt
 	switch {
 	case older && pass.Newest:
 		version = 0
@@ -193,7 +190,7 @@ func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.
 		if kept.Held() && !now.Held() {
 			now.HolderVersion, now.Lease = kept.HolderVersion, 0
 		}
-		if kept.Mark.Token == now.Mark.Token || !later || !kept.Mark.Until.After(clock) {
+		if stands && kept.Mark.Token == now.Mark.Token || !later || !kept.Mark.Until.After(clock) {
 			return now
 		}
 		kept.Mark.Until = slices.MaxFunc([]time.Time{kept.Mark.Until, now.Mark.Until.Add(time.Millisecond)}, time.Time.Compare)

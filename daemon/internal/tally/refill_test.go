@@ -1,6 +1,7 @@
 package tally
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -91,7 +92,6 @@ func TestPutBackLowersOnlyWhatIsKnownToBeOlder(t *testing.T) {
 		"an older backup":                {record.StoredCounter{Version: 50}, 0, Pass{Frozen: frozen, Common: 50}, 9},
 		"a pass over the common history": {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "50"}, 0, newest, 1},
 		"a pass over a later write":      {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "51"}, 0, newest, 9},
-		"the fleet's past":               {record.StoredCounter{Version: 80}, 0, Pass{Frozen: frozen, Newest: true, Replaces: true}, 1},
 		"skipped":                        {record.StoredCounter{Version: 85, Repair: skipMark(frozen)}, 0, newest, 9},
 		"a host that has come later":     {record.StoredCounter{Version: 1}, 61, Pass{}, 9},
 	} {
@@ -162,5 +162,45 @@ func TestPutBackSlot(t *testing.T) {
 		mark, _ := record.Decode[record.Mark](wanted.MarkVersion)
 		expect(t, name, mark.Until.UnixMilli(), c.untilMs)
 		expect(t, name, wanted.Held(), c.held)
+	}
+}
+
+func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
+	receipt := func(puts, revision, sent int64) record.Entry {
+		return record.Entry{Value: record.Receipt{Name: fmt.Sprint(revision), Sent: sent}.String(), Puts: puts, Revision: revision}
+	}
+	backup := record.Contents{
+		History: record.History{
+			Era: record.Era{ID: "now", Earlier: []string{"before"}}, Revision: 100, Pruned: record.Pruned{Era: "now", Revision: 10},
+			Receipts: map[string]record.Entry{"keeper/0": receipt(5, 100, 0), "counts/0": receipt(5, 90, 4), "idle/0": receipt(1, 50, 0), "left/0": receipt(5, 60, 4)},
+		},
+		Listed: []record.Listing{{Identity: "keeper"}, {Identity: "counts", Counting: true}, {Identity: "idle"}}, Past: record.Past{"old": 4},
+	}
+	for name, c := range map[string]struct {
+		era, lane       string
+		there           record.Entry
+		follows, copied bool
+		want            bool
+	}{
+		"an older write":                    {era: "now", lane: "left/0", there: receipt(2, 55, 1), want: true},
+		"one that was pruned":               {era: "now", lane: "ancient/0", there: receipt(2, 9, 1), want: true},
+		"a counting host's last second":     {era: "now", lane: "counts/0", there: receipt(6, 101, 5), follows: true, want: true},
+		"the same on a fork":                {era: "now", lane: "counts/0", there: receipt(6, 101, 5)},
+		"a listed host's mark":              {era: "now", lane: "idle/0", there: receipt(2, 101, 0), follows: true, want: true},
+		"its first update":                  {era: "now", lane: "idle/0", there: receipt(2, 101, 1), follows: true},
+		"a newcomer that reports":           {era: "now", lane: "spoken/0", there: receipt(1, 70, 0), want: true},
+		"one that has counted":              {era: "now", lane: "spoken/0", there: receipt(2, 70, 1)},
+		"one that is gone":                  {era: "now", lane: "gone/0", there: receipt(1, 101, 0), follows: true},
+		"an earlier era that was put back":  {era: "before", lane: "old/0", there: receipt(9, 900, 4), want: true},
+		"more of it than was put back":      {era: "before", lane: "old/0", there: receipt(9, 900, 5)},
+		"a later era, with low revisions":   {era: "later", lane: "gone/0", there: receipt(1, 9, 0)},
+		"a copy from before a host left":    {era: "now", lane: "left/0", there: receipt(1, 3, 2), copied: true, want: true},
+		"a copy that has more of that host": {era: "now", lane: "left/0", there: receipt(1, 3, 5), copied: true},
+	} {
+		found := Found{Frozen: record.Frozen{FoundIn: c.era, Copied: c.copied}, Receipts: map[string]record.Entry{c.lane: c.there}}
+		if c.follows {
+			found.Receipts["keeper/0"] = backup.Receipts["keeper/0"]
+		}
+		expect(t, name, found.isAccountedFor(backup, map[string]bool{"spoken": true, "counts": true}), c.want)
 	}
 }

@@ -14,10 +14,8 @@ type Verdict struct {
 	api.Gaps
 	// AllHeard is set if waiting for more reports cannot help.
 	AllHeard bool
-	// Strangers is set if what etcd held shows the backup to be wanting. A further loss would hide that.
-	Strangers bool
-	// Replaces is set if all that etcd held is older than what the fleet knows.
-	Replaces bool
+	// OlderUpTo is a revision up to which etcd's own data may be replaced. It is 0 unless nothing can be missing.
+	OlderUpTo int64
 }
 
 // Complete reports whether nothing can be missing.
@@ -29,21 +27,19 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 	if backup.Era.ID != "" {
 		verdict.CompleteUntil = &backup.At
 	}
-	handedOut := updatesShown(backup.Receipts, found.Receipts)
+	inBackup, inEtcd := shownBy(backup.Receipts), shownBy(found.Receipts)
 	spokenFor, answered, reported := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, report := range reports {
 		for _, identity := range report.Answers {
 			spokenFor[identity] = true
-			answered[identity] = answered[identity] || report.Updates[identity] >= handedOut[identity]
+			// A host that knows of fewer updates was reverted, or its disk had stopped taking writes (rule 18).
+			answered[identity] = answered[identity] || report.Updates[identity] >= max(inBackup[identity].HandedOut, inEtcd[identity].HandedOut)
 		}
 		if reported[report.Host] = true; len(report.Answers) == 0 || report.Forgot && !Has(backup.History, report.Needs) {
 			verdict.Forgotten = append(verdict.Forgotten, report.Host)
 		}
 	}
-	if qualifies(backup, reports) {
-		verdict.Strangers = found.showsStrangers(backup, spokenFor)
-		verdict.Qualifies = !verdict.Strangers
-	}
+	verdict.Qualifies = qualifies(backup, reports) && found.isAccountedFor(backup, spokenFor)
 	for _, host := range expected(backup, roster) {
 		switch {
 		case answered[host.Identity]:
@@ -59,7 +55,9 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 	slices.Sort(verdict.Missing)
 	slices.Sort(verdict.Forgotten)
 	verdict.Missing, verdict.Forgotten = slices.Compact(verdict.Missing), slices.Compact(verdict.Forgotten)
-	verdict.Replaces = verdict.Complete() && found.isOwnPast(backup, spokenFor)
+	if verdict.Complete() {
+		verdict.OlderUpTo = found.olderUpTo(backup.History)
+	}
 	return verdict
 }
 

@@ -216,7 +216,7 @@ func (j *Journal) Failure() error {
 // Close flushes the journal to the disk, so that it survives a reboot. Nothing may be added afterwards.
 func (j *Journal) Close(patience time.Duration) error {
 	j.mu.Lock()
-	j.facts.Closed, j.rewrite = true, true
+	j.facts.Closed, j.rewrite, j.lapse = true, true, Lapse{}
 	written := j.enqueue()
 	j.mu.Unlock()
 	select {

@@ -143,13 +143,13 @@ func (j *Journal) dropUpTo(confirmed record.Write) {
 	j.updates.drop(func(w record.Write) bool { return w.Era != confirmed.Era || w.Revision <= confirmed.Revision })
 }
 
-// Hear takes the reports of a freeze, and how far the host's backup has got.
-func (j *Journal) Hear(reports []record.Report, own record.History) {
-	j.change(func(f *facts) { f.Hear(reports, own) })
+// Hear takes the last outcome and the reports of an era's refill, and how far the host's backup has got.
+func (j *Journal) Hear(era string, refill record.Refill, reports []record.Report, own record.History) {
+	j.change(func(f *facts) {
+		f.HearOutcome(era, refill)
+		f.HearReports(reports, own)
+	})
 }
-
-// NoteUnbacked keeps any earlier backup from qualifying if an era is lost too.
-func (j *Journal) NoteUnbacked(era string) { j.change(func(f *facts) { f.Unbacked = era }) }
 
 // NoteEtcdAway is called when etcd does not answer.
 func (j *Journal) NoteEtcdAway() { j.change((*facts).NoteEtcdAway) }

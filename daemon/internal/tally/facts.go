@@ -61,7 +61,9 @@ func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
 
 // HearOutcome keeps a further loss from ending a freeze that waits for an operator (rule 7). It would take the evidence.
 func (f *Facts) HearOutcome(era string, refill record.Refill) {
-	if f.Wanting = ""; refill.Era == era && refill.Backup.Era != "" && !refill.Qualifies && len(refill.Missing) == 0 {
+	unheard := func(identity string) bool { return refill.Heard[identity] == "" }
+	awaitsHost := len(refill.Missing) > 0 || refill.Backup.Era == "" || slices.ContainsFunc(refill.Lacked, unheard)
+	if f.Wanting = ""; refill.Era == era && !refill.Qualifies && !awaitsHost {
 		f.Wanting = era
 	}
 }

@@ -56,7 +56,7 @@ func (f Found) isAccountedFor(backup record.Contents, spokenFor map[string]bool)
 		host, isListed := listed[identity]
 		kept, hasWritten := inBackup[identity]
 		switch {
-		case f.isIn(backup.History, lane):
+		case f.isIn(backup.History, lane), f.RefillAfter != 0 && there.Revision > f.RefillAfter:
 		case record.ParseReceipt(there.Value).Sent > max(kept.Sent, backup.Past[identity]) && (!follows || !host.Counting):
 			return false
 		case isEarlier, isListed, spokenFor[identity], f.Copied && hasWritten: // a copy has lost its counts of puts

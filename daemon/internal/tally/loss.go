@@ -1,6 +1,7 @@
 package tally
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -117,7 +118,10 @@ func NextEra(id string, view record.ClusterView, known record.Era, frozen record
 	ownPast := view.Era.ID == view.Remembered.Era || slices.Contains(known.Earlier, view.Era.ID)
 	frozen.Copied = ownPast && view.Stamp.Created != 0 && view.Stamp.Created != view.Created
 	if view.Refilling() { // it holds what was found then, and what has been put back
-		frozen.FoundIn, frozen.Copied = view.Era.Frozen.FoundIn, frozen.Copied || view.Era.Frozen.Copied
+		earlier := view.Era.Frozen
+		if frozen.FoundIn, frozen.Copied = earlier.FoundIn, frozen.Copied || earlier.Copied; view.Settling && !frozen.Copied {
+			frozen.RefillAfter = cmp.Or(earlier.RefillAfter, earlier.FoundAt)
+		}
 	}
 	era := record.Era{ID: id, Frozen: new(KeepFreeze(KeepFreeze(frozen, view.Era.Frozen), known.Frozen))}
 	for _, earlier := range slices.Concat([]string{view.Remembered.Era, view.Era.ID, known.ID}, known.Earlier, view.Era.Earlier) {

@@ -32,9 +32,10 @@ type version struct {
 
 // freeze is one that followed a loss.
 type freeze struct {
-	era           string
-	at, thawedAt  time.Duration
-	beforeTheSkip map[string]state
+	era          string
+	at, thawedAt time.Duration
+	// found is what etcd held when the loss was found.
+	found, beforeTheSkip map[string]state
 	// These are set at the thaw. skip is the least that an operator gave, or -1 if nothing was said to be missing.
 	skip   int64
 	refill record.Refill
@@ -130,6 +131,7 @@ func (w *world) observeFreeze(s *site) *freeze {
 	for path := range w.history {
 		f.beforeTheSkip[path] = stateOf(s.counter(path))
 	}
+	f.found = maps.Clone(f.beforeTheSkip)
 	w.logf("frozen: %s", s.era.Frozen.Cause)
 	for _, l := range w.losses {
 		l.frozenAt = min(l.frozenAt, w.now())
@@ -148,6 +150,11 @@ func (w *world) observeThaw(s *site, f *freeze, complete bool) {
 	}
 	f.thawedAt, f.skip, f.refill = w.now(), -1, stored[record.Refill](s, "refill")
 	w.logf("thawed: complete %t, skips %v, heard %v, %+v, from %v", complete, skips, slices.Sorted(maps.Values(f.refill.Heard)), f.refill.Gaps, f.beforeTheSkip)
+	for _, g := range slices.Concat(w.counted, w.drawn) { // nothing excuses this
+		if has := f.beforeTheSkip[g.name]; has.value < g.last && g.last <= f.found[g.name].value {
+			w.violate("a refill has taken etcd from %d to %d after %s", f.found[g.name].value, has.value, g)
+		}
+	}
 	switch {
 	case w.isTheCaseThatRemains(f):
 		f.skip = 0

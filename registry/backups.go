@@ -155,8 +155,8 @@ func ContentsOf(revision int64, in func(folder string) []record.Entry) record.Co
 	}
 	for _, entry := range in(record.PastFolder) {
 		past, _ := record.Decode[record.Past](entry.Version()) // an unreadable one vouches for nothing
-		for identity, sent := range past {
-			contents.Past[identity] = max(contents.Past[identity], sent)
+		for identity, updated := range past {
+			contents.Past[identity] = max(contents.Past[identity], updated)
 		}
 	}
 	for _, backup := range backupsOf(in(record.BackupsFolder), contents.Era.ID) {

@@ -42,7 +42,7 @@ func (r *Registry) BeginEra(ctx context.Context, view record.ClusterView, era re
 		if err != nil {
 			return err
 		}
-		changes = append(changes, shut...)
+		changes = append(append(changes, shut...), r.put(beganKey, era.ID))
 		for _, folder := range []string{record.ListFolder, aliveFolder, record.BackupsFolder, reportsFolder, stagedFolder} {
 			changes = append(changes, r.removeAll(folder))
 		}

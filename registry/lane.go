@@ -157,10 +157,11 @@ func (l *Lane) begin(txn Txn) (remembered []record.Write, guards []kv.Cmp, err e
 		l.nonce = rand.Text()[:12] + "."
 	}
 	l.attempts++
+	receipt := record.Receipt{Name: l.nonce + strconv.Itoa(l.attempts), Updated: s.updated, HandedOut: s.handedOut}
 	if txn.Updates {
-		s.sent++
+		receipt.Updated++
 	}
-	l.sent = record.Receipt{Name: l.nonce + strconv.Itoa(l.attempts), Sent: s.sent, HandedOut: s.handedOut}.String()
+	l.sent = receipt.String()
 
 	own := r.createdAt(record.ReceiptsFolder+l.last.Lane, 0)
 	if l.last.Puts > 0 {
@@ -194,6 +195,7 @@ func (l *Lane) acknowledge(receipt string, revision int64, tested []record.Write
 	}
 	l.last = record.Write{Era: seen.Era, Lane: l.last.Lane, Puts: l.last.Puts + 1, Revision: revision}
 	l.receipt, l.nonce, l.attempts = receipt, "", 0
+	s.updated = max(s.updated, record.ParseReceipt(receipt).Updated)
 	if l.landed.Receipt == "" {
 		l.landed = Landed{l.last, receipt}
 	}

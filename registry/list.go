@@ -97,17 +97,16 @@ func (r *Registry) Leave(ctx context.Context) error {
 	return err
 }
 
-func (r *Registry) strikeOff(identity string) kv.Op {
-	dead := []kv.Cmp{r.createdAt(aliveFolder+identity, 0)}
-	return kv.If(dead, []kv.Op{r.remove(record.ListFolder + identity)}, nil)
+func (r *Registry) strikeOff(identity string, when ...kv.Cmp) kv.Op {
+	return kv.If(append(when, r.createdAt(aliveFolder+identity, 0)), []kv.Op{r.remove(record.ListFolder + identity)}, nil)
 }
 
-// StrikeOff takes processes off the list, unless they are alive. That shuts them out until they are listed again.
+// StrikeOff takes processes off the list, unless they are alive or may hold blocks. That shuts them out until they are listed again.
 func (r *Registry) StrikeOff(ctx context.Context, view record.ClusterView, identities []string) error {
 	for some := range slices.Chunk(identities, MaxCompares) {
 		changes := make([]kv.Op, len(some))
 		for n, identity := range some {
-			changes[n] = r.strikeOff(identity)
+			changes[n] = r.strikeOff(identity, r.createdAt(blocksFolder+identity, 0))
 		}
 		if _, err := r.writeInEra(ctx, view, nil, changes...); err != nil {
 			return err

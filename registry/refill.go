@@ -16,6 +16,8 @@ const (
 	// stagedFolder holds the hosts' unconfirmed writes until the thaw.
 	stagedFolder = "staged/"
 	refillKey    = "refill"
+	// beganKey is put with the record of a loss, and never again in that era.
+	beganKey = "began"
 )
 
 // Report stores what a process knows after a loss: first its unconfirmed writes, and then the report that says that they are whole.
@@ -110,13 +112,14 @@ func (r *Registry) ReadStaged(ctx context.Context, identity string, deliver func
 	}
 }
 
-// ReadReceipts returns the receipts that have not changed after a revision, by lane.
-func (r *Registry) ReadReceipts(ctx context.Context, upTo int64) (map[string]record.Entry, error) {
-	found, err := r.ReadTested(ctx, r.getAll(record.ReceiptsFolder))
+// ReadReceipts returns the receipts of the lanes that etcd had when an era began, by lane.
+func (r *Registry) ReadReceipts(ctx context.Context, era string) (map[string]record.Entry, error) {
+	found, err := r.ReadTested(ctx, r.getAll(record.ReceiptsFolder), r.get(beganKey))
 	if err != nil {
 		return nil, err
 	}
-	receipts := slices.DeleteFunc(found[0], func(receipt record.Entry) bool { return receipt.Revision > upTo })
+	began := found.One(1)
+	receipts := slices.DeleteFunc(found[0], func(receipt record.Entry) bool { return began.Value == era && receipt.Created > began.Revision })
 	return historyOf(0, record.Entry{}, record.Entry{}, receipts).Receipts, nil
 }
 

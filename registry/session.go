@@ -30,7 +30,7 @@ type session struct {
 	identity string
 	lanes    []*Lane
 	// These are for the identity's receipts.
-	sent, handedOut int64
+	updated, handedOut int64
 	// accepted is set once a read has shown that this is the etcd which the memory is about.
 	accepted bool
 	// entering is set from a change of era until then, on a host that stores its memory.
@@ -63,7 +63,7 @@ func (r *Registry) NewIdentity() {
 	r.session.rename()
 }
 
-func (s *session) rename() { s.identity, s.lanes, s.sent, s.handedOut = rand.Text(), nil, 0, 0 }
+func (s *session) rename() { s.identity, s.lanes, s.updated, s.handedOut = rand.Text(), nil, 0, 0 }
 
 // ShowUpdates makes an identity's later receipts say that it has handed out so many updates.
 func (r *Registry) ShowUpdates(identity string, updates int64) {

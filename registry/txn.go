@@ -26,7 +26,7 @@ const (
 type Txn struct {
 	// Self, if set, must still be this process's identity and its place on the list.
 	Self *record.Presence
-	// Updates is set if it changes counters or sequences, other than during a refill.
+	// Updates is set if it changes counters or sequences, other than to refill etcd.
 	Updates         bool
 	When            []kv.Cmp
 	Then, Otherwise []kv.Op

@@ -29,7 +29,7 @@ type write struct {
 
 // plan turns a decision into a transaction that applies only if the decision still holds.
 func (u *update) plan(after []record.Counter) write {
-	w := write{Txn: registry.Txn{Self: &u.cluster.Self, Updates: !u.cluster.Refilling(), When: u.Registry.EraGuards(u.cluster)}, shares: make([]bool, len(after))}
+	w := write{Txn: registry.Txn{Self: &u.cluster.Self, Updates: !u.PutsBack || !u.cluster.Refilling(), When: u.Registry.EraGuards(u.cluster)}, shares: make([]bool, len(after))}
 	if u.guessedRight.Load() < rightGuessesToSpareReads {
 		w.Otherwise = u.reads()
 	}

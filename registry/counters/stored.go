@@ -17,6 +17,8 @@ type Store struct {
 	// Cluster returns a view that has been searched for lost history since etcd could last have lost any.
 	Cluster func(context.Context) (record.ClusterView, error)
 	Rules   Rules
+	// PutsBack is set if its updates during a refill hold nothing new.
+	PutsBack bool
 
 	guessedRight atomic.Int64
 }

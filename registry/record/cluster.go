@@ -60,9 +60,9 @@ type Frozen struct {
 	// FoundAt is etcd's revision when the loss was found, and FoundIn the era whose data it held.
 	FoundAt int64  `json:"found_at,omitempty"`
 	FoundIn string `json:"found_in,omitempty"`
-	// RefillAfter is set if etcd held an unfinished refill. No number or slot was handed out after that revision.
+	// RefillAfter is set if etcd held an unfinished refill. That began after this revision.
 	RefillAfter int64 `json:"refill_after,omitempty"`
-	// Copied is set if etcd then held a copy of the fleet's own earlier keys.
+	// Copied is set if etcd then held a copy of the keys.
 	Copied bool `json:"copied,omitempty"`
 	// Pass is random, and new for each pass of the refill. It shuts out the writes of earlier passes.
 	Pass string `json:"pass,omitempty"`

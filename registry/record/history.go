@@ -23,24 +23,24 @@ func (w Write) Identity() string {
 	return identity
 }
 
-// Receipt is the value that a write leaves. Its numbers count the process's updates of counters and sequences.
+// Receipt is the value that a write leaves. Its numbers follow the process's updates of counters and sequences.
 type Receipt struct {
 	// Name tells the write from every other.
 	Name string
-	// Sent includes this write, and updates that failed. HandedOut is those whose results had left before it.
-	Sent, HandedOut int64
+	// Updated rises with each, this write included. HandedOut counts those whose results had left before it.
+	Updated, HandedOut int64
 }
 
 func (r Receipt) String() string {
-	return r.Name + "+" + strconv.FormatInt(r.Sent, 10) + "+" + strconv.FormatInt(r.HandedOut, 10)
+	return r.Name + "+" + strconv.FormatInt(r.Updated, 10) + "+" + strconv.FormatInt(r.HandedOut, 10)
 }
 
 // ParseReceipt undoes String. The receipt of a daemon that keeps no journal shows no updates.
 func ParseReceipt(value string) (r Receipt) {
 	name, numbers, _ := strings.Cut(value, "+")
-	sent, handedOut, _ := strings.Cut(numbers, "+")
+	updated, handedOut, _ := strings.Cut(numbers, "+")
 	r.Name = name
-	r.Sent, _ = strconv.ParseInt(sent, 10, 64)
+	r.Updated, _ = strconv.ParseInt(updated, 10, 64)
 	r.HandedOut, _ = strconv.ParseInt(handedOut, 10, 64)
 	return r
 }

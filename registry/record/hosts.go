@@ -113,5 +113,7 @@ type Refill struct {
 	Heard map[string]string `json:"heard"`
 	// Lacked lists the identities whose backups have something that it lacked.
 	Lacked []string `json:"lacked,omitempty"`
+	// Unaccounted is set if etcd's data or a report showed updates outside that backup's history.
+	Unaccounted bool `json:"unaccounted,omitempty"`
 	api.Gaps
 }

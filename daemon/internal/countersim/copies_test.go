@@ -4,12 +4,14 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/kv"
+	"snowflaked/registry/record"
 )
 
 func (w *world) dump() (keys []*mvccpb.KeyValue) {
@@ -176,20 +178,112 @@ func TestSnapshotOfALaterEraKeepsABackupFromQualifying(t *testing.T) {
 	})
 }
 
+// forkWith has a newcomer count on a restored etcd while the only host that could notice is cut off.
 // Its DECR is later than the backup's value and has a lower revision, so no order of the two is right for every name.
-func TestCountingOnARestoredEtcdBeforeTheLossIsFoundIsLeftToAnOperator(t *testing.T) {
+func (w *world) forkWith(keeper *process, between func()) (newcomer *process, latest snapshot) {
+	keeper.mustAdd("orders")
+	saved := w.save()
+	between()
+	w.othersWrite(9000)
+	keeper.mustAdd("any")
+	time.Sleep(backedUp)
+	latest = w.save()
+	keeper.mustAdd("orders")
+	keeper.cutOff(time.Hour)
+	w.loseUnseen(saved)
+	time.Sleep(leaseTTL + backedUp)
+	newcomer = w.joined(w.addHostWithNoBackup)
+	newcomer.change(counter.Op{Kind: counter.Add, Key: named("any"), Value: -1})
+	return newcomer, latest
+}
+
+func TestCountingOnAForkIsLeftToAnOperator(t *testing.T) {
+	for name, c := range map[string]struct{ earlierEra, restoredAgain, gone bool }{
+		"the newcomer reports":                   {},
+		"only a host that saw no backup reports": {gone: true, restoredAgain: true},
+		"it is gone":                             {gone: true},
+		"the right snapshot follows":             {restoredAgain: true},
+		"likewise, in an earlier era":            {earlierEra: true, restoredAgain: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, 1, 1, func(w *world) {
+				keeper := w.hosts[0].running
+				newcomer, latest := w.forkWith(keeper, func() {
+					if c.earlierEra {
+						w.wipe()
+						w.expectHealed()
+					}
+				})
+				if c.gone {
+					newcomer.crash()
+					newcomer = w.joined(w.addHostWithNoBackup)
+				}
+				if c.restoredAgain {
+					newcomer.cutOff(time.Second) // until the loss is on record
+					w.lose(restore, latest, 0)
+				}
+				keeper.cutOff(0)
+				w.expectOperator(keeper)
+			})
+		})
+	}
+}
+
+func TestWriteBetweenTheFindingOfALossAndItsRecordIsExamined(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
 		keeper := w.hosts[0].running
+		newcomer, _ := w.forkWith(keeper, func() {})
+		found := false
+		w.locked(func() {
+			keeper.script = func(request *pb.TxnRequest) (f fate) {
+				if puts(request, record.EraKey) && !found {
+					found, f.requestDelay = true, time.Second
+				}
+				return f
+			}
+		})
+		keeper.cutOff(0)
+		w.until(leaseTTL, func() bool { return found })
+		newcomer.mustAdd("busy")
+		newcomer.crash()
+		w.expectOperator(keeper)
+	})
+}
+
+func TestDumpThatANewHostFindsIsStillACopy(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, idle := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
 		keeper.mustAdd("orders")
-		saved := w.save()
-		w.othersWrite(9000)
-		keeper.mustAdd("any")
 		time.Sleep(backedUp)
 		keeper.cutOff(time.Hour)
-		w.loseUnseen(saved)
 		time.Sleep(leaseTTL + backedUp)
-		w.joined(w.addHostWithNoBackup).change(counter.Op{Kind: counter.Add, Key: named("any"), Value: -1})
+		idle.mustAdd("orders")
+		idle.crash()
+		w.loadIntoEmptyEtcd(w.dump())
+		w.joined(w.addHostWithNoBackup)
+		keeper.cutOff(0)
+		w.expectOperator(keeper)
+	})
+}
+
+func TestSnapshotOfARefillShowsWhoMayHaveGoneOn(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, idle := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+		keeper.mustAdd("orders")
+		time.Sleep(backedUp)
+		keeper.cutOff(time.Hour)
+		w.wipe()
+		time.Sleep(leaseTTL)
+		saved := w.save()
+		w.check(idle.thaw(0))
+		time.Sleep(time.Second)
+		w.countElsewhere(2)
+		idle.crash()
+		w.lose(restore, saved, 0)
 		keeper.cutOff(0)
 		w.expectOperator(keeper)
 	})
@@ -234,6 +328,25 @@ func TestEarlierSnapshotThatANewcomerHasWrittenIsNotReplaced(t *testing.T) {
 		newcomer.mustAdd("orders")
 		newcomer.stop()
 		keeper.cutOff(0)
+		w.expectOperator(keeper)
+	})
+}
+
+// The keeper has lost no write of its own, so its backup goes on past the write that the other host has lost.
+func TestBackupThatHasFollowedALossUnawaresDoesNotQualify(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+		b.mustAdd("orders")
+		time.Sleep(backedUp)
+		keeper.cutOff(time.Second)
+		saved := w.save()
+		b.change(counter.Op{Kind: counter.Set, Key: named("orders"), Value: -5})
+		b.cutOff(backedUp)
+		w.loseUnseen(saved)
+		time.Sleep(2 * time.Second)
+		_, err := keeper.store.AskForBackup(keeper.ctx)
+		w.check(err)
 		w.expectOperator(keeper)
 	})
 }

@@ -124,9 +124,9 @@ func (l link) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse,
 		if err != nil {
 			return nil, err
 		}
-		if get := request.GetSuccess(); len(get) == 1 && get[0].GetRequestRange().GetRevision() != 0 && l.lossIsPending(s) {
-			l.forked = true
-		}
+		copies := len(request.Success) == 1 && request.Success[0].GetRequestRange().GetRevision() != 0
+		touches := response.Succeeded && len(request.Success) == 1 && len(request.Success[0].GetRequestTxn().GetCompare()) == 3 && len(request.Success[0].GetRequestTxn().GetSuccess()) == 1
+		l.forked = l.forked || (copies || touches) && l.lossIsPending(s)
 		if response.Header.ClusterId = s.id; response.Header.Revision > before {
 			l.forgotten = l.forgotten && !puts(request, "blocks/")
 			if receipts, _ := s.etcd.Events(response.Header.Revision, rangesOf(record.ReceiptsFolder)); len(receipts) > 0 {

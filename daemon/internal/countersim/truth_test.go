@@ -48,7 +48,7 @@ type truth struct {
 	blocks  []grant
 	losses  []*loss
 	freezes []*freeze
-	// forked is set once a host that could not notice a loss has counted on that etcd, or copied it. One era then has two histories.
+	// forked is set once a host that could not notice a loss has counted on that etcd, or backed it up. One era then has two histories.
 	forked bool
 	// unbacked is the latest revision of each era at which no host kept a backup.
 	unbacked map[string]int64

@@ -36,6 +36,7 @@ const (
 // HostConfig is what a Host needs.
 type HostConfig struct {
 	Config
+	// Store is for the Host alone.
 	Store   *counters.Store
 	Quota   counter.Quota
 	Journal *journal.Journal
@@ -79,6 +80,7 @@ type Host struct {
 
 // NewHost returns a Host, which does nothing until Run.
 func NewHost(config HostConfig) *Host {
+	config.Store.PutsBack = true
 	return &Host{HostConfig: config, followerViews: config.Views.Subscribe()}
 }
 

@@ -63,7 +63,7 @@ func (o *Operator) importNumbers(ctx context.Context, lines []line, done *api.Im
 		return err
 	}
 	// Hosts here may hold blocks of numbers that the other cluster has handed out.
-	floors, firstFloor := map[string]int64{}, 0
+	floors, firstFloor, mayBeLost := map[string]int64{}, 0, o.Views.Latest().FrozenByLoss()
 	for i, op := range ops {
 		isSequence := op.Key.Space == record.Sequences
 		switch {
@@ -76,7 +76,7 @@ func (o *Operator) importNumbers(ctx context.Context, lines []line, done *api.Im
 		default:
 			done.Counters++
 		}
-		if isSequence && op.Result.Existed {
+		if isSequence && (op.Result.Existed || mayBeLost) {
 			if len(floors) == 0 {
 				firstFloor = lines[i].number
 			}

@@ -79,7 +79,7 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	last, frozen := &h.lastPass, *view.Era.Frozen
 	if position := h.backup.Position().Write; last.contents == nil || last.backup != position || last.era != view.Era.ID {
 		*last = passed{era: view.Era.ID, backup: position, found: tally.Found{Frozen: frozen}}
-		if last.found.Receipts, err = h.Registry.ReadReceipts(ctx, frozen.FoundAt); err != nil {
+		if last.found.Receipts, err = h.Registry.ReadReceipts(ctx, view.Era.ID); err != nil {
 			return err
 		}
 		if last.contents, err = readKept(h.backup); err != nil {
@@ -102,15 +102,18 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	}
 	stored, newest := gathered.Refill, len(lacked) == 0
 	isOurs := frozen.Pass != "" && frozen.Pass == last.pass
-	unchanged := maps.Equal(stored.Heard, heard) && slices.Equal(stored.Lacked, lacked) && slices.Equal(stored.Missing, verdict.Missing)
+	unchanged := maps.Equal(stored.Heard, heard) && slices.Equal(stored.Lacked, lacked) && slices.Equal(stored.Missing, verdict.Missing) && stored.Unaccounted == verdict.Unaccounted
 	rights := tally.Pass{Newest: newest, Common: verdict.OlderUpTo}
-	if isOurs && frozen.Refilled && unchanged && rights == last.rights && (!verdict.Complete() || last.unexplained) {
+	if isOurs && frozen.Refilled && unchanged && rights == last.rights && !verdict.Complete() {
 		return nil
 	}
 
-	writes, count, err := h.readUnconfirmed(ctx, gathered.Reports, last.contents.History)
+	writes, count, forked, err := h.readUnconfirmed(ctx, gathered.Reports, last.contents.History)
 	if err != nil {
 		return err
+	} else if forked && !last.found.Unaccounted {
+		last.found.Unaccounted = true
+		return nil // to be judged again
 	}
 	if !isOurs || count != last.writes || rights != last.rights {
 		if view, err = h.runPass(ctx, view, writes, rights); err != nil {
@@ -119,12 +122,17 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 		last.pass, last.writes, last.rights, frozen = view.Era.Frozen.Pass, count, rights, *view.Era.Frozen
 	}
 
-	if verdict.Complete() && last.unexplained {
-		verdict.Qualifies = false
+	if verdict.Complete() {
+		if last.found.Unaccounted = last.unexplained; last.unexplained {
+			return nil // to be judged again
+		}
+		if err := h.removeOldBlockHolders(ctx, view); err != nil {
+			return err
+		}
 	}
 	frozen = tally.KeepFreeze(frozen, last.contents.Era.Frozen)
 	frozen.Refilled, frozen.Complete, verdict.Busiest = true, verdict.Complete(), last.busiest
-	refill := record.Refill{Era: view.Era.ID, Backup: last.backup, Earlier: h.backup.Position().Earlier, Heard: heard, Lacked: lacked, Gaps: verdict.Gaps}
+	refill := record.Refill{Era: view.Era.ID, Backup: last.backup, Earlier: h.backup.Position().Earlier, Heard: heard, Lacked: lacked, Unaccounted: verdict.Unaccounted, Gaps: verdict.Gaps}
 	if err := h.Registry.EndPass(ctx, view, gathered.Cluster.Revision, frozen, refill, tally.PastOf(last.contents.Contents, frozen.Complete)); err != nil {
 		return err
 	}
@@ -138,20 +146,30 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	return err
 }
 
+// removeOldBlockHolders keeps floors from waiting for processes of earlier eras. Each that may hold blocks was listed, and has reported.
+func (h *Host) removeOldBlockHolders(ctx context.Context, view record.ClusterView) error {
+	holders, err := h.Registry.BlockHolders(ctx, view.Era.ID)
+	if err != nil {
+		return err
+	}
+	return h.Registry.RemoveBlockHolders(ctx, view, slices.DeleteFunc(holders, func(holder record.BlockHolder) bool { return holder.Era == view.Era.ID }))
+}
+
 // readUnconfirmed returns the reported writes that a backup lacks, by path.
-func (h *Host) readUnconfirmed(ctx context.Context, reports []record.Report, backup record.History) (writes map[string][]record.Written, count int, err error) {
+func (h *Host) readUnconfirmed(ctx context.Context, reports []record.Report, backup record.History) (writes map[string][]record.Written, count int, forked bool, err error) {
 	writes = map[string][]record.Written{}
 	for _, report := range reports {
 		err := h.Registry.ReadStaged(ctx, report.Identity, func(written record.Written) {
 			if !tally.Has(backup, written.Write) && !slices.Contains(writes[written.Path], written) {
 				writes[written.Path], count = append(writes[written.Path], written), count+1
+				forked = forked || tally.HasForked(backup, written.Write)
 			}
 		})
 		if err != nil {
-			return nil, 0, err
+			return nil, 0, false, err
 		}
 	}
-	return writes, count, nil
+	return writes, count, forked, nil
 }
 
 // runPass shuts out any earlier pass, and puts back the backup and the writes. It returns the view that it wrote under.

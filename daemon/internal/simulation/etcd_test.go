@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -115,7 +114,7 @@ func (w *world) signsOf(l loss, seen record.Seen) (byReceipt, byOtherSign bool) 
 		return false, true
 	}
 	old := w.registryOn(w.snapshot.open())
-	receipts := must(old.ReadReceipts(context.Background(), math.MaxInt64))
+	receipts := must(old.ReadReceipts(context.Background(), "any"))
 	byReceipt = slices.ContainsFunc(seen.Writes, func(write record.Write) bool { return receipts[write.Lane].Puts < write.Puts })
 
 	// Leases that run out and writes that arrive late move a restored etcd on by less than this.

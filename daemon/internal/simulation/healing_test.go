@@ -104,7 +104,7 @@ func (b *backupHost) strikeOff(view record.ClusterView) {
 // refill waits for no host, since none of them counts.
 func (b *backupHost) refill(view record.ClusterView) {
 	w, ctx, frozen, contents := b.world, context.Background(), *view.Era.Frozen, b.contents()
-	common := tally.Common(contents.History, tally.Found{Frozen: frozen, Receipts: must(b.registry.ReadReceipts(ctx, frozen.FoundAt))})
+	common := tally.Common(contents.History, tally.Found{Frozen: frozen, Receipts: must(b.registry.ReadReceipts(ctx, view.Era.ID))})
 	for n := range w.pool.Size() {
 		now, kept := w.view(w.pool.At(n)), record.Snapshot{Slots: contents.Slots}.View(w.pool.At(n))
 		if wanted := tally.PutBackSlot(now, kept, contents, view, common, origin.Add(w.now)); wanted != now {

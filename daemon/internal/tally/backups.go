@@ -67,6 +67,13 @@ func Needs(needs record.Write, view record.ClusterView) record.Write {
 	if len(view.Backups) > 0 { // a host does not wait for its own, so the backup must at least show that it keeps one
 		unbacked.Revision = slices.MaxFunc(view.Backups, func(a, b record.Backup) int { return cmp.Compare(a.Created, b.Created) }).Created
 	}
+	// A revision alone could be met by another history, if this is a restored etcd.
+	var last int64
+	for lane, receipt := range view.Receipts {
+		if own := (record.Write{Lane: lane}); own.Identity() == view.Self.Identity && last < receipt.Revision && receipt.Revision <= unbacked.Revision {
+			unbacked.Lane, unbacked.Puts, last = lane, receipt.Puts, receipt.Revision
+		}
+	}
 	return Later(needs, unbacked)
 }
 

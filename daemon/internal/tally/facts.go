@@ -20,7 +20,7 @@ type Facts struct {
 	Settled string `json:"settled,omitempty"`
 	// Unbacked is an era in whose refill newcomers were admitted while no backup followed, until the next one begins.
 	Unbacked string `json:"unbacked,omitempty"`
-	// Wanting is likewise one whose refill has nobody left to wait for, and a backup that does not qualify.
+	// Wanting is likewise one whose refill has found updates that its backup does not account for.
 	Wanting string `json:"wanting,omitempty"`
 	// Following is the era in which this process's last view showed its backup confirmed, or "".
 	Following string `json:"-"`
@@ -59,11 +59,9 @@ func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
 	return confirmed
 }
 
-// HearOutcome keeps a further loss from ending a freeze that waits for an operator (rule 7). It would take the evidence.
+// HearOutcome keeps a further loss from ending a freeze by taking the evidence (rule 7).
 func (f *Facts) HearOutcome(era string, refill record.Refill) {
-	unheard := func(identity string) bool { return refill.Heard[identity] == "" }
-	awaitsHost := len(refill.Missing) > 0 || refill.Backup.Era == "" || slices.ContainsFunc(refill.Lacked, unheard)
-	if f.Wanting = ""; refill.Era == era && !refill.Qualifies && !awaitsHost {
+	if f.Wanting = ""; refill.Era == era && refill.Backup.Era != "" && refill.Unaccounted {
 		f.Wanting = era
 	}
 }

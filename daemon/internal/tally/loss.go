@@ -115,11 +115,10 @@ const maxEarlierEras = 32
 // NextEra returns the era that follows a loss (rules 6 and 7). known is the record that the host last saw.
 func NextEra(id string, view record.ClusterView, known record.Era, frozen record.Frozen) record.Era {
 	frozen.LostHistory, frozen.FoundAt, frozen.FoundIn = true, view.Revision, view.Era.ID
-	ownPast := view.Era.ID == view.Remembered.Era || slices.Contains(known.Earlier, view.Era.ID)
-	frozen.Copied = ownPast && view.Stamp.Created != 0 && view.Stamp.Created != view.Created
+	frozen.Copied = view.Stamp.Created != 0 && view.Stamp.Created != view.Created
 	if view.Refilling() { // it holds what was found then, and what has been put back
 		earlier := view.Era.Frozen
-		if frozen.FoundIn, frozen.Copied = earlier.FoundIn, frozen.Copied || earlier.Copied; view.Settling && !frozen.Copied {
+		if frozen.FoundIn, frozen.Copied = earlier.FoundIn, frozen.Copied || earlier.Copied; view.Stamp.Created == view.Created {
 			frozen.RefillAfter = cmp.Or(earlier.RefillAfter, earlier.FoundAt)
 		}
 	}

@@ -66,8 +66,9 @@ func TestCommonHistoryEndsAtTheLastReceiptThatBothHave(t *testing.T) {
 		{Created: 30, Revision: 70, Puts: 4}: 70,
 		{Created: 30, Revision: 91, Puts: 5}: 0,
 		{Created: 31, Revision: 70, Puts: 4}: 0,
+		{Created: 30, Revision: 96, Puts: 4}: 0,
 	} {
-		found := Found{Receipts: map[string]record.Entry{"a/0": there, "new/0": {Revision: 95, Puts: 1}}}
+		found := Found{Frozen: record.Frozen{FoundAt: 95}, Receipts: map[string]record.Entry{"a/0": there, "new/0": {Revision: 95, Puts: 1}}}
 		expect(t, "a receipt", Common(history(), found), want)
 		found.Copied = true
 		expect(t, "a copied one", Common(history(), found), 0)
@@ -167,7 +168,7 @@ func TestPutBackSlot(t *testing.T) {
 
 func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 	receipt := func(puts, revision, sent int64) record.Entry {
-		return record.Entry{Value: record.Receipt{Name: fmt.Sprint(revision), Sent: sent}.String(), Puts: puts, Revision: revision}
+		return record.Entry{Value: record.Receipt{Name: fmt.Sprint(revision), Updated: sent}.String(), Puts: puts, Revision: revision}
 	}
 	backup := record.Contents{
 		History: record.History{
@@ -201,6 +202,6 @@ func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 		if c.follows {
 			found.Receipts["keeper/0"] = backup.Receipts["keeper/0"]
 		}
-		expect(t, name, found.isAccountedFor(backup, map[string]bool{"spoken": true, "counts": true}), c.want)
+		expect(t, name, found.accountBy(backup, map[string]bool{"spoken": true, "counts": true}) == accounted, c.want)
 	}
 }

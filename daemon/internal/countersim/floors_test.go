@@ -1,0 +1,53 @@
+package countersim
+
+import (
+	"testing"
+	"time"
+
+	"snowflaked/registry/record"
+)
+
+func TestFloorDoesNotWaitForAProcessThatASnapshotBringsBack(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		b.mustDraw(1)
+		saved := w.save()
+		b.stop()
+		time.Sleep(backedUp)
+		w.lose(restore, saved, 0)
+		w.expectHealed()
+		if refusal := a.floor(5000); refusal != nil {
+			t.Error(refusal)
+		}
+	})
+}
+
+func TestHostThatMayHoldBlocksStaysOnTheList(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		b := w.joined(w.addHostWithNoBackup)
+		b.mustDraw(1)
+		view := b.core.Operator.Views.Latest()
+		b.cutOff(time.Hour)
+		time.Sleep(leaseTTL + time.Second)
+		keeper := w.hosts[0].running
+		w.check(keeper.store.StrikeOff(keeper.ctx, keeper.core.Operator.Views.Latest(), []string{view.Self.Identity}))
+		if !w.until(0, func() bool { return len(w.keys(record.ListFolder+view.Self.Identity)) == 1 }) {
+			t.Error("it was struck off")
+		}
+	})
+}
+
+func TestSequenceThatIsImportedBeforeTheRefillBindsTheBlocks(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		b.mustDraw(1)
+		w.wipe()
+		w.until(leaseTTL, func() bool { return len(w.keys("reported/")) == 2 })
+		_, err := a.core.Operator.ImportLines(a.ctx, "", []string{`{"type":"sequence","name":"invoices","value":"5000"}`})
+		w.check(err)
+		w.expectHealed()
+		time.Sleep(time.Second)
+		if number := b.mustDraw(1); number <= 5000 {
+			t.Errorf("%d is not above the floor", number)
+		}
+	})
+}

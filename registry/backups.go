@@ -151,13 +151,14 @@ func ContentsOf(revision int64, in func(folder string) []record.Entry) record.Co
 	contents := record.Contents{
 		History: historyOf(revision, singles.One(0), singles.One(1), in(record.ReceiptsFolder)),
 		Listed:  listingsOf(in(record.ListFolder)), Slots: record.SlotsOf(in(record.SlotsFolder), in(record.MarksFolder)), Slotless: map[string]string{},
-		Past: record.Past{},
+		Past: record.Past{Updated: map[string]int64{}},
 	}
 	for _, entry := range in(record.PastFolder) {
 		past, _ := record.Decode[record.Past](entry.Version()) // an unreadable one vouches for nothing
-		for identity, updated := range past {
-			contents.Past[identity] = max(contents.Past[identity], updated)
+		for identity, updated := range past.Updated {
+			contents.Past.Updated[identity] = max(contents.Past.Updated[identity], updated)
 		}
+		contents.Past.Pruned = max(contents.Past.Pruned, past.Pruned)
 	}
 	for _, backup := range backupsOf(in(record.BackupsFolder), contents.Era.ID) {
 		contents.Keepers = append(contents.Keepers, backup.Identity)

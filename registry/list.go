@@ -153,6 +153,7 @@ func (r *Registry) PruneReceipts(ctx context.Context, view record.ClusterView) e
 	var changes []kv.Op
 	for _, receipt := range ended {
 		changes, pruned.Revision = append(changes, r.remove(receipt.Path)), max(pruned.Revision, receipt.Revision)
+		pruned.Identity = max(pruned.Identity, record.Write{Lane: nameIn(record.ReceiptsFolder, receipt)}.Identity())
 	}
 	// A process that has come back meanwhile needs its receipts.
 	nobodyJoined := kv.Prefix(r.Key(record.ListFolder)).Created(kv.Below, view.Revision+1)

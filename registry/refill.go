@@ -87,6 +87,34 @@ func (r *Registry) ReadRefill(ctx context.Context) (record.Refill, error) {
 	return refill, nil
 }
 
+// ReadPast reads how much of an era was put back. It is zero if no backup of it was.
+func (r *Registry) ReadPast(ctx context.Context, era string) (record.Past, error) {
+	found, err := r.ReadTested(ctx, r.get(record.PastFolder+era))
+	if err != nil {
+		return record.Past{}, err
+	}
+	past, _ := record.Decode[record.Past](found.One(0).Version()) // an unreadable one vouches for nothing
+	return past, nil
+}
+
+// FirstLost returns the earliest of some writes that etcd lacks, or the zero one.
+func (r *Registry) FirstLost(ctx context.Context, writes []record.Write) (first record.Write, _ error) {
+	receipts := map[string]record.Entry{}
+	for _, write := range writes {
+		if _, isRead := receipts[write.Lane]; !isRead {
+			found, err := r.ReadTested(ctx, r.get(record.ReceiptsFolder+write.Lane))
+			if err != nil {
+				return first, err
+			}
+			receipts[write.Lane] = found.One(0)
+		}
+		if receipts[write.Lane].Puts < write.Puts && (first.Revision == 0 || write.Revision < first.Revision) {
+			first = write
+		}
+	}
+	return first, nil
+}
+
 // ReadStaged delivers the unconfirmed writes that go with a report.
 func (r *Registry) ReadStaged(ctx context.Context, identity string, deliver func(record.Written)) error {
 	const keysPerRead = 32
@@ -127,7 +155,7 @@ func (r *Registry) ReadReceipts(ctx context.Context, era string) (map[string]rec
 // If nothing is missing it ends the wait for slots where the freeze goes on for another reason than a move.
 func (r *Registry) EndPass(ctx context.Context, view record.ClusterView, reportsAt int64, frozen record.Frozen, refill record.Refill, past record.Past) error {
 	changes := []kv.Op{r.putFrozen(view, frozen), r.put(refillKey, record.Encode(refill))}
-	if len(past) > 0 {
+	if refill.Backup.Era != "" {
 		changes = append(changes, r.put(record.PastFolder+refill.Backup.Era, record.Encode(past)))
 	}
 	if frozen.Moving { // the backup may be the only one to know of the move

@@ -2,8 +2,10 @@ package registry
 
 import (
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
@@ -63,7 +65,11 @@ func (r *Registry) NewIdentity() {
 	r.session.rename()
 }
 
-func (s *session) rename() { s.identity, s.lanes, s.updated, s.handedOut = rand.Text(), nil, 0, 0 }
+// rename begins the identity with the time, so that one which began after receipts were pruned is not taken for one of those.
+func (s *session) rename() {
+	s.identity = fmt.Sprintf("%09X%s", max(time.Now().Unix(), 0), rand.Text()[:17])
+	s.lanes, s.updated, s.handedOut = nil, 0, 0
+}
 
 // ShowUpdates makes an identity's later receipts say that it has handed out so many updates.
 func (r *Registry) ShowUpdates(identity string, updates int64) {

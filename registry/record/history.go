@@ -59,6 +59,8 @@ type History struct {
 type Pruned struct {
 	Era      string `json:"era"`
 	Revision int64  `json:"revision"`
+	// Identity is the greatest of those processes'.
+	Identity string `json:"identity"`
 }
 
 // Seen is what a host remembers of etcd, as durably as its last issued time.

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"math"
 	"time"
 
 	"snowflaked/api"
@@ -71,6 +72,10 @@ type Report struct {
 	Updates map[string]int64 `json:"updates,omitempty"`
 	// Needs is how far a backup must have got to have all that the host has dropped, or knows others to rely on.
 	Needs Write `json:"needs,omitzero"`
+	// FirstLost is the earliest of its unconfirmed updates that etcd lacks.
+	FirstLost Write `json:"first_lost,omitzero"`
+	// Strangers is from the refill before, if a further loss has interrupted one.
+	Strangers []string `json:"strangers,omitempty"`
 	// Forgot is set if it has dropped writes that no backup had confirmed.
 	Forgot bool `json:"forgot,omitempty"`
 	// Backup is how far its backup has got, if it has one, and Earlier the eras before that one.
@@ -99,8 +104,21 @@ type Contents struct {
 	Past Past
 }
 
-// Past says, by identity, up to which of a process's updates a refill has put an era back.
-type Past map[string]int64
+// Past says how much of an era a refill has put back.
+type Past struct {
+	// Updated is by identity, as in a Receipt.
+	Updated map[string]int64 `json:"updated"`
+	// Pruned is the greatest identity that may be left out.
+	Pruned string `json:"pruned,omitempty"`
+}
+
+// Of returns how far a process's updates were put back, and whether it is known to have written in that era.
+func (p Past) Of(identity string) (updated int64, known bool) {
+	if updated, known = p.Updated[identity]; !known && identity <= p.Pruned {
+		return math.MaxInt64, true
+	}
+	return updated, known
+}
 
 // Refill says what the last pass of a refill had to go by.
 type Refill struct {
@@ -113,7 +131,14 @@ type Refill struct {
 	Heard map[string]string `json:"heard"`
 	// Lacked lists the identities whose backups have something that it lacked.
 	Lacked []string `json:"lacked,omitempty"`
-	// Unaccounted is set if etcd's data or a report showed updates outside that backup's history.
-	Unaccounted bool `json:"unaccounted,omitempty"`
+	Doubts
 	api.Gaps
+}
+
+// Doubts is what etcd's data and the reports show against a backup.
+type Doubts struct {
+	// Unaccounted is set if updates were made outside its history.
+	Unaccounted bool `json:"unaccounted,omitempty"`
+	// Strangers lists some processes that it lacks, and that nobody has spoken for.
+	Strangers []string `json:"strangers,omitempty"`
 }

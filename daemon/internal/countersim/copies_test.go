@@ -4,14 +4,12 @@ import (
 	"testing"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/kv"
-	"snowflaked/registry/record"
 )
 
 func (w *world) dump() (keys []*mvccpb.KeyValue) {
@@ -78,31 +76,6 @@ func TestDumpOverLiveKeysIsLeftToAnOperator(t *testing.T) {
 			w.load(keys)
 		})
 		w.expectOperator(a)
-	})
-}
-
-// The newcomer's history is thawed first. Its revisions are the higher ones, and still it lacks the old backup.
-func TestLateBackupOfAForkedHistoryIsPutBack(t *testing.T) {
-	t.Parallel()
-	simulate(t, 1, 1, func(w *world) {
-		old := w.hosts[0]
-		saved := w.save()
-		retired := w.joined(w.addHostWithNoBackup)
-		retired.mustAdd("orders")
-		retired.stop()
-		time.Sleep(backedUp)
-		old.stop()
-		w.loseUnseen(saved)
-		newcomer := w.addHost()
-		time.Sleep(leaseTTL + backedUp)
-		newcomer.stop()
-		w.wipe()
-		newcomer = newcomer.launch()
-		time.Sleep(leaseTTL)
-		w.check(newcomer.thaw(0))
-		old.launch()
-		time.Sleep(leaseTTL)
-		newcomer.mustAdd("orders")
 	})
 }
 
@@ -178,80 +151,6 @@ func TestSnapshotOfALaterEraKeepsABackupFromQualifying(t *testing.T) {
 	})
 }
 
-// forkWith has a newcomer count on a restored etcd while the only host that could notice is cut off.
-// Its DECR is later than the backup's value and has a lower revision, so no order of the two is right for every name.
-func (w *world) forkWith(keeper *process, between func()) (newcomer *process, latest snapshot) {
-	keeper.mustAdd("orders")
-	saved := w.save()
-	between()
-	w.othersWrite(9000)
-	keeper.mustAdd("any")
-	time.Sleep(backedUp)
-	latest = w.save()
-	keeper.mustAdd("orders")
-	keeper.cutOff(time.Hour)
-	w.loseUnseen(saved)
-	time.Sleep(leaseTTL + backedUp)
-	newcomer = w.joined(w.addHostWithNoBackup)
-	newcomer.change(counter.Op{Kind: counter.Add, Key: named("any"), Value: -1})
-	return newcomer, latest
-}
-
-func TestCountingOnAForkIsLeftToAnOperator(t *testing.T) {
-	for name, c := range map[string]struct{ earlierEra, restoredAgain, gone bool }{
-		"the newcomer reports":                   {},
-		"only a host that saw no backup reports": {gone: true, restoredAgain: true},
-		"it is gone":                             {gone: true},
-		"the right snapshot follows":             {restoredAgain: true},
-		"likewise, in an earlier era":            {earlierEra: true, restoredAgain: true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			simulate(t, 1, 1, func(w *world) {
-				keeper := w.hosts[0].running
-				newcomer, latest := w.forkWith(keeper, func() {
-					if c.earlierEra {
-						w.wipe()
-						w.expectHealed()
-					}
-				})
-				if c.gone {
-					newcomer.crash()
-					newcomer = w.joined(w.addHostWithNoBackup)
-				}
-				if c.restoredAgain {
-					newcomer.cutOff(time.Second) // until the loss is on record
-					w.lose(restore, latest, 0)
-				}
-				keeper.cutOff(0)
-				w.expectOperator(keeper)
-			})
-		})
-	}
-}
-
-func TestWriteBetweenTheFindingOfALossAndItsRecordIsExamined(t *testing.T) {
-	t.Parallel()
-	simulate(t, 1, 1, func(w *world) {
-		keeper := w.hosts[0].running
-		newcomer, _ := w.forkWith(keeper, func() {})
-		found := false
-		w.locked(func() {
-			keeper.script = func(request *pb.TxnRequest) (f fate) {
-				if puts(request, record.EraKey) && !found {
-					found, f.requestDelay = true, time.Second
-				}
-				return f
-			}
-		})
-		keeper.cutOff(0)
-		w.until(leaseTTL, func() bool { return found })
-		newcomer.mustAdd("busy")
-		newcomer.crash()
-		w.expectOperator(keeper)
-	})
-}
-
 func TestDumpThatANewHostFindsIsStillACopy(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
@@ -311,42 +210,5 @@ func TestExportBeforeASnapshotKeepsNoFleetFromHealing(t *testing.T) {
 		w.locked(func() { w.check(registry.On(w.etcd, etcdconn.Backend{}, prefix).KeepHistory(t.Context(), time.Minute)) })
 		w.lose(restore, w.save(), 0)
 		w.expectHealed()
-	})
-}
-
-// A new host counts on it unawares, and is gone when the loss is found.
-func TestEarlierSnapshotThatANewcomerHasWrittenIsNotReplaced(t *testing.T) {
-	t.Parallel()
-	simulate(t, 1, 1, func(w *world) {
-		keeper, saved := w.hosts[0].running, w.save()
-		w.wipe()
-		w.expectHealed()
-		keeper.cutOff(time.Hour)
-		w.loseUnseen(saved)
-		time.Sleep(leaseTTL + backedUp)
-		newcomer := w.joined(w.addHostWithNoBackup)
-		newcomer.mustAdd("orders")
-		newcomer.stop()
-		keeper.cutOff(0)
-		w.expectOperator(keeper)
-	})
-}
-
-// The keeper has lost no write of its own, so its backup goes on past the write that the other host has lost.
-func TestBackupThatHasFollowedALossUnawaresDoesNotQualify(t *testing.T) {
-	t.Parallel()
-	simulate(t, 1, 1, func(w *world) {
-		keeper, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
-		b.mustAdd("orders")
-		time.Sleep(backedUp)
-		keeper.cutOff(time.Second)
-		saved := w.save()
-		b.change(counter.Op{Kind: counter.Set, Key: named("orders"), Value: -5})
-		b.cutOff(backedUp)
-		w.loseUnseen(saved)
-		time.Sleep(2 * time.Second)
-		_, err := keeper.store.AskForBackup(keeper.ctx)
-		w.check(err)
-		w.expectOperator(keeper)
 	})
 }

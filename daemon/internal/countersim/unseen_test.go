@@ -84,3 +84,23 @@ func TestSecondLossDoesNotHideAReportWhileAHostIsMissing(t *testing.T) {
 		w.expectOperator(keeper)
 	})
 }
+
+func TestSecondLossDoesNotHideANewcomerThatHadYetToCountInTheSnapshot(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper := w.hosts[0].running
+		keeper.mustAdd("orders")
+		time.Sleep(backedUp)
+		keeper.cutOff(time.Hour)
+		time.Sleep(leaseTTL + backedUp)
+		newcomer := w.joined(w.addHostWithNoBackup)
+		saved := w.save()
+		newcomer.mustAdd("orders")
+		newcomer.crash()
+		w.lose(restore, saved, 0)
+		keeper.cutOff(0)
+		time.Sleep(leaseTTL)
+		w.wipe()
+		w.expectOperator(keeper)
+	})
+}

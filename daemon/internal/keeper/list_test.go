@@ -90,7 +90,7 @@ func TestAHostWhoseReceiptsWerePrunedGoesOnUnderANewIdentity(t *testing.T) {
 	receipt := &pb.DeleteRangeRequest{Key: []byte(a.registry.Key(record.ReceiptsFolder + a.registry.Identity() + "/0"))}
 	_, err := r.etcd.Txn(t.Context(), &pb.TxnRequest{Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: receipt}}}})
 	r.check(err)
-	r.put(record.PrunedKey, record.Encode(record.Pruned{Era: r.era().ID, Revision: r.etcd.Revision()}))
+	r.put(record.PrunedKey, record.Encode(record.Pruned{Era: r.era().ID, Revision: r.etcd.Revision(), Identity: a.registry.Identity()}))
 	r.pass(2 * reserve)
 	r.expect(a.isListedAlone() && a.refusals+a.twins == 0 && !r.isFrozen(), "it refused %d times, and the list is %+v", a.refusals, r.roster())
 }

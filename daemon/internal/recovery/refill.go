@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -50,6 +51,9 @@ func (h *Host) takePartInRefill(ctx context.Context, view record.ClusterView) (w
 	}
 	h.refill.Store(&gathered.Refill)
 	h.Journal.Hear(view.Era.ID, gathered.Refill, gathered.Reports, h.backup.Position().History())
+	if gathered.Refill.Era == view.Era.ID && gathered.Refill.Unaccounted {
+		h.Sequences.DropBlocks() // a host of the other history may have the same
+	}
 	perHost := time.Duration(len(gathered.Reports)) * time.Millisecond
 	if refiller := tally.Refiller(gathered.Reports, gathered.Roster); refiller.Identity != view.Self.Identity {
 		// A host whose lease has lapsed for a moment may yet be the refiller. An earlier refiller may have lacked more than this one.
@@ -65,8 +69,11 @@ func (h *Host) takePartInRefill(ctx context.Context, view record.ClusterView) (w
 	return retryInterval/2 + perHost, h.refillIfDue(ctx, view, gathered)
 }
 
-func (h *Host) report(ctx context.Context, view record.ClusterView) error {
+func (h *Host) report(ctx context.Context, view record.ClusterView) (err error) {
 	report, writes := h.Journal.Report(view.Era.ID)
+	if report.FirstLost, err = h.Registry.FirstLost(ctx, h.Journal.Writes(view.Era.Frozen.FoundIn)); err != nil {
+		return err
+	}
 	position := h.backup.Position()
 	report.Host, report.Backup, report.Earlier, report.Merged = h.Name, position.Write, position.Earlier, h.merged
 	if h.Member != nil {
@@ -102,7 +109,7 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	}
 	stored, newest := gathered.Refill, len(lacked) == 0
 	isOurs := frozen.Pass != "" && frozen.Pass == last.pass
-	unchanged := maps.Equal(stored.Heard, heard) && slices.Equal(stored.Lacked, lacked) && slices.Equal(stored.Missing, verdict.Missing) && stored.Unaccounted == verdict.Unaccounted
+	unchanged := maps.Equal(stored.Heard, heard) && slices.Equal(stored.Lacked, lacked) && slices.Equal(stored.Missing, verdict.Missing) && reflect.DeepEqual(stored.Doubts, verdict.Doubts)
 	rights := tally.Pass{Newest: newest, Common: verdict.OlderUpTo}
 	if isOurs && frozen.Refilled && unchanged && rights == last.rights && !verdict.Complete() {
 		return nil
@@ -132,7 +139,7 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	}
 	frozen = tally.KeepFreeze(frozen, last.contents.Era.Frozen)
 	frozen.Refilled, frozen.Complete, verdict.Busiest = true, verdict.Complete(), last.busiest
-	refill := record.Refill{Era: view.Era.ID, Backup: last.backup, Earlier: h.backup.Position().Earlier, Heard: heard, Lacked: lacked, Unaccounted: verdict.Unaccounted, Gaps: verdict.Gaps}
+	refill := record.Refill{Era: view.Era.ID, Backup: last.backup, Earlier: h.backup.Position().Earlier, Heard: heard, Lacked: lacked, Doubts: verdict.Doubts, Gaps: verdict.Gaps}
 	if err := h.Registry.EndPass(ctx, view, gathered.Cluster.Revision, frozen, refill, tally.PastOf(last.contents.Contents, frozen.Complete)); err != nil {
 		return err
 	}
@@ -230,9 +237,14 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 	if !tally.KeepsBlocks(refill, heard, h.Journal.Settled()) {
 		h.Sequences.DropBlocks() // other hosts may since have been given the same
 	}
-	// A restore forks an era, so revisions alone vouch only for a refill that heard the host or qualified.
+	past, err := h.Registry.ReadPast(ctx, h.Journal.Settled())
+	if err != nil {
+		return err
+	}
+	// A restore forks an era, so revisions alone vouch only for a refill that heard the host, or qualified and knew the process.
 	covered := func(w record.Write) bool {
-		return w.Era == "" || (heard || refill.Qualifies) && tally.IsCovered(refill, w)
+		_, known := past.Of(w.Identity())
+		return w.Era == "" || (heard || refill.Qualifies && (known || past.Updated == nil)) && tally.IsCovered(refill, w)
 	}
 	writes := map[string][]record.Written{}
 	for _, written := range earlier {

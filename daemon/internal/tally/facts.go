@@ -12,10 +12,11 @@ const maxAnswers = 16
 
 // Facts is what a host keeps beside its unconfirmed writes, for rules 11, 17 and 18. record.Report explains the fields that it shares.
 type Facts struct {
-	Answers  []string     `json:"answers,omitempty"`
-	Needs    record.Write `json:"needs,omitzero"`
-	Forgot   bool         `json:"forgot,omitempty"`
-	Followed bool         `json:"followed,omitempty"`
+	Answers   []string     `json:"answers,omitempty"`
+	Needs     record.Write `json:"needs,omitzero"`
+	Strangers []string     `json:"strangers,omitempty"`
+	Forgot    bool         `json:"forgot,omitempty"`
+	Followed  bool         `json:"followed,omitempty"`
 	// Settled is the latest era in which etcd is known to have all that the host knew from earlier ones.
 	Settled string `json:"settled,omitempty"`
 	// Unbacked is an era in whose refill newcomers were admitted while no backup followed, until the next one begins.
@@ -44,6 +45,9 @@ func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
 		f.Unbacked = view.Era.ID
 	}
 
+	if !view.Refilling() {
+		f.Strangers = nil
+	}
 	own, _ := view.OwnBackup()
 	follows := own.Confirmed.Revision != 0
 	lostWhileFollowing := f.Following != "" && f.Following != view.Era.ID
@@ -61,7 +65,10 @@ func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
 
 // HearOutcome keeps a further loss from ending a freeze by taking the evidence (rule 7).
 func (f *Facts) HearOutcome(era string, refill record.Refill) {
-	if f.Wanting = ""; refill.Era == era && refill.Backup.Era != "" && refill.Unaccounted {
+	if refill.Era != era || refill.Backup.Era == "" {
+		return
+	}
+	if f.Wanting, f.Strangers = "", refill.Strangers; refill.Unaccounted {
 		f.Wanting = era
 	}
 }
@@ -95,5 +102,5 @@ func (f *Facts) Forget(era record.Era) {
 
 // Report returns the part of a report that follows from the facts.
 func (f *Facts) Report() record.Report {
-	return record.Report{Answers: f.Answers, Needs: f.Needs, Forgot: f.Forgot, Followed: f.Followed}
+	return record.Report{Answers: f.Answers, Needs: f.Needs, Strangers: f.Strangers, Forgot: f.Forgot, Followed: f.Followed}
 }

@@ -43,52 +43,59 @@ func shownBy(receipts map[string]record.Entry) shown {
 	return all
 }
 
-// account is how far what was found belongs to the history that the fleet knows.
-type account int
-
-const (
-	accounted account = iota
-	// A stranger is a process that nobody speaks for yet. It may have gone on after the snapshot.
-	stranger
-	// An unknownUpdate is of another history, or of a time that the backup has missed. No report can make up for it.
-	unknownUpdate
-)
-
 // Rule 17, for etcd's own data: it may be newer than a backup whose host was away, or a host may have counted on it before
 // the loss was found. So each update in it must be in the backup or its past, or follow the backup in a listed host's journal.
-// And each process that the backup lacks must be spoken for.
-func (f Found) accountBy(backup record.Contents, spokenFor map[string]bool) (worst account) {
+// And each process that the backup lacks must be spoken for. One that is not is a stranger, and may have gone on after the snapshot.
+func (f Found) accountBy(backup record.Contents, reports []record.Report, spokenFor map[string]bool) (strangers []string, unaccounted bool) {
 	listed, inBackup := map[string]record.Listing{}, shownBy(backup.Receipts)
 	for _, host := range backup.Listed {
 		listed[host.Identity] = host
 	}
-	follows, isEarlier := f.follows(backup.History), slices.Contains(backup.Era.Earlier, f.FoundIn)
+	followsUpTo, isEarlier := f.followsUpTo(backup.History, reports), slices.Contains(backup.Era.Earlier, f.FoundIn)
 	for lane, there := range f.Receipts {
 		identity := record.Write{Lane: lane}.Identity()
 		host, isListed := listed[identity]
 		kept, hasWritten := inBackup[identity]
+		putBack, isOfThePast := backup.Past.Of(identity)
 		inRefill := f.RefillAfter != 0 && there.Created > f.RefillAfter
 		switch {
 		case inRefill && spokenFor[identity], !inRefill && f.isIn(backup.History, lane):
-		case record.ParseReceipt(there.Value).Updated > max(kept.Updated, backup.Past[identity]) && (!follows || !host.Counting):
-			return unknownUpdate
-		case isEarlier && !inRefill, isListed, spokenFor[identity], f.Copied && hasWritten: // a copy has lost its counts of puts
+		case record.ParseReceipt(there.Value).Updated > max(kept.Updated, putBack) && (there.Revision > followsUpTo || !host.Counting):
+			unaccounted = true
+		case isEarlier && !inRefill, isListed, spokenFor[identity], isOfThePast:
+		case hasWritten && (f.Copied || inRefill): // a copy has lost its counts of puts, and the backup may be of that refill's era
 		default:
-			worst = stranger
+			strangers = append(strangers, identity)
 		}
 	}
-	return worst
+	for _, report := range reports {
+		unaccounted = unaccounted || isOfAFork(report, backup, inBackup)
+		for _, identity := range report.Strangers {
+			if _, hasWritten := inBackup[identity]; !hasWritten && !spokenFor[identity] && report.Needs.Era == backup.Era.ID {
+				strangers = append(strangers, identity)
+			}
+		}
+	}
+	slices.Sort(strangers)
+	strangers = slices.Compact(strangers)
+	return strangers[:min(len(strangers), maxAnswers)], unaccounted || f.Unaccounted
 }
 
 // isOfAFork reports whether a host has gone on in a history that parted from the backup's, though etcd may no longer show it (rule 17).
 func isOfAFork(report record.Report, backup record.Contents, inBackup shown) bool {
-	for identity, updates := range report.Updates {
-		_, wasPutBack := backup.Past[identity] // if only in part, an operator has skipped the rest
-		if slices.Contains(backup.Era.Earlier, report.Needs.Era) && updates > 0 && inBackup[identity].Updated == 0 && !wasPutBack {
+	for _, write := range []record.Write{report.Needs, report.Backup} {
+		_, known := backup.Past.Of(write.Identity())
+		if write.Lane != "" && slices.Contains(backup.Era.Earlier, write.Era) && !known {
 			return true
 		}
 	}
-	return HasForked(backup.History, report.Needs)
+	for identity, updates := range report.Updates {
+		putBack, _ := backup.Past.Of(identity) // if only in part, an operator has skipped the rest
+		if slices.Contains(backup.Era.Earlier, report.Needs.Era) && updates > 0 && max(inBackup[identity].Updated, putBack) == 0 {
+			return true
+		}
+	}
+	return HasForked(backup.History, report.Needs) || HasForked(backup.History, report.FirstLost)
 }
 
 // HasForked reports whether a backup has got past a write that it lacks. One of the two came after a loss that had not been found,
@@ -107,14 +114,26 @@ func (f Found) isIn(backup record.History, lane string) bool {
 	return f.FoundIn == backup.Era.ID && !f.Copied && (Has(backup, write) || there.Lease != 0 && there.Revision <= backup.Revision)
 }
 
-// follows reports whether what was found has all that a backup has. No host counts on a copy, so that is no fork of it either.
-func (f Found) follows(backup record.History) bool {
+// followsUpTo returns the revision up to which what was found goes on from a backup in the same history, or 0.
+// From the first write that etcd lacks, it is another. No host counts on a copy, so that is no fork.
+func (f Found) followsUpTo(backup record.History, reports []record.Report) int64 {
+	revision := int64(math.MaxInt64)
+	if f.FoundIn != backup.Era.ID {
+		return 0
+	} else if f.Copied {
+		return revision
+	}
 	for lane, kept := range backup.Receipts {
-		if kept.Revision == backup.Revision && !f.Copied && f.Receipts[lane].Puts < kept.Puts {
-			return false
+		if kept.Revision == backup.Revision && f.Receipts[lane].Puts < kept.Puts {
+			return 0
 		}
 	}
-	return f.FoundIn == backup.Era.ID
+	for _, report := range reports {
+		if report.FirstLost.Era == backup.Era.ID {
+			revision = min(revision, report.FirstLost.Revision-1)
+		}
+	}
+	return revision
 }
 
 // olderUpTo returns the revision up to which data that is accounted for is older than what the fleet knows (rule 15).
@@ -136,17 +155,15 @@ func (f Found) olderUpTo(backup record.History) (revision int64) {
 
 // PastOf returns what a refill has put back, so that a later one can account for a snapshot of that era.
 func PastOf(backup record.Contents, complete bool) record.Past {
-	past, kept := record.Past{}, shownBy(backup.Receipts)
-	for identity, receipt := range kept {
-		if receipt.Updated > 0 {
-			past[identity] = receipt.Updated
-		}
+	past := record.Past{Updated: map[string]int64{}, Pruned: backup.Pruned.Identity}
+	for identity, receipt := range shownBy(backup.Receipts) {
+		past.Updated[identity] = receipt.Updated
 	}
 	for _, host := range backup.Listed {
 		if host.Counting && complete { // it has reported the rest
-			past[host.Identity] = math.MaxInt64
+			past.Updated[host.Identity] = math.MaxInt64
 		} else if host.Counting {
-			past[host.Identity] = kept[host.Identity].Updated
+			past.Updated[host.Identity] = max(past.Updated[host.Identity], 1)
 		}
 	}
 	return past

@@ -21,7 +21,7 @@ func Has(history record.History, write record.Write) bool {
 	case write.Revision > history.Revision:
 		return false
 	case write.Lane != "" && receipt.Puts == 0:
-		return history.Pruned.Era == write.Era && history.Pruned.Revision >= write.Revision
+		return history.Pruned.Era == write.Era && history.Pruned.Revision >= write.Revision && history.Pruned.Identity >= write.Identity()
 	}
 	return receipt.Puts >= write.Puts
 }

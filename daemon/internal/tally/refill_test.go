@@ -172,10 +172,10 @@ func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 	}
 	backup := record.Contents{
 		History: record.History{
-			Era: record.Era{ID: "now", Earlier: []string{"before"}}, Revision: 100, Pruned: record.Pruned{Era: "now", Revision: 10},
+			Era: record.Era{ID: "now", Earlier: []string{"before"}}, Revision: 100, Pruned: record.Pruned{Era: "now", Revision: 10, Identity: "b"},
 			Receipts: map[string]record.Entry{"keeper/0": receipt(5, 100, 0), "counts/0": receipt(5, 90, 4), "idle/0": receipt(1, 50, 0), "left/0": receipt(5, 60, 4)},
 		},
-		Listed: []record.Listing{{Identity: "keeper"}, {Identity: "counts", Counting: true}, {Identity: "idle"}}, Past: record.Past{"old": 4},
+		Listed: []record.Listing{{Identity: "keeper"}, {Identity: "counts", Counting: true}, {Identity: "idle"}}, Past: record.Past{Updated: map[string]int64{"old": 4}, Pruned: "b"},
 	}
 	for name, c := range map[string]struct {
 		era, lane       string
@@ -186,6 +186,9 @@ func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 		"an older write":                    {era: "now", lane: "left/0", there: receipt(2, 55, 1), want: true},
 		"one that was pruned":               {era: "now", lane: "ancient/0", there: receipt(2, 9, 1), want: true},
 		"a counting host's last second":     {era: "now", lane: "counts/0", there: receipt(6, 101, 5), follows: true, want: true},
+		"one past another's lost write":     {era: "now", lane: "counts/0", there: receipt(6, 105, 5), follows: true},
+		"a newcomer among pruned revisions": {era: "now", lane: "new/0", there: receipt(2, 9, 1)},
+		"one pruned in an earlier era":      {era: "before", lane: "ancient/0", there: receipt(2, 9, 1), want: true},
 		"the same on a fork":                {era: "now", lane: "counts/0", there: receipt(6, 101, 5)},
 		"a listed host's mark":              {era: "now", lane: "idle/0", there: receipt(2, 101, 0), follows: true, want: true},
 		"its first update":                  {era: "now", lane: "idle/0", there: receipt(2, 101, 1), follows: true},
@@ -202,6 +205,8 @@ func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 		if c.follows {
 			found.Receipts["keeper/0"] = backup.Receipts["keeper/0"]
 		}
-		expect(t, name, found.accountBy(backup, map[string]bool{"spoken": true, "counts": true}) == accounted, c.want)
+		reports := []record.Report{{FirstLost: record.Write{Era: "now", Lane: "other/0", Puts: 1, Revision: 105}}}
+		strangers, unaccounted := found.accountBy(backup, reports, map[string]bool{"spoken": true, "counts": true})
+		expect(t, name, len(strangers) == 0 && !unaccounted, c.want)
 	}
 }

@@ -44,7 +44,7 @@ func TestFloorIsConfirmedOnlyWithinItsEra(t *testing.T) {
 
 func history() record.History {
 	return record.History{
-		Era: record.Era{ID: "now", Earlier: []string{"before"}}, Revision: 100, Pruned: record.Pruned{Era: "now", Revision: 20},
+		Era: record.Era{ID: "now", Earlier: []string{"before"}}, Revision: 100, Pruned: record.Pruned{Era: "now", Revision: 20, Identity: "b"},
 		Receipts: map[string]record.Entry{"a/0": {Created: 30, Revision: 90, Puts: 5}},
 	}
 }

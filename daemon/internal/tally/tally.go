@@ -8,7 +8,7 @@
 //   - If etcd loses a write, all counting stops: rules 4 to 8, in loss.go.
 //   - Every acknowledged write is in a backup, or with a host that the backup lists: rules 9 to 12, in backups.go and facts.go.
 //   - What is put back is never below what was handed out: rules 13 to 16, in refill.go.
-//   - Counting goes on by itself only if nothing can be missing: rules 17 to 20, in thaw.go.
+//   - Counting goes on by itself only if nothing can be missing: rules 17 to 20, in thaw.go and found.go.
 //
 // None of this needs a right clock.
 package tally

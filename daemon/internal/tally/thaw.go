@@ -14,8 +14,7 @@ type Verdict struct {
 	api.Gaps
 	// AllHeard is set if waiting for more reports cannot help.
 	AllHeard bool
-	// Unaccounted is set if updates were made outside the backup's history.
-	Unaccounted bool
+	record.Doubts
 	// OlderUpTo is a revision up to which etcd's own data may be replaced. It is 0 unless nothing can be missing.
 	OlderUpTo int64
 }
@@ -41,9 +40,8 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 			verdict.Forgotten = append(verdict.Forgotten, report.Host)
 		}
 	}
-	account := found.accountBy(backup, spokenFor)
-	verdict.Unaccounted = found.Unaccounted || account == unknownUpdate || slices.ContainsFunc(reports, func(r record.Report) bool { return isOfAFork(r, backup, inBackup) })
-	verdict.Qualifies = qualifies(backup, reports) && account == accounted && !verdict.Unaccounted
+	verdict.Strangers, verdict.Unaccounted = found.accountBy(backup, reports, spokenFor)
+	verdict.Qualifies = qualifies(backup, reports) && len(verdict.Strangers) == 0 && !verdict.Unaccounted
 	for _, host := range expected(backup, roster) {
 		switch {
 		case answered[host.Identity]:

@@ -176,8 +176,9 @@ func (j *Journal) Settle(era string) { j.change(func(f *facts) { f.Settled = era
 func (j *Journal) Report(era string) (report record.Report, writes []record.Written) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.updates.compact()
-	for _, one := range j.updates.list {
+	last := j.updates
+	last.compact()
+	for _, one := range last.list {
 		for n := 0; n < len(one.changes) && one.write.Era != era; n++ {
 			writes = append(writes, record.Written{Change: one.changes[n], Write: one.write})
 		}
@@ -185,6 +186,18 @@ func (j *Journal) Report(era string) (report record.Report, writes []record.Writ
 	report = j.facts.Report()
 	report.Updates = j.answeredCounts()
 	return report, writes
+}
+
+// Writes returns the unconfirmed updates of an era. They include those that Report leaves out as outdated.
+func (j *Journal) Writes(era string) (writes []record.Write) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, one := range j.updates.list {
+		if one.write.Era == era {
+			writes = append(writes, one.write)
+		}
+	}
+	return writes
 }
 
 func (j *Journal) answeredCounts() map[string]int64 {

@@ -157,9 +157,9 @@ func (l *Lane) begin(txn Txn) (remembered []record.Write, guards []kv.Cmp, err e
 		l.nonce = rand.Text()[:12] + "."
 	}
 	l.attempts++
-	receipt := record.Receipt{Name: l.nonce + strconv.Itoa(l.attempts), Updated: s.updated, HandedOut: s.handedOut}
-	if txn.Updates {
-		receipt.Updated++
+	receipt := s.shown
+	if receipt.Name = l.nonce + strconv.Itoa(l.attempts); txn.Updates {
+		receipt.Updated, receipt.UpdatedAt = receipt.Updated+1, 0
 	}
 	l.sent = receipt.String()
 
@@ -195,7 +195,9 @@ func (l *Lane) acknowledge(receipt string, revision int64, tested []record.Write
 	}
 	l.last = record.Write{Era: seen.Era, Lane: l.last.Lane, Puts: l.last.Puts + 1, Revision: revision}
 	l.receipt, l.nonce, l.attempts = receipt, "", 0
-	s.updated = max(s.updated, record.ParseReceipt(receipt).Updated)
+	if landed := record.ParseReceipt(receipt); landed.Updated > 0 && landed.UpdatedAt == 0 {
+		s.shown.Updated, s.shown.UpdatedAt = max(s.shown.Updated, landed.Updated), max(s.shown.UpdatedAt, revision)
+	}
 	if l.landed.Receipt == "" {
 		l.landed = Landed{l.last, receipt}
 	}

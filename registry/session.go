@@ -31,8 +31,8 @@ type session struct {
 	memory   Memory
 	identity string
 	lanes    []*Lane
-	// These are for the identity's receipts.
-	updated, handedOut int64
+	// shown has the numbers for the identity's next receipt.
+	shown record.Receipt
 	// accepted is set once a read has shown that this is the etcd which the memory is about.
 	accepted bool
 	// entering is set from a change of era until then, on a host that stores its memory.
@@ -68,7 +68,7 @@ func (r *Registry) NewIdentity() {
 // rename begins the identity with the time, so that one which began after receipts were pruned is not taken for one of those.
 func (s *session) rename() {
 	s.identity = fmt.Sprintf("%09X%s", max(time.Now().Unix(), 0), rand.Text()[:17])
-	s.lanes, s.updated, s.handedOut = nil, 0, 0
+	s.lanes, s.shown = nil, record.Receipt{}
 }
 
 // ShowUpdates makes an identity's later receipts say that it has handed out so many updates.
@@ -77,7 +77,7 @@ func (r *Registry) ShowUpdates(identity string, updates int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if identity == s.identity {
-		s.handedOut = max(s.handedOut, updates)
+		s.shown.HandedOut = max(s.shown.HandedOut, updates)
 	}
 }
 

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 )
@@ -27,21 +28,24 @@ func (w Write) Identity() string {
 type Receipt struct {
 	// Name tells the write from every other.
 	Name string
-	// Updated rises with each, this write included. HandedOut counts those whose results had left before it.
-	Updated, HandedOut int64
+	// Updated rises with each, this write included. UpdatedAt is the revision of the last, or 0 if that is this write.
+	Updated, UpdatedAt int64
+	// HandedOut counts those whose results had left before it.
+	HandedOut int64
 }
 
 func (r Receipt) String() string {
-	return r.Name + "+" + strconv.FormatInt(r.Updated, 10) + "+" + strconv.FormatInt(r.HandedOut, 10)
+	return fmt.Sprintf("%s %d %d %d", r.Name, r.Updated, r.UpdatedAt, r.HandedOut)
 }
 
-// ParseReceipt undoes String. The receipt of a daemon that keeps no journal shows no updates.
+// ParseReceipt undoes String.
 func ParseReceipt(value string) (r Receipt) {
-	name, numbers, _ := strings.Cut(value, "+")
-	updated, handedOut, _ := strings.Cut(numbers, "+")
-	r.Name = name
-	r.Updated, _ = strconv.ParseInt(updated, 10, 64)
-	r.HandedOut, _ = strconv.ParseInt(handedOut, 10, 64)
+	r.Name, value, _ = strings.Cut(value, " ")
+	for _, number := range []*int64{&r.Updated, &r.UpdatedAt, &r.HandedOut} {
+		var text string
+		text, value, _ = strings.Cut(value, " ")
+		*number, _ = strconv.ParseInt(text, 10, 64) // a daemon that keeps no journal shows no updates
+	}
 	return r
 }
 

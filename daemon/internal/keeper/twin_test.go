@@ -59,9 +59,9 @@ func TestATwinIsFoundThoughBothWereForkedWithAWriteInDoubt(t *testing.T) {
 	}
 	applied, err := a.registry.WriteSlot(t.Context(), record.SlotWrite{Cluster: view, Seen: record.SlotView{Slot: a.slot()}})
 	r.check(err)
-	nonce, first := strings.CutSuffix(sent, ".1+0+0")
+	nonce, first := strings.CutSuffix(sent, ".1 0 0 0")
 	r.expect(!applied && first, "the write was applied, or its receipt is %q", sent)
-	a.writeAsTwin(nonce + ".2+0+0")
+	a.writeAsTwin(nonce + ".2 0 0 0")
 	a.round()
 	r.expect(a.hasDroppedItsClaims(), "it keeps %s", a.State.Memo().Claims)
 }

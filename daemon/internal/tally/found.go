@@ -1,6 +1,7 @@
 package tally
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -53,14 +54,14 @@ func (f Found) accountBy(backup record.Contents, reports []record.Report, spoken
 	}
 	followsUpTo, isEarlier := f.followsUpTo(backup.History, reports), slices.Contains(backup.Era.Earlier, f.FoundIn)
 	for lane, there := range f.Receipts {
-		identity := record.Write{Lane: lane}.Identity()
+		identity, receipt := record.Write{Lane: lane}.Identity(), record.ParseReceipt(there.Value)
 		host, isListed := listed[identity]
 		kept, hasWritten := inBackup[identity]
 		putBack, isOfThePast := backup.Past.Of(identity)
 		inRefill := f.RefillAfter != 0 && there.Created > f.RefillAfter
 		switch {
 		case inRefill && spokenFor[identity], !inRefill && f.isIn(backup.History, lane):
-		case record.ParseReceipt(there.Value).Updated > max(kept.Updated, putBack) && (there.Revision > followsUpTo || !host.Counting):
+		case receipt.Updated > max(kept.Updated, putBack) && (cmp.Or(receipt.UpdatedAt, there.Revision) > followsUpTo || !host.Counting):
 			unaccounted = true
 		case isEarlier && !inRefill, isListed, spokenFor[identity], isOfThePast:
 		case hasWritten && (f.Copied || inRefill): // a copy has lost its counts of puts, and the backup may be of that refill's era

@@ -186,6 +186,7 @@ func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 		"an older write":                    {era: "now", lane: "left/0", there: receipt(2, 55, 1), want: true},
 		"one that was pruned":               {era: "now", lane: "ancient/0", there: receipt(2, 9, 1), want: true},
 		"a counting host's last second":     {era: "now", lane: "counts/0", there: receipt(6, 101, 5), follows: true, want: true},
+		"a mark after a lost write":         {era: "now", lane: "counts/0", there: record.Entry{Value: "name 5 101 5", Puts: 7, Revision: 105}, follows: true, want: true},
 		"one past another's lost write":     {era: "now", lane: "counts/0", there: receipt(6, 105, 5), follows: true},
 		"a newcomer among pruned revisions": {era: "now", lane: "new/0", there: receipt(2, 9, 1)},
 		"one pruned in an earlier era":      {era: "before", lane: "ancient/0", there: receipt(2, 9, 1), want: true},

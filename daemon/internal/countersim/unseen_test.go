@@ -104,3 +104,18 @@ func TestSecondLossDoesNotHideANewcomerThatHadYetToCountInTheSnapshot(t *testing
 		w.expectOperator(keeper)
 	})
 }
+
+func TestNewcomerThatComesAfterTheThawFreezesTheClusterAgain(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		w.allowsTheCaseThatRemains = true
+		keeper := w.hosts[0].running
+		newcomer := w.countUnseen(keeper)
+		newcomer.cutOff(time.Hour)
+		w.wipe()
+		keeper.cutOff(0)
+		w.expectHealed()
+		newcomer.comeBack()
+		keeper.expectFrozen("orders")
+	})
+}

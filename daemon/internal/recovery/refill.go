@@ -218,8 +218,8 @@ func isOf(pass tally.Pass, view record.ClusterView) bool {
 
 // settle puts back what the host knows from earlier eras and the refill did not have. Until then the host does not count.
 func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
-	era := view.Era.ID
-	if h.Journal.Settled() == era {
+	era, settled := view.Era.ID, h.Journal.Settled()
+	if settled == era {
 		return nil
 	}
 	refill, err := h.Registry.ReadRefill(ctx)
@@ -234,10 +234,10 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 		_, found := refill.Heard[identity]
 		return found
 	})
-	if !tally.KeepsBlocks(refill, heard, h.Journal.Settled()) {
+	if !tally.KeepsBlocks(refill, heard, settled) {
 		h.Sequences.DropBlocks() // other hosts may since have been given the same
 	}
-	past, err := h.Registry.ReadPast(ctx, h.Journal.Settled())
+	past, err := h.Registry.ReadPast(ctx, settled)
 	if err != nil {
 		return err
 	}
@@ -263,6 +263,11 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 			return cmp.Or(err, registry.ErrStale)
 		}
 		h.Journal.Need(last)
+	}
+	if counted := h.Journal.Counted(); !heard && counted.Era == settled && tally.WasOverlooked(counted, refill, past) {
+		if _, err := NewOperator(h.Config).freeze(ctx, record.OldData, "a time when no backup knew of "+h.Name, false); err != nil {
+			return err
+		}
 	}
 	h.Journal.Settle(era)
 	return nil

@@ -53,11 +53,15 @@ func (f Found) accountBy(backup record.Contents, reports []record.Report, spoken
 		listed[host.Identity] = host
 	}
 	followsUpTo, isEarlier := f.followsUpTo(backup.History, reports), slices.Contains(backup.Era.Earlier, f.FoundIn)
+	past := backup.Past
+	if !isEarlier { // the order of identities rests on clocks, so it must vouch for no more than it has to
+		past.Pruned = ""
+	}
 	for lane, there := range f.Receipts {
 		identity, receipt := record.Write{Lane: lane}.Identity(), record.ParseReceipt(there.Value)
 		host, isListed := listed[identity]
 		kept, hasWritten := inBackup[identity]
-		putBack, isOfThePast := backup.Past.Of(identity)
+		putBack, isOfThePast := past.Of(identity)
 		inRefill := f.RefillAfter != 0 && there.Created > f.RefillAfter
 		switch {
 		case inRefill && spokenFor[identity], !inRefill && f.isIn(backup.History, lane):
@@ -72,7 +76,7 @@ func (f Found) accountBy(backup record.Contents, reports []record.Report, spoken
 	for _, report := range reports {
 		unaccounted = unaccounted || isOfAFork(report, backup, inBackup)
 		for _, identity := range report.Strangers {
-			if _, hasWritten := inBackup[identity]; !hasWritten && !spokenFor[identity] && report.Needs.Era == backup.Era.ID {
+			if !spokenFor[identity] && report.Needs.Era == backup.Era.ID {
 				strangers = append(strangers, identity)
 			}
 		}
@@ -152,6 +156,13 @@ func (f Found) olderUpTo(backup record.History) (revision int64) {
 		revision = max(revision, there.Revision)
 	}
 	return min(revision, f.FoundAt)
+}
+
+// WasOverlooked reports whether a process has counted that the refill did not know of, though it took its backup for good.
+// counted is one of its updates, and past is of that era.
+func WasOverlooked(counted record.Write, refill record.Refill, past record.Past) bool {
+	_, known := past.Of(counted.Identity())
+	return refill.Qualifies && refill.Backup.Era == counted.Era && past.Updated != nil && !known
 }
 
 // PastOf returns what a refill has put back, so that a later one can account for a snapshot of that era.

@@ -189,6 +189,7 @@ func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 		"a mark after a lost write":         {era: "now", lane: "counts/0", there: record.Entry{Value: "name 5 101 5", Puts: 7, Revision: 105}, follows: true, want: true},
 		"one past another's lost write":     {era: "now", lane: "counts/0", there: receipt(6, 105, 5), follows: true},
 		"a newcomer among pruned revisions": {era: "now", lane: "new/0", there: receipt(2, 9, 1)},
+		"a newcomer with a slow clock":      {era: "now", lane: "ahead/0", there: receipt(2, 101, 1), follows: true},
 		"one pruned in an earlier era":      {era: "before", lane: "ancient/0", there: receipt(2, 9, 1), want: true},
 		"the same on a fork":                {era: "now", lane: "counts/0", there: receipt(6, 101, 5)},
 		"a listed host's mark":              {era: "now", lane: "idle/0", there: receipt(2, 101, 0), follows: true, want: true},

@@ -10,7 +10,8 @@
 //   - What is put back is never below what was handed out: rules 13 to 16, in refill.go.
 //   - Counting goes on by itself only if nothing can be missing: rules 17 to 20, in thaw.go and found.go.
 //
-// None of this needs a right clock.
+// None of this needs a right clock, but for one case: Has goes by the order of identities to tell a pruned receipt
+// from that of a host which has counted on a very old snapshot unawares.
 package tally
 
 import (

@@ -106,7 +106,7 @@ func (j *Journal) load() {
 		if j.serial = max(j.serial, e.Serial); e.Facts != nil {
 			j.facts = *e.Facts
 		}
-		if maps.Copy(j.counts, e.Counts); len(e.Changes) > 0 {
+		if maps.Copy(j.counts, e.Counts); e.Write.Revision != 0 {
 			j.updates.add(newUpdate(e.Write, e.Changes))
 		}
 	}
@@ -178,7 +178,8 @@ func (j *Journal) write() {
 
 // end returns the entry that ends a write, so that a file which is cut short lacks it.
 func (j *Journal) end() entry {
-	end := entry{Serial: j.serial, Counts: map[string]int64{j.counting: j.counts[j.counting]}}
+	counting := j.facts.Counted.Identity()
+	end := entry{Serial: j.serial, Counts: map[string]int64{counting: j.counts[counting]}}
 	if j.newFacts || j.rewrite {
 		end.Facts, end.Counts = new(j.facts), j.answeredCounts()
 	}

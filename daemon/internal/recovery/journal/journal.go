@@ -27,6 +27,8 @@ const (
 // facts is what the journal holds beside the writes.
 type facts struct {
 	tally.Facts
+	// Counted is the first update of the last process that made any.
+	Counted record.Write `json:"counted,omitzero"`
 	// Closed is set by a clean stop, which flushes the file.
 	Closed bool `json:"closed,omitempty"`
 }
@@ -48,11 +50,10 @@ type Journal struct {
 	facts     facts
 	updates   updates
 	compactAt int
-	// counts has the number of each identity's updates, and counting is the identity of the last.
-	counts   map[string]int64
-	counting string
-	lapse    Lapse
-	dropped  record.Write // the last confirmation that writes were dropped for
+	// counts has the number of each identity's updates.
+	counts  map[string]int64
+	lapse   Lapse
+	dropped record.Write // the last confirmation that writes were dropped for
 	queue
 }
 
@@ -77,7 +78,9 @@ func (j *Journal) Add(updated counters.Updated) (added Added, kept bool) {
 	}
 	j.updates.add(next)
 	j.pending, j.fileChanges = append(j.pending, next), j.fileChanges+len(next.changes)
-	j.counting, j.counts[identity] = identity, j.counts[identity]+1
+	if j.counts[identity]++; j.facts.Counted.Identity() != identity {
+		j.facts.Counted, j.newFacts = next.write, true
+	}
 	if j.updates.changes > j.compactAt {
 		j.compact(next.write.Era)
 	}
@@ -169,7 +172,14 @@ func (j *Journal) Settled() string {
 	return j.facts.Settled
 }
 
-// Settle records that.
+// Counted returns an update of the host's last process that made any, or the zero write.
+func (j *Journal) Counted() record.Write {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.facts.Counted
+}
+
+// Settle records that etcd has all that the host knew from before an era.
 func (j *Journal) Settle(era string) { j.change(func(f *facts) { f.Settled = era }) }
 
 // Report returns the journal's part of a report, and the writes that go with it: those from before an era.
@@ -202,7 +212,7 @@ func (j *Journal) Writes(era string) (writes []record.Write) {
 
 func (j *Journal) answeredCounts() map[string]int64 {
 	maps.DeleteFunc(j.counts, func(identity string, _ int64) bool {
-		return identity != j.counting && !slices.Contains(j.facts.Answers, identity)
+		return identity != j.facts.Counted.Identity() && !slices.Contains(j.facts.Answers, identity)
 	})
 	return maps.Clone(j.counts)
 }

@@ -286,6 +286,21 @@ func TestSizeFollowsTheNamesAndNotTheWrites(t *testing.T) {
 	})
 }
 
+func TestCompactionKeepsTheWritesThatMayShowAFork(t *testing.T) {
+	names := make([]string, leastOutdated/10)
+	for n := range names {
+		names[n] = strconv.Itoa(n)
+	}
+	withHost(t, func(h *host) {
+		for range 30 {
+			h.count(names...)
+		}
+		if h.start(); len(h.Writes(h.era)) != 30 || h.updates.changes >= 30*len(names) {
+			h.Errorf("it has %d writes and %d changes", len(h.Writes(h.era)), h.updates.changes)
+		}
+	})
+}
+
 func TestWriteOfAnIdentityThatHasEndedIsNotKept(t *testing.T) {
 	withHost(t, func(h *host) {
 		late := h.update("a")

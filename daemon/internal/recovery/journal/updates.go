@@ -9,6 +9,9 @@ import (
 	"snowflaked/registry/record"
 )
 
+// keptWrites is several seconds of a busy host's.
+const keptWrites = 10_000
+
 // update is what one write left of its names. It is never changed.
 type update struct {
 	write   record.Write
@@ -66,7 +69,7 @@ func (u *updates) compact() {
 	type name struct{ era, path string }
 	all, later := u.list, map[name]*record.Change{}
 	*u = updates{}
-	for _, one := range slices.Backward(all) {
+	for n, one := range slices.Backward(all) {
 		kept := make([]record.Change, 0, len(one.changes))
 		for _, change := range one.changes {
 			if last := later[name{one.write.Era, change.Path}]; last != nil {
@@ -76,12 +79,17 @@ func (u *updates) compact() {
 				later[name{one.write.Era, change.Path}] = &kept[len(kept)-1]
 			}
 		}
-		if len(kept) > 0 {
+		// The first write that a loss has taken may show a fork, so the oldest are kept though they are empty.
+		if len(one.changes) == 0 && n < keptWrites {
+			u.add(one)
+		} else if len(kept) > 0 || n < keptWrites {
 			u.add(update{write: one.write, changes: kept})
 		}
 	}
 	slices.Reverse(u.list)
 	for n, one := range u.list {
-		u.list[n] = newUpdate(one.write, slices.Clone(one.changes))
+		if one.frame == nil {
+			u.list[n] = newUpdate(one.write, slices.Clone(one.changes))
+		}
 	}
 }

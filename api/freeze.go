@@ -55,6 +55,8 @@ type Imported struct {
 	StillInUse int `json:"still_in_use"`
 	// Unconfirmed is set if no backup has confirmed the import.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Era names the history of etcd that took the lines. If it changes between two calls, a loss may have taken the earlier ones.
+	Era string `json:"era,omitempty"`
 	// Problems has the lines that could not be applied.
 	Problems []Problem `json:"problems"`
 }

@@ -18,9 +18,12 @@ const handoverMargin = time.Minute
 
 // Hold fences off slots for generators that etcd cannot see. If any is in use, it holds none.
 func (r *Registry) Hold(ctx context.Context, cluster record.ClusterView, views []record.SlotView, holder record.Holder) error {
-	views = slices.DeleteFunc(slices.Clone(views), record.SlotView.Held)
+	// A refill removes a hold of the snapshot's that has ended since, unless it is put again.
+	views = slices.DeleteFunc(slices.Clone(views), func(view record.SlotView) bool { return view.Held() && !cluster.Refilling() })
 	for _, view := range views {
-		if view.Live() {
+		if view.Held() {
+			continue
+		} else if view.Live() {
 			return fmt.Errorf("slot %s is in use by %q; stop that daemon or move it with --worker first", view.Slot, view.Holder.Host)
 		} else if !view.Free(holder.Since.UnixMilli()) {
 			return fmt.Errorf("slot %s is reserved by %q until %s; hold it after that", view.Slot, view.Mark.Host, api.FormatTime(view.Mark.Until))
@@ -28,7 +31,11 @@ func (r *Registry) Hold(ctx context.Context, cluster record.ClusterView, views [
 	}
 	for _, view := range views {
 		key, _ := record.SlotPaths(cluster.Layout, view.Slot)
-		if err := r.operate(ctx, cluster, view, r.put(key, record.Encode(holder))); err != nil {
+		value := record.Encode(holder)
+		if view.Held() {
+			value = view.HolderVersion.Value
+		}
+		if err := r.operate(ctx, cluster, view, r.put(key, value)); err != nil {
 			return err
 		}
 	}
@@ -77,6 +84,8 @@ func (r *Registry) RaiseSlot(ctx context.Context, cluster record.ClusterView, vi
 	var changes []kv.Op
 	if held || raised && inHold {
 		changes = append(changes, r.put(holderKey, record.Encode(*hold)))
+	} else if hold != nil && cluster.Refilling() { // as in Hold
+		changes = append(changes, r.put(holderKey, view.HolderVersion.Value))
 	}
 	if raised && !inHold {
 		changes = append(changes, r.put(markKey, record.Encode(mark)))

@@ -88,6 +88,7 @@ func ReadMarks(in io.Reader) (marks []Record, err error) {
 
 // importer is one run of Import.
 type importer struct {
+	era     string
 	cluster Cluster
 	total   api.Imported
 	header  string
@@ -135,7 +136,7 @@ func Import(ctx context.Context, cluster Cluster, in io.Reader, progress func(li
 		return im.total, err
 	}
 	end, _ := Append(nil, Record{Type: End}) // nothing in it can fail
-	confirmed, err := cluster.ImportLines(ctx, "", []string{string(bytes.TrimSpace(end))})
+	confirmed, err := im.send(ctx, "", []string{string(bytes.TrimSpace(end))})
 	im.total.Unconfirmed = confirmed.Unconfirmed
 	return im.total, err
 }
@@ -179,7 +180,7 @@ func (im *importer) flush(ctx context.Context) error {
 	if len(im.lines) == 0 {
 		return nil
 	}
-	done, err := im.cluster.ImportLines(ctx, im.header, im.lines)
+	done, err := im.send(ctx, im.header, im.lines)
 	if err != nil {
 		return fmt.Errorf("stopped at line %d, and it is safe to run the import again: %w", im.numbers[0], err)
 	}
@@ -196,4 +197,16 @@ func (im *importer) flush(ctx context.Context) error {
 	}
 	im.lines, im.numbers, im.batchBytes = im.lines[:0], im.numbers[:0], 0
 	return nil
+}
+
+// ErrLoss means that lines which had been applied may be gone.
+var ErrLoss = errors.New("etcd lost data during the import; run it again")
+
+// send fails if etcd has lost history since the last lines, as no host need have had them yet.
+func (im *importer) send(ctx context.Context, header string, lines []string) (api.Imported, error) {
+	done, err := im.cluster.ImportLines(ctx, header, lines)
+	if im.era = cmp.Or(im.era, done.Era); err == nil && done.Era != im.era {
+		err = ErrLoss
+	}
+	return done, err
 }

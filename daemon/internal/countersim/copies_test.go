@@ -1,11 +1,15 @@
 package countersim
 
 import (
+	"errors"
+	"io"
+	"strings"
 	"testing"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
+	"snowflaked/daemon/exportfile"
 	"snowflaked/daemon/internal/counter"
 	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
@@ -210,5 +214,24 @@ func TestExportBeforeASnapshotKeepsNoFleetFromHealing(t *testing.T) {
 		w.locked(func() { w.check(registry.On(w.etcd, etcdconn.Backend{}, prefix).KeepHistory(t.Context(), time.Minute)) })
 		w.lose(restore, w.save(), 0)
 		w.expectHealed()
+	})
+}
+
+// lossInInput is a pipe that pauses while etcd is lost and refilled.
+type lossInInput struct{ *world }
+
+func (l lossInInput) Read([]byte) (int, error) {
+	l.wipe()
+	l.expectHealed()
+	return 0, io.EOF
+}
+
+func TestImportThatSpansALossFails(t *testing.T) {
+	pair(t, func(w *world, a, _ *process) {
+		lines := strings.Repeat(`{"type":"counter","name":"orders","value":"7"}`+"\n", 3000)
+		_, err := exportfile.Import(a.ctx, a.core.Operator, io.MultiReader(strings.NewReader(lines), lossInInput{w}), func(int) {})
+		if !errors.Is(err, exportfile.ErrLoss) {
+			t.Errorf("it ends with %v", err)
+		}
 	})
 }

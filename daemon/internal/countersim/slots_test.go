@@ -122,3 +122,39 @@ func TestClaimThatHasRunOutHidesNoLaterUserOfItsSlot(t *testing.T) {
 		})
 	})
 }
+
+func TestSlotThatWasExtendedWhileTheBackupWasCutOffStaysTaken(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, absent := w.hosts[0], w.addPinned()
+		time.Sleep(2 * reserve)
+		keeper.cutOff(time.Hour)
+		time.Sleep(3 * reserve)
+		absent.cutOff(time.Hour)
+		w.wipe()
+		keeper.cutOff(0)
+		w.expectHealed()
+		w.expectOneUser(absent)
+	})
+}
+
+func TestHoldThatIsRepeatedDuringARefillStays(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, slot := w.hosts[0].running, api.SlotRanges{Datacenters: "0", Workers: "0"}
+		hold := func() {
+			_, err := keeper.core.Operator.Hold(keeper.ctx, api.HoldRequest{SlotRanges: slot})
+			w.check(err)
+		}
+		hold()
+		saved := w.save()
+		_, err := keeper.core.Operator.Unhold(keeper.ctx, api.UnholdRequest{SlotRanges: slot})
+		w.check(err)
+		w.lose(restore, saved, 0)
+		hold()
+		w.expectHealed()
+		if !w.until(0, func() bool { return len(w.keys("slots/00/00")) == 1 }) {
+			t.Error("the hold is gone")
+		}
+	})
+}

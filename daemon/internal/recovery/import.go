@@ -40,10 +40,17 @@ func (o *Operator) ImportLines(ctx context.Context, header string, lines []strin
 			ended = true
 		}
 	}
+	cluster, err := o.readCluster(ctx)
+	if err != nil {
+		return done, asRefusal(err)
+	}
 	if err = o.importSlots(ctx, source, slots, &done); err == nil {
 		err = o.importNumbers(ctx, numbers, &done)
 	}
 	done.Unconfirmed = ended && err == nil && o.awaitBackup(ctx)
+	if done.Era = cluster.Era.ID; err == nil && o.Registry.Seen().Era != done.Era {
+		err = exportfile.ErrLoss
+	}
 	return done, asRefusal(err)
 }
 

@@ -123,6 +123,7 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 		return nil // to be judged again
 	}
 	if !isOurs || count != last.writes || rights != last.rights {
+		last.contents.Unheard = tally.Unheard(last.contents.Contents, gathered.Reports)
 		if view, err = h.runPass(ctx, view, writes, rights); err != nil {
 			return err
 		}

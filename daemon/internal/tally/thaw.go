@@ -168,3 +168,19 @@ func ReasonForImport(moving bool, made, now time.Time) record.Reason {
 	}
 	return record.OldData
 }
+
+// Unheard returns the listed processes of which no report shows that they have stopped extending their marks (rule 16).
+func Unheard(backup record.Contents, reports []record.Report) map[string]bool {
+	spokenFor, forgotten, unheard := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, report := range reports {
+		for _, identity := range report.Answers {
+			spokenFor[identity] = true
+		}
+		// After a power cut only the name shows that the process has ended.
+		forgotten[report.Host] = forgotten[report.Host] || report.Forgot
+	}
+	for _, host := range backup.Listed {
+		unheard[host.Identity] = !spokenFor[host.Identity] && !forgotten[host.Host]
+	}
+	return unheard
+}

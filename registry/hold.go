@@ -33,13 +33,20 @@ func (r *Registry) Hold(ctx context.Context, cluster record.ClusterView, views [
 		key, _ := record.SlotPaths(cluster.Layout, view.Slot)
 		value := record.Encode(holder)
 		if view.Held() {
-			value = view.HolderVersion.Value
+			value = renewed(view, holder.Since)
 		}
 		if err := r.operate(ctx, cluster, view, r.put(key, value)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// renewed returns a slot's hold as one made now, so that no claim takes it for an older one that had ended.
+func renewed(view record.SlotView, now time.Time) string {
+	hold := view.Hold()
+	hold.Since = now
+	return record.Encode(hold)
 }
 
 // Unhold removes the holds among the slots. It returns how many, and when daemons can have them:
@@ -85,7 +92,7 @@ func (r *Registry) RaiseSlot(ctx context.Context, cluster record.ClusterView, vi
 	if held || raised && inHold {
 		changes = append(changes, r.put(holderKey, record.Encode(*hold)))
 	} else if hold != nil && cluster.Refilling() { // as in Hold
-		changes = append(changes, r.put(holderKey, view.HolderVersion.Value))
+		changes = append(changes, r.put(holderKey, renewed(view, hold.Since)))
 	}
 	if raised && !inHold {
 		changes = append(changes, r.put(markKey, record.Encode(mark)))

@@ -100,8 +100,6 @@ type Contents struct {
 	Slots   []SlotView
 	// Slotless has the names of the daemons that had no slot and keep no entry on the list, by identity.
 	Slotless map[string]string
-	// Unheard has the listed processes whose hosts have not reported. The refill sets it.
-	Unheard map[string]bool
 	// Past is that of all earlier eras.
 	Past Past
 }

@@ -27,7 +27,7 @@ func TestOperatorsSeeTheKeysAndValuesOfASlot(t *testing.T) {
 	status := host.Start().Status()
 	hostname, err := os.Hostname()
 	check(t, err)
-	placeholders := strings.NewReplacer("TIME", `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,3})?Z`, "NAME", "[A-Z2-7]{26}")
+	placeholders := strings.NewReplacer("TIME", `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,3})?Z`, "NAME", "[A-Z0-9]{26}")
 	expect := func(key, value string, leased bool) {
 		t.Helper()
 		entry := etcd.entries(key)[0]

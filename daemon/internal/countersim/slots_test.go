@@ -158,3 +158,21 @@ func TestHoldThatIsRepeatedDuringARefillStays(t *testing.T) {
 		}
 	})
 }
+
+func TestUnheardHostThatReturnsWithItsClaimHasItsSlotAgain(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		absent := w.addPinned()
+		time.Sleep(2 * reserve)
+		absent.cutOff(time.Hour)
+		w.wipe()
+		w.expectHealed()
+		absent.comeBack()
+		for range 2 * reserve / time.Second {
+			if _, err := absent.core.Issuer.Draw(absent.ctx, 1); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(time.Second)
+		}
+	})
+}

@@ -22,6 +22,8 @@ const (
 	maxNamed     = 10
 	// returnTime lets a host that etcd forgot finish a round, and so be seen, at the default lease.
 	returnTime = 4 * time.Second
+	// reconnectTime lets a thaw follow at once on the start of etcd.
+	reconnectTime = 2 * time.Second
 	// refillPatience is for very many names.
 	refillPatience = 10 * time.Minute
 )
@@ -110,6 +112,9 @@ func (o *Operator) EndFreeze(ctx context.Context, request api.ThawRequest) (thaw
 func (o *Operator) awaitRefill(ctx context.Context) (cluster record.ClusterView, refill record.Refill, err error) {
 	for start, era, enteredAt := time.Now(), "", time.Now(); ; {
 		fleet, err := o.readFleet(ctx)
+		if err != nil && time.Since(start) < reconnectTime && retry.Sleep(ctx, retryInterval/2) {
+			continue
+		}
 		if cluster = fleet.Cluster; err != nil || !cluster.FrozenByLoss() || o.Registry.Embedded() {
 			return cluster, record.Refill{}, err
 		}

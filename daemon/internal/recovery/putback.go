@@ -53,6 +53,20 @@ func (h *Host) putBackSlots(ctx context.Context, view record.ClusterView, from *
 	return err
 }
 
+// keepUnheardSlots measures the reserve by a lease, so that this host's clock can neither shorten nor prolong it.
+func (h *Host) keepUnheardSlots(ctx context.Context, view record.ClusterView, from *kept, reports []record.Report) error {
+	now, err := h.Registry.ListSlots(ctx)
+	slots := tally.MayStillBeInUse(from.Contents, reports, now)
+	if err != nil || len(slots) == 0 {
+		return err
+	}
+	lease, err := h.Registry.Grant(ctx, max(time.Duration(view.Stamp.ReserveMs)*time.Millisecond, time.Second))
+	for n := 0; err == nil && n < len(slots); n++ {
+		err = h.Registry.KeepSlot(ctx, view, slots[n], lease)
+	}
+	return err
+}
+
 // putBack is one transaction's share of the numbers.
 type putBack struct {
 	era     string

@@ -123,7 +123,6 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 		return nil // to be judged again
 	}
 	if !isOurs || count != last.writes || rights != last.rights {
-		last.contents.Unheard = tally.Unheard(last.contents.Contents, gathered.Reports)
 		if view, err = h.runPass(ctx, view, writes, rights); err != nil {
 			return err
 		}
@@ -135,6 +134,9 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 			return nil // to be judged again
 		}
 		if err := h.removeOldBlockHolders(ctx, view); err != nil {
+			return err
+		}
+		if err := h.keepUnheardSlots(ctx, view, last.contents, gathered.Reports); err != nil {
 			return err
 		}
 	}

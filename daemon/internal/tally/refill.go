@@ -198,9 +198,9 @@ func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.
 	}
 	listed := slices.ContainsFunc(backup.Listed, func(l record.Listing) bool { return l.Identity == kept.Mark.Process })
 	if kept.Mark.Token != "" && (listed || kept.InUse(backup.At.UnixMilli())) {
-		// No backup held its extensions back in the freeze of an earlier loss, or while the backups' hosts were cut off.
+		// In the freeze of an earlier loss no backup held its extensions back.
 		unbacked := slices.ContainsFunc(view.Era.Earlier, func(era string) bool { return !Has(backup.History, record.Write{Era: era}) })
-		if (unbacked || backup.Unheard[kept.Mark.Process]) && clock.After(kept.Mark.Until) {
+		if unbacked && clock.After(kept.Mark.Until) {
 			kept.Mark.Until = clock
 		}
 		kept.Mark.Until = kept.Mark.Until.Add(time.Duration(MarkMarginMs(view.Stamp.ReserveMs)) * time.Millisecond)

@@ -169,18 +169,21 @@ func ReasonForImport(moving bool, made, now time.Time) record.Reason {
 	return record.OldData
 }
 
-// Unheard returns the listed processes of which no report shows that they have stopped extending their marks (rule 16).
-func Unheard(backup record.Contents, reports []record.Report) map[string]bool {
-	spokenFor, forgotten, unheard := map[string]bool{}, map[string]bool{}, map[string]bool{}
+// MayStillBeInUse lists the slots that must stay taken for one more reserve from now, as nobody speaks for their holders (rule 16).
+// Such a host may have extended its mark while every backup's host was cut off.
+func MayStillBeInUse(backup record.Contents, reports []record.Report, now record.Snapshot) (slots []record.SlotView) {
+	spokenFor := map[string]bool{}
 	for _, report := range reports {
 		for _, identity := range report.Answers {
 			spokenFor[identity] = true
 		}
-		// After a power cut only the name shows that the process has ended.
-		forgotten[report.Host] = forgotten[report.Host] || report.Forgot
 	}
-	for _, host := range backup.Listed {
-		unheard[host.Identity] = !spokenFor[host.Identity] && !forgotten[host.Host]
+	for _, kept := range backup.Slots {
+		view := now.View(kept.Slot)
+		wasInUse := kept.Mark.Token != "" && kept.InUse(backup.At.UnixMilli())
+		if wasInUse && !spokenFor[kept.Mark.Process] && !view.Held() && view.Mark.Era != now.Cluster.Era.ID {
+			slots = append(slots, view)
+		}
 	}
-	return unheard
+	return slots
 }

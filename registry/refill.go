@@ -196,10 +196,15 @@ func (r *Registry) PutBackSlot(ctx context.Context, cluster record.ClusterView, 
 }
 
 // KeepSlot puts the key of a slot's last holder under a lease. That host replaces it if it returns with its claim.
+// With no lease it removes the key.
 func (r *Registry) KeepSlot(ctx context.Context, cluster record.ClusterView, seen record.SlotView, lease record.Lease) error {
 	path, _ := record.SlotPaths(cluster.Layout, seen.Slot)
-	holder := record.Holder{Host: seen.Mark.Host, Since: seen.Mark.From, Process: seen.Mark.Process, Note: "not heard from since etcd lost data"}
-	applied, err := r.changeSlot(ctx, cluster, seen, r.EraGuards(cluster), r.putLeased(path, record.Encode(holder), lease))
+	holder := record.Holder{Host: seen.Mark.Host, Since: seen.Mark.From, Process: seen.Mark.Process, Unheard: true}
+	change := r.putLeased(path, record.Encode(holder), lease)
+	if lease == 0 {
+		change = r.remove(path)
+	}
+	applied, err := r.changeSlot(ctx, cluster, seen, r.EraGuards(cluster), change)
 	if err == nil && !applied {
 		return ErrClusterChanged
 	}

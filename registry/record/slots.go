@@ -34,6 +34,8 @@ type Holder struct {
 	Since   time.Time `json:"since"`
 	Process string    `json:"process,omitempty"` // random: tells apart hosts with one name
 	Note    string    `json:"note,omitempty"`
+	// Unheard is set if a refill has put the key for a host that it has not heard from.
+	Unheard bool `json:"unheard,omitempty"`
 }
 
 // SlotView is a slot's two keys as they were read.
@@ -49,7 +51,7 @@ type SlotView struct {
 }
 
 // Live reports whether a daemon's lease holds the slot key.
-func (s SlotView) Live() bool { return s.Lease != 0 }
+func (s SlotView) Live() bool { return s.Lease != 0 && !s.Holder.Unheard }
 
 // Held reports whether an operator has fenced the slot off.
 func (s SlotView) Held() bool { return s.HolderVersion.Exists() && s.Lease == 0 }
@@ -64,7 +66,7 @@ func (s SlotView) Free(nowMs int64) bool {
 
 // InUse reports whether a daemon is alive in the slot, or may be issuing in it while cut off.
 func (s SlotView) InUse(nowMs int64) bool {
-	return s.Live() || s.Mark.Token != "" && s.UntilMs() > nowMs
+	return s.Live() || s.Holder.Unheard || s.Mark.Token != "" && s.UntilMs() > nowMs
 }
 
 // Snapshot is the cluster record and some slots at one revision.

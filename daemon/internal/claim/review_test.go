@@ -120,3 +120,11 @@ func TestHoldBack(t *testing.T) {
 		}
 	}
 }
+
+func TestSlotThatARefillKeepsIsTakenButIsNoPeer(t *testing.T) {
+	kept := marked("theirs", 100)
+	kept.Holder.Unheard, kept.HolderVersion.Revision, kept.Lease = true, 1, 1
+	if peers := CompareClocks(base+900, []record.SlotView{kept}).Peers; peers != 0 || kept.Free(base+900) || !kept.InUse(base+900) {
+		t.Errorf("it counts as %d peers, or as free", peers)
+	}
+}

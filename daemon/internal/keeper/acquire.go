@@ -182,7 +182,7 @@ func (k *Keeper) explainFull(views []record.SlotView) health.Condition {
 		switch {
 		case !pool.Has(view.Slot) || k.holds(view.Slot):
 			continue
-		case view.Live():
+		case view.Live(), view.Holder.Unheard:
 			full.Live++
 		case view.Held() || view.Unreadable:
 			full.Held++

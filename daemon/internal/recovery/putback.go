@@ -54,9 +54,12 @@ func (h *Host) putBackSlots(ctx context.Context, view record.ClusterView, from *
 }
 
 // keepUnheardSlots measures the reserve by a lease, so that this host's clock can neither shorten nor prolong it.
-func (h *Host) keepUnheardSlots(ctx context.Context, view record.ClusterView, from *kept, reports []record.Report) error {
+func (h *Host) keepUnheardSlots(ctx context.Context, view record.ClusterView, from *kept, reports []record.Report, complete bool) error {
 	now, err := h.Registry.ListSlots(ctx)
-	slots := tally.MayStillBeInUse(from.Contents, reports, now)
+	slots, heard := tally.MayStillBeInUse(from.Contents, reports, now, complete)
+	for n := 0; err == nil && n < len(heard); n++ {
+		err = h.Registry.KeepSlot(ctx, view, heard[n], 0)
+	}
 	if err != nil || len(slots) == 0 {
 		return err
 	}

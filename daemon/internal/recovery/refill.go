@@ -112,7 +112,7 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 	unchanged := maps.Equal(stored.Heard, heard) && slices.Equal(stored.Lacked, lacked) && slices.Equal(stored.Missing, verdict.Missing) && reflect.DeepEqual(stored.Doubts, verdict.Doubts)
 	rights := tally.Pass{Newest: newest, Common: verdict.OlderUpTo}
 	if isOurs && frozen.Refilled && unchanged && rights == last.rights && !verdict.Complete() {
-		return nil
+		return h.keepUnheardSlots(ctx, view, last.contents, gathered.Reports, false) // a lease from the snapshot may have lapsed
 	}
 
 	writes, count, forked, err := h.readUnconfirmed(ctx, gathered.Reports, last.contents.History)
@@ -136,9 +136,9 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 		if err := h.removeOldBlockHolders(ctx, view); err != nil {
 			return err
 		}
-		if err := h.keepUnheardSlots(ctx, view, last.contents, gathered.Reports); err != nil {
-			return err
-		}
+	}
+	if err := h.keepUnheardSlots(ctx, view, last.contents, gathered.Reports, verdict.Complete()); err != nil {
+		return err
 	}
 	frozen = tally.KeepFreeze(frozen, last.contents.Era.Frozen)
 	frozen.Refilled, frozen.Complete, verdict.Busiest = true, verdict.Complete(), last.busiest

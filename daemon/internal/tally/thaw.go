@@ -170,20 +170,27 @@ func ReasonForImport(moving bool, made, now time.Time) record.Reason {
 }
 
 // MayStillBeInUse lists the slots that must stay taken for one more reserve from now, as nobody speaks for their holders (rule 16).
-// Such a host may have extended its mark while every backup's host was cut off.
-func MayStillBeInUse(backup record.Contents, reports []record.Report, now record.Snapshot) (slots []record.SlotView) {
-	spokenFor := map[string]bool{}
+// Such a host may have extended its mark while every backup's host was cut off. heard lists the slots that need no longer be kept so.
+func MayStillBeInUse(backup record.Contents, reports []record.Report, now record.Snapshot, complete bool) (unheard, heard []record.SlotView) {
+	spokenFor, inBackup := map[string]bool{}, record.Snapshot{Slots: backup.Slots}
 	for _, report := range reports {
 		for _, identity := range report.Answers {
 			spokenFor[identity] = true
 		}
 	}
-	for _, kept := range backup.Slots {
-		view := now.View(kept.Slot)
-		wasInUse := kept.Mark.Token != "" && kept.InUse(backup.At.UnixMilli())
-		if wasInUse && !spokenFor[kept.Mark.Process] && !view.Held() && view.Mark.Era != now.Cluster.Era.ID {
-			slots = append(slots, view)
+	for _, view := range now.Slots {
+		kept := inBackup.View(view.Slot)
+		listed := slices.ContainsFunc(backup.Listed, func(l record.Listing) bool { return l.Identity == view.Mark.Process })
+		// A snapshot may show a claim that is newer than the backup.
+		wasInUse := view.Mark.Token != "" && (kept.InUse(backup.At.UnixMilli()) || listed && view.UntilMs() > kept.UntilMs() && view.Mark.Token != kept.Mark.Token)
+		switch {
+		case view.Holder.Unheard && spokenFor[view.Mark.Process]:
+			heard = append(heard, view)
+		case view.Holder.Unheard, !now.Cluster.Settling: // once that has ended, every forgotten claim has
+		case view.Live() && !complete: // a thaw waits for its holder, who may be about to report
+		case wasInUse && !spokenFor[view.Mark.Process] && !view.Held() && view.Mark.Era != now.Cluster.Era.ID:
+			unheard = append(unheard, view)
 		}
 	}
-	return slots
+	return unheard, heard
 }

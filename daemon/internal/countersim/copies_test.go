@@ -159,10 +159,7 @@ func TestDumpThatANewHostFindsIsStillACopy(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
 		keeper, idle := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
-		keeper.mustAdd("orders")
-		time.Sleep(backedUp)
-		keeper.cutOff(time.Hour)
-		time.Sleep(leaseTTL + backedUp)
+		keeper.countAndDropOut()
 		idle.mustAdd("orders")
 		idle.crash()
 		w.loadIntoEmptyEtcd(w.dump())
@@ -196,10 +193,7 @@ func TestListedHostsFirstUpdateShowsInASnapshot(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
 		keeper, idle := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
-		keeper.mustAdd("orders")
-		time.Sleep(backedUp)
-		keeper.cutOff(time.Hour)
-		time.Sleep(leaseTTL + backedUp)
+		keeper.countAndDropOut()
 		idle.mustAdd("orders")
 		idle.crash()
 		w.lose(restore, w.save(), 0)

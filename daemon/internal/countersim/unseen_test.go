@@ -10,12 +10,18 @@ import (
 	"snowflaked/registry/record"
 )
 
+// countAndDropOut gives the only backup one number, and cuts its host off until nobody waits for it.
+func (p *process) countAndDropOut() {
+	p.t.Helper()
+	p.mustAdd("orders")
+	time.Sleep(backedUp)
+	p.cutOff(time.Hour)
+	time.Sleep(leaseTTL + backedUp)
+}
+
 // countUnseen cuts off the only host with a backup, and has a newcomer count once nobody waits for that backup.
 func (w *world) countUnseen(keeper *process) *process {
-	keeper.mustAdd("orders")
-	time.Sleep(backedUp)
-	keeper.cutOff(time.Hour)
-	time.Sleep(leaseTTL + backedUp)
+	keeper.countAndDropOut()
 	newcomer := w.joined(w.addHostWithNoBackup)
 	newcomer.mustAdd("orders")
 	time.Sleep(backedUp)
@@ -89,10 +95,7 @@ func TestSecondLossDoesNotHideANewcomerThatHadYetToCountInTheSnapshot(t *testing
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
 		keeper := w.hosts[0].running
-		keeper.mustAdd("orders")
-		time.Sleep(backedUp)
-		keeper.cutOff(time.Hour)
-		time.Sleep(leaseTTL + backedUp)
+		keeper.countAndDropOut()
 		newcomer := w.joined(w.addHostWithNoBackup)
 		saved := w.save()
 		newcomer.mustAdd("orders")

@@ -554,3 +554,19 @@ func TestRepeatedFreezeStillSaysThatNoBackupHasIt(t *testing.T) {
 		}
 	})
 }
+
+func TestHostThatRebootsWithinItsLeaseKeepsItsBackup(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 3, func(w *world) {
+		h := w.hosts[0]
+		time.Sleep(backedUp)
+		h.losePower()
+		h.launch()
+		time.Sleep(backedUp)
+		h.withDisk(func() {
+			if h.disk.Files.Get(backup.FileName) == nil {
+				t.Error("it has removed a backup that the others rely on")
+			}
+		})
+	})
+}

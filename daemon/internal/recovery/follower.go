@@ -150,10 +150,7 @@ func (f *follower) seekPlace(ctx context.Context, view record.ClusterView) error
 		return err
 	}
 	if !takes {
-		unconfirmed := slices.ContainsFunc(view.Backups, func(b record.Backup) bool { return b.Confirmed.Revision == 0 })
-		own := f.backup.Position().Write
-		overtaken := own.Era != view.Era.ID || own.Revision <= tally.Confirmed(view).Revision // the host may need as much as its own has
-		if len(view.Backups) >= tally.MaxBackups && !unconfirmed && own.Revision != 0 && overtaken {
+		if tally.IsSpare(f.backup.Position().Write, view) {
 			return f.backup.Remove()
 		}
 		retry.SleepOrWake(ctx, f.LeaseTTL, f.followerViews)

@@ -139,3 +139,11 @@ func TakesPlace(view record.ClusterView, roster record.Roster) (displaced string
 	}
 	return displaced, free > 0
 }
+
+// IsSpare reports whether a host that has no place may remove its backup, which has got as far as own.
+// After a reboot, the last process's key stands for this very file until its lease ends.
+func IsSpare(own record.Write, view record.ClusterView) bool {
+	inDoubt := slices.ContainsFunc(view.Backups, func(b record.Backup) bool { return b.Confirmed.Revision == 0 || b.Identity == own.Identity() })
+	overtaken := own.Era != view.Era.ID || own.Revision <= Confirmed(view).Revision // the host may need as much as its own has
+	return own.Revision != 0 && len(view.Backups) >= MaxBackups && !inDoubt && overtaken
+}

@@ -28,6 +28,16 @@ func (r *Registry) writeInEra(ctx context.Context, view record.ClusterView, guar
 	return result.Write, err
 }
 
+// writeEachInEra applies the changes in as few transactions as etcd allows.
+func (r *Registry) writeEachInEra(ctx context.Context, view record.ClusterView, changes []kv.Op) error {
+	for some := range slices.Chunk(changes, MaxCompares) {
+		if _, err := r.writeInEra(ctx, view, nil, some...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Touch makes a write that changes nothing but its receipt. It fails once a wipe has begun, as one that goes key by key takes the cluster record first.
 func (r *Registry) Touch(ctx context.Context, view record.ClusterView) (record.Write, error) {
 	return r.writeInEra(ctx, view, r.Unchanged(record.ClusterKey, view.Version))
@@ -60,9 +70,13 @@ func (r *Registry) shutSlots(ctx context.Context, frozen record.Frozen, stamp re
 	case frozen.Moving:
 		return []kv.Op{r.put(settlingKey, `{"note":"the hosts are moving to another cluster: no slot can be acquired until snowflaked thaw"}`)}, nil
 	}
-	lease, err := r.Grant(ctx, max(time.Duration(stamp.ReserveMs)*time.Millisecond, time.Second))
+	lease, err := r.grantReserve(ctx, stamp)
 	const note = `{"note":"etcd lost history: only returning daemons are admitted until this key expires, or the freeze ends"}`
 	return []kv.Op{r.putLeased(settlingKey, note, lease)}, err
+}
+
+func (r *Registry) grantReserve(ctx context.Context, stamp record.LogStamp) (record.Lease, error) {
+	return r.Grant(ctx, max(time.Duration(stamp.ReserveMs)*time.Millisecond, time.Second))
 }
 
 // Restamp replaces the stamp. A longer reserve prolongs the wait for slots after a loss.

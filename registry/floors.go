@@ -94,14 +94,9 @@ func (r *Registry) PublishFloors(ctx context.Context, floors map[string]int64) (
 
 // RemoveBlockHolders removes registrations that a restore has brought back.
 func (r *Registry) RemoveBlockHolders(ctx context.Context, view record.ClusterView, holders []record.BlockHolder) error {
-	for some := range slices.Chunk(holders, MaxCompares) {
-		changes := make([]kv.Op, len(some))
-		for n, holder := range some {
-			changes[n] = r.remove(blocksFolder + holder.Process)
-		}
-		if _, err := r.writeInEra(ctx, view, nil, changes...); err != nil {
-			return err
-		}
+	var changes []kv.Op
+	for _, holder := range holders {
+		changes = append(changes, r.remove(blocksFolder+holder.Process))
 	}
-	return nil
+	return r.writeEachInEra(ctx, view, changes)
 }

@@ -103,16 +103,11 @@ func (r *Registry) strikeOff(identity string, when ...kv.Cmp) kv.Op {
 
 // StrikeOff takes processes off the list, unless they are alive or may hold blocks. That shuts them out until they are listed again.
 func (r *Registry) StrikeOff(ctx context.Context, view record.ClusterView, identities []string) error {
-	for some := range slices.Chunk(identities, MaxCompares) {
-		changes := make([]kv.Op, len(some))
-		for n, identity := range some {
-			changes[n] = r.strikeOff(identity, r.createdAt(blocksFolder+identity, 0))
-		}
-		if _, err := r.writeInEra(ctx, view, nil, changes...); err != nil {
-			return err
-		}
+	var changes []kv.Op
+	for _, identity := range identities {
+		changes = append(changes, r.strikeOff(identity, r.createdAt(blocksFolder+identity, 0)))
 	}
-	return nil
+	return r.writeEachInEra(ctx, view, changes)
 }
 
 // CountList says whether a listed process is dead, and whether receipts are due to be pruned, without reading either.

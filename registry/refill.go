@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -195,18 +196,22 @@ func (r *Registry) PutBackSlot(ctx context.Context, cluster record.ClusterView, 
 	return r.changeSlot(ctx, cluster, seen, r.EraGuards(cluster), changes...)
 }
 
-// KeepSlot puts the key of a slot's last holder under a lease. That host replaces it if it returns with its claim.
-// With no lease it removes the key.
-func (r *Registry) KeepSlot(ctx context.Context, cluster record.ClusterView, seen record.SlotView, lease record.Lease) error {
-	path, _ := record.SlotPaths(cluster.Layout, seen.Slot)
-	holder := record.Holder{Host: seen.Mark.Host, Since: seen.Mark.From, Process: seen.Mark.Process, Unheard: true}
-	change := r.putLeased(path, record.Encode(holder), lease)
-	if lease == 0 {
-		change = r.remove(path)
+// KeepSlots puts the key of each slot's last holder, under a lease of one reserve. That host replaces it if it returns with its claim.
+// So no host's clock can shorten the time, or prolong it.
+func (r *Registry) KeepSlots(ctx context.Context, cluster record.ClusterView, slots []record.SlotView) error {
+	if len(slots) == 0 {
+		return nil
 	}
-	applied, err := r.changeSlot(ctx, cluster, seen, r.EraGuards(cluster), change)
-	if err == nil && !applied {
-		return ErrClusterChanged
+	lease, err := r.grantReserve(ctx, cluster.Stamp)
+	if err != nil {
+		return err
 	}
-	return err
+	for _, seen := range slots {
+		path, _ := record.SlotPaths(cluster.Layout, seen.Slot)
+		holder := record.Holder{Host: seen.Mark.Host, Since: seen.Mark.From, Process: seen.Mark.Process, Unheard: true}
+		if applied, err := r.changeSlot(ctx, cluster, seen, r.EraGuards(cluster), r.putLeased(path, record.Encode(holder), lease)); !applied {
+			return cmp.Or(err, ErrClusterChanged)
+		}
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package record
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"snowflaked/api"
@@ -85,6 +86,8 @@ type Report struct {
 	Merged bool `json:"merged,omitempty"`
 	// Followed is set if it was keeping that backup up to date when etcd went away.
 	Followed bool `json:"followed,omitempty"`
+	// HasClaim is set if it may go on issuing IDs in a slot.
+	HasClaim bool `json:"has_claim,omitempty"`
 	// Member is its address if it runs a member of etcd, and Members how many there were.
 	Member  string `json:"member,omitempty"`
 	Members int    `json:"members,omitempty"`
@@ -102,6 +105,11 @@ type Contents struct {
 	Slotless map[string]string
 	// Past is that of all earlier eras.
 	Past Past
+}
+
+// Lists reports whether a process is on the backup's list.
+func (c Contents) Lists(identity string) bool {
+	return slices.ContainsFunc(c.Listed, func(l Listing) bool { return l.Identity == identity })
 }
 
 // Past says how much of an era a refill has put back.
@@ -131,6 +139,8 @@ type Refill struct {
 	Heard map[string]string `json:"heard"`
 	// Lacked lists the identities whose backups have something that it lacked.
 	Lacked []string `json:"lacked,omitempty"`
+	// InUse lists the slots in which a host may be issuing beyond the mark.
+	InUse []api.Slot `json:"in_use,omitempty"`
 	Doubts
 	api.Gaps
 }

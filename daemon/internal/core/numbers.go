@@ -35,9 +35,12 @@ func (c *Core) wireNumbers() keeper.Hooks {
 		return keeper.Hooks{Wake: c.wakeKeeper}
 	}
 	c.journal = journal.Open(c.config.Disk.File(journal.FileName), c.state, store.Identity)
+	putsBack := counter.NewStore(store, c.views)
+	putsBack.PutsBack = true
 	c.recovery = recovery.NewHost(recovery.HostConfig{
-		Config: parts, Store: counter.NewStore(store, c.views), Quota: c.quota, Journal: c.journal, Name: host, Member: c.config.BuiltIn.asVoter,
+		Config: parts, Store: putsBack, Quota: c.quota, Journal: c.journal, Name: host, Member: c.config.BuiltIn.asVoter,
 		BackupFile: c.config.Disk.File(backup.FileName), KeepsBackups: !c.config.NoBackup, LeaseTTL: c.config.LeaseTTL, Log: c.config.Log,
+		HasClaim: func() bool { return c.keeper.Report().HasClaim },
 	})
 	return keeper.Hooks{
 		Wake: c.wakeKeeper, CanBackUp: c.recovery.CanBackUp, OnView: c.journal.Observe, OnEtcdAway: c.journal.NoteEtcdAway, OnMove: c.recovery.Move,

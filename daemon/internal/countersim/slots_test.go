@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"snowflaked/api"
 	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
@@ -125,16 +127,85 @@ func TestClaimThatHasRunOutHidesNoLaterUserOfItsSlot(t *testing.T) {
 
 func TestSlotThatWasExtendedWhileTheBackupWasCutOffStaysTaken(t *testing.T) {
 	t.Parallel()
+	for _, way := range []string{"healed", "skipped", "reported"} {
+		t.Run(way, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, 1, 1, func(w *world) {
+				keeper, absent := w.hosts[0].running, w.addPinned()
+				if time.Sleep(2 * reserve); way == "skipped" {
+					absent.mustAdd("tickets")
+					time.Sleep(backedUp)
+				}
+				keeper.cutOff(time.Hour)
+				if time.Sleep(3 * reserve); way == "reported" {
+					absent.onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, record.MarksFolder) })
+				} else {
+					absent.cutOff(time.Hour)
+				}
+				w.wipe()
+				if keeper.cutOff(0); way != "healed" {
+					time.Sleep(leaseTTL)
+					absent.cutOff(time.Hour)
+					w.check(keeper.thaw(1000))
+				}
+				w.expectHealed()
+				w.expectOneUser(absent)
+			})
+		})
+	}
+}
+
+func TestClaimThatOnlyASnapshotShowsStaysTaken(t *testing.T) {
+	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
-		keeper, absent := w.hosts[0], w.addPinned()
-		time.Sleep(2 * reserve)
+		keeper, first := w.hosts[0], w.joined(w.addPinned)
+		absent := w.joined(w.addPinned)
+		absent.onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, record.MarksFolder) })
+		first.stop()
+		time.Sleep(leaseTTL)
 		keeper.cutOff(time.Hour)
+		absent.onlyLets(nil)
+		time.Sleep(2 * leaseTTL)
+		saved := w.save()
 		time.Sleep(3 * reserve)
 		absent.cutOff(time.Hour)
-		w.wipe()
+		w.lose(restore, saved, 0)
 		keeper.cutOff(0)
 		w.expectHealed()
 		w.expectOneUser(absent)
+	})
+}
+
+func TestThawDoesNotWaitForASlotThatWasKept(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		w.joined(w.addPinned).crash()
+		b.mustAdd("orders")
+		time.Sleep(backedUp)
+		w.wipe()
+		w.expectHealed()
+		saved := w.save()
+		time.Sleep(backedUp)
+		b.crash()
+		w.lose(restore, saved, 0)
+		start := w.now()
+		if w.check(a.thaw(1000)); w.frozen() || w.now()-start > reserve/2 {
+			t.Errorf("after %s the freeze is %+v", w.now()-start, a.core.Status().Frozen)
+		}
+	})
+}
+
+func TestPinnedHostWhoseClaimHasRunOutGetsItsSlotAtTheThaw(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		pinned := w.joined(w.addPinned)
+		time.Sleep(backedUp)
+		w.lose(wipe, snapshot{}, 5*reserve)
+		time.Sleep(5 * reserve)
+		w.expectHealed()
+		time.Sleep(backedUp)
+		if _, err := pinned.core.Issuer.Draw(pinned.ctx, 1); err != nil {
+			t.Error(err)
+		}
 	})
 }
 

@@ -88,13 +88,14 @@ func (RacesLost) String() string {
 
 // SlotTaken is a host whose only possible slot is not free. FreeAt is zero if that will not change by itself.
 type SlotTaken struct {
-	Slot   api.Slot
-	Host   string
-	FreeAt time.Time
+	Slot     api.Slot
+	Host     string
+	Reserved bool
+	FreeAt   time.Time
 }
 
 func (c SlotTaken) String() string {
-	return fmt.Sprintf("slot %s is taken by %q; %s", c.Slot, c.Host, remedyForFull(c.FreeAt))
+	return fmt.Sprintf("slot %s is taken by %q; %s", c.Slot, c.Host, remedyForFull(c.Reserved, c.FreeAt))
 }
 
 // PoolFull is a host that finds none of its possible slots free.
@@ -111,14 +112,17 @@ func (c PoolFull) String() string {
 		progress = fmt.Sprintf("only %d of %d slots are held: ", c.Have, c.Want)
 	}
 	return fmt.Sprintf("%sall %d slots of %s are taken (%d live, %d reserved, %d held); %s",
-		progress, c.Size, c.Pool, c.Live, c.Reserved, c.Held, remedyForFull(c.FreeAt))
+		progress, c.Size, c.Pool, c.Live, c.Reserved, c.Held, remedyForFull(c.Reserved > 0, c.FreeAt))
 }
 
-func remedyForFull(freeAt time.Time) string {
-	if freeAt.IsZero() {
-		return "stop a daemon, or change --worker or --datacenter (see: snowflaked slots)"
+func remedyForFull(reserved bool, freeAt time.Time) string {
+	switch {
+	case !freeAt.IsZero():
+		return fmt.Sprintf("wait until %s, or change --worker or --datacenter", api.FormatTime(freeAt))
+	case reserved: // by a lease, for a host that a refill has not heard
+		return "wait for up to one --reserve, or change --worker or --datacenter"
 	}
-	return fmt.Sprintf("wait until %s, or change --worker or --datacenter", api.FormatTime(freeAt))
+	return "stop a daemon, or change --worker or --datacenter (see: snowflaked slots)"
 }
 
 // Settling is a cluster that admits no new claim. Freeze is nil if that is only because its record is new.

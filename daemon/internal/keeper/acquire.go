@@ -182,8 +182,10 @@ func (k *Keeper) explainFull(views []record.SlotView) health.Condition {
 		switch {
 		case !pool.Has(view.Slot) || k.holds(view.Slot):
 			continue
-		case view.Live(), view.Holder.Unheard:
+		case view.Live():
 			full.Live++
+		case view.Holder.Unheard:
+			full.Reserved++
 		case view.Held() || view.Unreadable:
 			full.Held++
 		default:
@@ -194,11 +196,11 @@ func (k *Keeper) explainFull(views []record.SlotView) health.Condition {
 		}
 		last = view
 	}
-	if full.Reserved > 0 {
+	if !full.FreeAt.IsZero() {
 		k.wakeIn(max(k.now.Until(full.FreeAt.UnixMilli()), time.Millisecond))
 	}
 	if pool.Size() == 1 {
-		return health.SlotTaken{Slot: last.Slot, Host: cmp.Or(last.Holder.Host, last.Mark.Host), FreeAt: full.FreeAt}
+		return health.SlotTaken{Slot: last.Slot, Host: cmp.Or(last.Holder.Host, last.Mark.Host), Reserved: full.Reserved > 0, FreeAt: full.FreeAt}
 	}
 	return full
 }

@@ -135,6 +135,8 @@ type Report struct {
 	Warning   health.Condition
 	// AwaitsBackup is set while a slot has been won, and is not yet in another host's backup.
 	AwaitsBackup bool
+	// HasClaim is set while a claim has time left, even one that is not usable yet.
+	HasClaim bool
 }
 
 // New checks the settings against the stored state, and resumes what the last process left.
@@ -382,6 +384,7 @@ func (k *Keeper) publish() {
 	k.report.Store(&Report{
 		Joined: k.membership == joined, ClusterID: k.State.Memo().Home.ClusterID,
 		Pool: k.plan.pool, Reserve: k.plan.reserve, Trouble: k.trouble, Warning: k.warning, AwaitsBackup: k.awaitsBackup(),
+		HasClaim: slices.ContainsFunc(k.held, func(h *heldSlot) bool { return h.Standing != claim.Retired && h.CeilingMs >= k.now.WallMs() }),
 	})
 	k.Issuer.Supply(issuer.Supply{Layout: k.plan.layout, Spans: k.spans(), Trouble: k.trouble, Veto: k.veto})
 }

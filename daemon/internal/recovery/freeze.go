@@ -97,7 +97,9 @@ func (o *Operator) EndFreeze(ctx context.Context, request api.ThawRequest) (thaw
 		cluster, err = o.skip(ctx, cluster, request, tally.TrustsExpiries(*frozen, refill.Gaps), &thawed)
 	}
 	if err == nil && !thawed.StillFrozen {
-		err = o.Registry.Thaw(ctx, cluster, thawed.Healed)
+		if err = o.keepSlots(ctx, cluster, refill.InUse); err == nil {
+			err = o.Registry.Thaw(ctx, cluster, thawed.Healed)
+		}
 	}
 	now, _ := o.Views.Read(ctx) // so that this host's status shows the thaw at once
 	if err != nil && now.Era.Healed {

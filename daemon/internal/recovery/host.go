@@ -36,7 +36,7 @@ const (
 // HostConfig is what a Host needs.
 type HostConfig struct {
 	Config
-	// Store is for the Host alone.
+	// Store is for the Host alone, and has PutsBack set.
 	Store   *counters.Store
 	Quota   counter.Quota
 	Journal *journal.Journal
@@ -44,7 +44,9 @@ type HostConfig struct {
 	BackupFile   statedir.File
 	KeepsBackups bool
 	// Member, if set, returns the address of the host's member of etcd, and how many members there were.
-	Member   func() (address string, members int)
+	Member func() (address string, members int)
+	// HasClaim says whether the host may go on issuing IDs in a slot.
+	HasClaim func() bool
 	Name     string
 	LeaseTTL time.Duration
 	Log      hclog.Logger
@@ -80,7 +82,6 @@ type Host struct {
 
 // NewHost returns a Host, which does nothing until Run.
 func NewHost(config HostConfig) *Host {
-	config.Store.PutsBack = true
 	return &Host{HostConfig: config, followerViews: config.Views.Subscribe()}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"snowflaked/api"
 	"snowflaked/daemon/internal/tally"
 	"snowflaked/registry"
 	"snowflaked/registry/counters"
@@ -53,21 +54,22 @@ func (h *Host) putBackSlots(ctx context.Context, view record.ClusterView, from *
 	return err
 }
 
-// keepUnheardSlots measures the reserve by a lease, so that this host's clock can neither shorten nor prolong it.
-func (h *Host) keepUnheardSlots(ctx context.Context, view record.ClusterView, from *kept, reports []record.Report, complete bool) error {
-	now, err := h.Registry.ListSlots(ctx)
-	slots, heard := tally.MayStillBeInUse(from.Contents, reports, now, complete)
-	for n := 0; err == nil && n < len(heard); n++ {
-		err = h.Registry.KeepSlot(ctx, view, heard[n], 0)
+// keepSlots comes before a write that ends the wait for slots. inUse is from the refill's record.
+func (c Config) keepSlots(ctx context.Context, view record.ClusterView, inUse []api.Slot) error {
+	if len(inUse) == 0 {
+		return nil
 	}
-	if err != nil || len(slots) == 0 {
+	now, err := c.Registry.ListSlots(ctx)
+	if err != nil {
 		return err
 	}
-	lease, err := h.Registry.Grant(ctx, max(time.Duration(view.Stamp.ReserveMs)*time.Millisecond, time.Second))
-	for n := 0; err == nil && n < len(slots); n++ {
-		err = h.Registry.KeepSlot(ctx, view, slots[n], lease)
+	var slots []record.SlotView
+	for _, slot := range inUse {
+		if seen := now.View(slot); tally.MustBeKept(seen, now.Cluster) {
+			slots = append(slots, seen)
+		}
 	}
-	return err
+	return c.Registry.KeepSlots(ctx, view, slots)
 }
 
 // putBack is one transaction's share of the numbers.

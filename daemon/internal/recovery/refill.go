@@ -1,9 +1,9 @@
 package recovery
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -76,43 +76,34 @@ func (h *Host) report(ctx context.Context, view record.ClusterView) (err error) 
 	}
 	position := h.backup.Position()
 	report.Host, report.Backup, report.Earlier, report.Merged = h.Name, position.Write, position.Earlier, h.merged
-	if h.Member != nil {
+	if report.HasClaim = h.HasClaim(); h.Member != nil {
 		report.Member, report.Members = h.Member()
 	}
 	return h.Registry.Report(ctx, view, report, writes)
 }
 
-func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathered registry.Gathering) (err error) {
-	last, frozen := &h.lastPass, *view.Era.Frozen
-	if position := h.backup.Position().Write; last.contents == nil || last.backup != position || last.era != view.Era.ID {
-		*last = passed{era: view.Era.ID, backup: position, found: tally.Found{Frozen: frozen}}
-		if last.found.Receipts, err = h.Registry.ReadReceipts(ctx, view.Era.ID); err != nil {
-			return err
-		}
-		if last.contents, err = readKept(h.backup); err != nil {
-			return err
-		}
-		if !tally.Has(last.contents.History, position) { // an older file has taken its place
-			last.contents = nil
-			return frame.ErrDamaged
-		}
+func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathered registry.Gathering) error {
+	if err := h.readSources(ctx, view); err != nil {
+		return err
 	}
+	last, frozen := &h.lastPass, *view.Era.Frozen
 	verdict := tally.Judge(last.contents.Contents, last.found, gathered.Reports, gathered.Roster)
 	if waited := time.Since(h.since); waited < leastGathering || !verdict.AllHeard && waited < h.LeaseTTL/2 {
 		return nil
 	}
-	heard, lacked := map[string]string{}, tally.Lacked(last.contents.History, gathered.Reports)
+	refill := record.Refill{
+		Era: view.Era.ID, Backup: last.backup, Earlier: h.backup.Position().Earlier, Heard: map[string]string{},
+		Lacked: tally.Lacked(last.contents.History, gathered.Reports), Doubts: verdict.Doubts, Gaps: verdict.Gaps,
+	}
 	for _, report := range gathered.Reports {
-		if report.Merged || !slices.Contains(lacked, report.Identity) {
-			heard[report.Identity] = report.Host
+		if report.Merged || !slices.Contains(refill.Lacked, report.Identity) {
+			refill.Heard[report.Identity] = report.Host
 		}
 	}
-	stored, newest := gathered.Refill, len(lacked) == 0
-	isOurs := frozen.Pass != "" && frozen.Pass == last.pass
-	unchanged := maps.Equal(stored.Heard, heard) && slices.Equal(stored.Lacked, lacked) && slices.Equal(stored.Missing, verdict.Missing) && reflect.DeepEqual(stored.Doubts, verdict.Doubts)
-	rights := tally.Pass{Newest: newest, Common: verdict.OlderUpTo}
-	if isOurs && frozen.Refilled && unchanged && rights == last.rights && !verdict.Complete() {
-		return h.keepUnheardSlots(ctx, view, last.contents, gathered.Reports, false) // a lease from the snapshot may have lapsed
+	rights := tally.Pass{Newest: len(refill.Lacked) == 0, Common: verdict.OlderUpTo}
+	passStands := frozen.Pass != "" && frozen.Pass == last.pass && rights == last.rights
+	if passStands && frozen.Refilled && !verdict.Complete() && wentByTheSame(gathered.Refill, refill) {
+		return nil
 	}
 
 	writes, count, forked, err := h.readUnconfirmed(ctx, gathered.Reports, last.contents.History)
@@ -122,33 +113,60 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 		last.found.Unaccounted = true
 		return nil // to be judged again
 	}
-	if !isOurs || count != last.writes || rights != last.rights {
+	if !passStands || count != last.writes {
 		if view, err = h.runPass(ctx, view, writes, rights); err != nil {
 			return err
 		}
-		last.pass, last.writes, last.rights, frozen = view.Era.Frozen.Pass, count, rights, *view.Era.Frozen
+		last.pass, last.writes, last.rights = view.Era.Frozen.Pass, count, rights
 	}
+	if verdict.Complete() && last.unexplained {
+		last.found.Unaccounted = true
+		return nil // to be judged again
+	}
+	return h.endPass(ctx, view, gathered, refill, verdict.Complete())
+}
 
-	if verdict.Complete() {
-		if last.found.Unaccounted = last.unexplained; last.unexplained {
-			return nil // to be judged again
-		}
-		if err := h.removeOldBlockHolders(ctx, view); err != nil {
+// readSources reads this host's backup and what etcd held at the loss, unless it has already.
+func (h *Host) readSources(ctx context.Context, view record.ClusterView) (err error) {
+	last, position := &h.lastPass, h.backup.Position().Write
+	if last.contents != nil && last.backup == position && last.era == view.Era.ID {
+		return nil
+	}
+	*last = passed{era: view.Era.ID, backup: position, found: tally.Found{Frozen: *view.Era.Frozen}}
+	if last.found.Receipts, err = h.Registry.ReadReceipts(ctx, view.Era.ID); err != nil {
+		return err
+	}
+	if last.contents, err = readKept(h.backup); err == nil && !tally.Has(last.contents.History, position) { // an older file has taken its place
+		last.contents, err = nil, frame.ErrDamaged
+	}
+	return err
+}
+
+func wentByTheSame(a, b record.Refill) bool {
+	return maps.Equal(a.Heard, b.Heard) && slices.Equal(a.Lacked, b.Lacked) && slices.Equal(a.Missing, b.Missing) && reflect.DeepEqual(a.Doubts, b.Doubts)
+}
+
+// endPass stores the outcome. If that is complete, it first does what must come before the thaw.
+func (h *Host) endPass(ctx context.Context, view record.ClusterView, gathered registry.Gathering, refill record.Refill, complete bool) error {
+	contents := h.lastPass.contents.Contents
+	slots, err := h.Registry.ListSlots(ctx)
+	if err != nil {
+		return err
+	}
+	refill.InUse, refill.Busiest = tally.MayStillBeInUse(contents, gathered.Reports, slots), h.lastPass.busiest
+	if complete {
+		if err := errors.Join(h.removeOldBlockHolders(ctx, view), h.keepSlots(ctx, view, refill.InUse)); err != nil {
 			return err
 		}
 	}
-	if err := h.keepUnheardSlots(ctx, view, last.contents, gathered.Reports, verdict.Complete()); err != nil {
-		return err
-	}
-	frozen = tally.KeepFreeze(frozen, last.contents.Era.Frozen)
-	frozen.Refilled, frozen.Complete, verdict.Busiest = true, verdict.Complete(), last.busiest
-	refill := record.Refill{Era: view.Era.ID, Backup: last.backup, Earlier: h.backup.Position().Earlier, Heard: heard, Lacked: lacked, Doubts: verdict.Doubts, Gaps: verdict.Gaps}
-	if err := h.Registry.EndPass(ctx, view, gathered.Cluster.Revision, frozen, refill, tally.PastOf(last.contents.Contents, frozen.Complete)); err != nil {
+	frozen := tally.KeepFreeze(*view.Era.Frozen, contents.Era.Frozen)
+	frozen.Refilled, frozen.Complete = true, complete
+	if err := h.Registry.EndPass(ctx, view, gathered.Cluster.Revision, frozen, refill, tally.PastOf(contents, complete)); err != nil {
 		return err
 	}
 	h.Journal.Hear(view.Era.ID, refill, nil, record.History{})
-	if h.refill.Store(&refill); frozen.Complete {
-		*last = passed{}
+	if h.refill.Store(&refill); complete {
+		h.lastPass = passed{}
 	} else {
 		h.Log.Error("etcd is refilled, but something may be missing; run: snowflaked thaw", "missing", refill.Missing, "forgotten", refill.Forgotten, "backup_qualifies", refill.Qualifies)
 	}
@@ -217,83 +235,4 @@ func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[
 // isOf reports whether a pass may write under a view. One that only raises always may.
 func isOf(pass tally.Pass, view record.ClusterView) bool {
 	return pass.Frozen.Pass == "" || view.Era.Frozen != nil && view.Era.Frozen.Pass == pass.Frozen.Pass
-}
-
-// settle puts back what the host knows from earlier eras and the refill did not have. Until then the host does not count.
-func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
-	era, settled := view.Era.ID, h.Journal.Settled()
-	if settled == era {
-		return nil
-	}
-	refill, err := h.Registry.ReadRefill(ctx)
-	if err != nil {
-		return err
-	} else if h.Registry.Identity() != view.Self.Identity { // it is of a later era
-		return registry.ErrStale
-	}
-	h.refill.Store(&refill)
-	report, earlier := h.Journal.Report(era)
-	heard := refill.Era == era && slices.ContainsFunc(report.Answers, func(identity string) bool {
-		_, found := refill.Heard[identity]
-		return found
-	})
-	if !tally.KeepsBlocks(refill, heard, settled) {
-		h.Sequences.DropBlocks() // other hosts may since have been given the same
-	}
-	past, err := h.Registry.ReadPast(ctx, settled)
-	if err != nil {
-		return err
-	}
-	// A restore forks an era, so revisions alone vouch only for a refill that heard the host, or qualified and knew the process.
-	covered := func(w record.Write) bool {
-		_, known := past.Of(w.Identity())
-		return w.Era == "" || (heard || refill.Qualifies && (known || past.Updated == nil)) && tally.IsCovered(refill, w)
-	}
-	writes := map[string][]record.Written{}
-	for _, written := range earlier {
-		if !heard && !covered(written.Write) {
-			writes[written.Path] = append(writes[written.Path], written)
-		}
-	}
-	own := h.backup.Position().Write
-	if withBackup := own.Era != era && !covered(own); withBackup || len(writes) > 0 {
-		if err := h.raise(ctx, view, withBackup, writes); err != nil {
-			return err
-		}
-		// The host is about to drop what it has put back.
-		last, err := h.Registry.AskForBackup(ctx)
-		if err != nil || last.Era != era {
-			return cmp.Or(err, registry.ErrStale)
-		}
-		h.Journal.Need(last)
-	}
-	if counted := h.Journal.Counted(); !heard && counted.Era == settled && tally.WasOverlooked(counted, refill, past) {
-		if _, err := NewOperator(h.Config).freeze(ctx, record.OldData, "a time when no backup knew of "+h.Name, false); err != nil {
-			return err
-		}
-	}
-	h.Journal.Settle(era)
-	return nil
-}
-
-// raise puts back writes that no refill has had, and if asked the host's backup too.
-func (h *Host) raise(ctx context.Context, view record.ClusterView, withBackup bool, writes map[string][]record.Written) error {
-	keys := noKeys
-	if withBackup {
-		contents, err := readKept(h.backup)
-		if err != nil {
-			h.Log.Error("cannot read this host's backup; going on without it", "cause", err.Error())
-		} else if keys, err = h.backup.Keys(), h.putBackSlots(ctx, view, contents, 0); err != nil {
-			return err
-		}
-	}
-	numbers := numbersOf(keys, record.History{}, writes)
-	raised, _, err := h.putBackNumbers(ctx, view.Era.ID, numbers.all, tally.Pass{})
-	if raised > 0 && !view.Closed() {
-		h.Log.Error("etcd was thawed before this host could put back what it knew; numbers handed out since may be repeats", "raised", raised)
-	}
-	if err == nil { // other hosts may hold blocks of numbers that were handed out
-		_, err = h.Registry.PublishFloors(ctx, numbers.sequences)
-	}
-	return err
 }

@@ -47,8 +47,8 @@ func shownBy(receipts map[string]record.Entry) shown {
 // Rule 17, for etcd's own data: it may be newer than a backup whose host was away, or a host may have counted on it before
 // the loss was found. So each update in it must be in the backup or its past, or follow the backup in a listed host's journal.
 // And each process that the backup lacks must be spoken for. One that is not is a stranger, and may have gone on after the snapshot.
-func (f Found) accountBy(backup record.Contents, reports []record.Report, spokenFor map[string]bool) (strangers []string, unaccounted bool) {
-	listed, inBackup := map[string]record.Listing{}, shownBy(backup.Receipts)
+func (f Found) accountBy(backup record.Contents, inBackup shown, reports []record.Report) (strangers []string, unaccounted bool) {
+	listed, spoken := map[string]record.Listing{}, spokenFor(reports)
 	for _, host := range backup.Listed {
 		listed[host.Identity] = host
 	}
@@ -64,10 +64,10 @@ func (f Found) accountBy(backup record.Contents, reports []record.Report, spoken
 		putBack, isOfThePast := past.Of(identity)
 		inRefill := f.RefillAfter != 0 && there.Created > f.RefillAfter
 		switch {
-		case inRefill && spokenFor[identity], !inRefill && f.isIn(backup.History, lane):
+		case inRefill && spoken[identity], !inRefill && f.isIn(backup.History, lane):
 		case receipt.Updated > max(kept.Updated, putBack) && (cmp.Or(receipt.UpdatedAt, there.Revision) > followsUpTo || !host.Counting):
 			unaccounted = true
-		case isEarlier && !inRefill, isListed, spokenFor[identity], isOfThePast:
+		case isEarlier && !inRefill, isListed, spoken[identity], isOfThePast:
 		case hasWritten && (f.Copied || inRefill): // a copy has lost its counts of puts, and the backup may be of that refill's era
 		default:
 			strangers = append(strangers, identity)
@@ -76,7 +76,7 @@ func (f Found) accountBy(backup record.Contents, reports []record.Report, spoken
 	for _, report := range reports {
 		unaccounted = unaccounted || isOfAFork(report, backup, inBackup)
 		for _, identity := range report.Strangers {
-			if !spokenFor[identity] && report.Needs.Era == backup.Era.ID {
+			if !spoken[identity] && report.Needs.Era == backup.Era.ID {
 				strangers = append(strangers, identity)
 			}
 		}

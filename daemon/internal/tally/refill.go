@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"snowflaked/registry/record"
 )
@@ -170,52 +169,4 @@ func IsCovered(refill record.Refill, write record.Write) bool {
 // That takes a refill that heard it, and a qualifying backup of that very era (rule 15).
 func KeepsBlocks(refill record.Refill, heard bool, settled string) bool {
 	return heard && refill.Qualifies && refill.Backup.Era == settled
-}
-
-// MarkMarginMs is how far past its backed-up mark a claim may reach. See claim.HoldBack.
-func MarkMarginMs(reserveMs int64) int64 { return max(reserveMs, time.Minute.Milliseconds()) }
-
-// PutBackSlot returns a slot as it should be, given how etcd has it and how a backup does.
-//
-// Rule 16: a listed host may have extended its mark after the backup, so its slot stays taken for one more reserve.
-// Only a claim that has stood through the loss shows that nobody came after it. One that had run out does not.
-// It still gives way to a hold or a later mark: its clock was slow, or it began while no backup was there.
-func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.ClusterView, common int64, clock time.Time) record.SlotView {
-	present := now.Mark.Era == view.Era.ID
-	ended := present && now.Mark.Token == "" // by a release, or by an operator who ended a hold
-	// A restore brings back slot keys too, so the key must be the writer's own.
-	stands := present && now.Live() && (now.Mark.Process == now.Holder.Process || now.Mark.Process == "")
-	later := kept.Mark.Token == "" || stands && kept.Mark.From.After(now.Holder.Since)
-	if stands || ended && now.Mark.Process != "" {
-		if kept.Held() && !now.Held() {
-			now.HolderVersion, now.Lease = kept.HolderVersion, 0
-		}
-		if stands && kept.Mark.Token == now.Mark.Token || !later || !kept.Mark.Until.After(clock) {
-			return now
-		}
-		kept.Mark.Until = slices.MaxFunc([]time.Time{kept.Mark.Until, now.Mark.Until.Add(time.Millisecond)}, time.Time.Compare)
-		kept.MarkVersion.Value = record.Encode(kept.Mark)
-	}
-	listed := slices.ContainsFunc(backup.Listed, func(l record.Listing) bool { return l.Identity == kept.Mark.Process })
-	if kept.Mark.Token != "" && (listed || kept.InUse(backup.At.UnixMilli())) {
-		// In the freeze of an earlier loss no backup held its extensions back.
-		unbacked := slices.ContainsFunc(view.Era.Earlier, func(era string) bool { return !Has(backup.History, record.Write{Era: era}) })
-		if unbacked && clock.After(kept.Mark.Until) {
-			kept.Mark.Until = clock
-		}
-		kept.Mark.Until = kept.Mark.Until.Add(time.Duration(MarkMarginMs(view.Stamp.ReserveMs)) * time.Millisecond)
-		kept.MarkVersion.Value = record.Encode(kept.Mark)
-	}
-	differs := kept.MarkVersion.Exists() && kept.MarkVersion.Value != now.MarkVersion.Value
-	if differs && (now.MarkVersion.Revision <= common || !now.Unreadable && kept.UntilMs() > now.UntilMs()) {
-		now.MarkVersion = kept.MarkVersion
-	}
-	switch {
-	case ended:
-	case kept.Held() && (!now.Held() || now.HolderVersion.Revision <= common && now.HolderVersion.Value != kept.HolderVersion.Value):
-		now.HolderVersion, now.Lease = kept.HolderVersion, 0
-	case !kept.Held() && now.Held() && now.HolderVersion.Revision <= common:
-		now.HolderVersion = record.Version{}
-	}
-	return now
 }

@@ -207,8 +207,8 @@ func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 		if c.follows {
 			found.Receipts["keeper/0"] = backup.Receipts["keeper/0"]
 		}
-		reports := []record.Report{{FirstLost: record.Write{Era: "now", Lane: "other/0", Puts: 1, Revision: 105}}}
-		strangers, unaccounted := found.accountBy(backup, reports, map[string]bool{"spoken": true, "counts": true})
+		reports := []record.Report{{Answers: []string{"spoken", "counts"}, FirstLost: record.Write{Era: "now", Lane: "other/0", Puts: 1, Revision: 105}}}
+		strangers, unaccounted := found.accountBy(backup, shownBy(backup.Receipts), reports)
 		expect(t, name, len(strangers) == 0 && !unaccounted, c.want)
 	}
 }

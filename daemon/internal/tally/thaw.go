@@ -29,10 +29,9 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 		verdict.CompleteUntil = &backup.At
 	}
 	inBackup, inEtcd := shownBy(backup.Receipts), shownBy(found.Receipts)
-	spokenFor, answered, reported := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	answered, reported := map[string]bool{}, map[string]bool{}
 	for _, report := range reports {
 		for _, identity := range report.Answers {
-			spokenFor[identity] = true
 			// A host that knows of fewer updates was reverted, or its disk had stopped taking writes (rule 18).
 			answered[identity] = answered[identity] || report.Updates[identity] >= max(inBackup[identity].HandedOut, inEtcd[identity].HandedOut)
 		}
@@ -40,7 +39,7 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 			verdict.Forgotten = append(verdict.Forgotten, report.Host)
 		}
 	}
-	verdict.Strangers, verdict.Unaccounted = found.accountBy(backup, reports, spokenFor)
+	verdict.Strangers, verdict.Unaccounted = found.accountBy(backup, inBackup, reports)
 	verdict.Qualifies = qualifies(backup, reports) && len(verdict.Strangers) == 0 && !verdict.Unaccounted
 	for _, host := range expected(backup, roster) {
 		switch {
@@ -61,6 +60,17 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 		verdict.OlderUpTo = found.olderUpTo(backup.History)
 	}
 	return verdict
+}
+
+// spokenFor returns the identities that some reports answer for.
+func spokenFor(reports []record.Report) map[string]bool {
+	identities := map[string]bool{}
+	for _, report := range reports {
+		for _, identity := range report.Answers {
+			identities[identity] = true
+		}
+	}
+	return identities
 }
 
 // Rule 17: a backup qualifies only if it has all that any host needs or holds, and one of the hosts that it shows
@@ -88,7 +98,7 @@ func qualifies(backup record.Contents, reports []record.Report) bool {
 // One from before the thaw that follows a refill cannot show who that will be, so then any on its list may be.
 func isKeeper(backup record.Contents, identity string) bool {
 	if frozen := backup.Era.Frozen; frozen != nil && frozen.LostHistory {
-		return slices.ContainsFunc(backup.Listed, func(l record.Listing) bool { return l.Identity == identity })
+		return backup.Lists(identity)
 	}
 	return slices.Contains(backup.Keepers, identity)
 }
@@ -167,30 +177,4 @@ func ReasonForImport(moving bool, made, now time.Time) record.Reason {
 		return record.Filling
 	}
 	return record.OldData
-}
-
-// MayStillBeInUse lists the slots that must stay taken for one more reserve from now, as nobody speaks for their holders (rule 16).
-// Such a host may have extended its mark while every backup's host was cut off. heard lists the slots that need no longer be kept so.
-func MayStillBeInUse(backup record.Contents, reports []record.Report, now record.Snapshot, complete bool) (unheard, heard []record.SlotView) {
-	spokenFor, inBackup := map[string]bool{}, record.Snapshot{Slots: backup.Slots}
-	for _, report := range reports {
-		for _, identity := range report.Answers {
-			spokenFor[identity] = true
-		}
-	}
-	for _, view := range now.Slots {
-		kept := inBackup.View(view.Slot)
-		listed := slices.ContainsFunc(backup.Listed, func(l record.Listing) bool { return l.Identity == view.Mark.Process })
-		// A snapshot may show a claim that is newer than the backup.
-		wasInUse := view.Mark.Token != "" && (kept.InUse(backup.At.UnixMilli()) || listed && view.UntilMs() > kept.UntilMs() && view.Mark.Token != kept.Mark.Token)
-		switch {
-		case view.Holder.Unheard && spokenFor[view.Mark.Process]:
-			heard = append(heard, view)
-		case view.Holder.Unheard, !now.Cluster.Settling: // once that has ended, every forgotten claim has
-		case view.Live() && !complete: // a thaw waits for its holder, who may be about to report
-		case wasInUse && !spokenFor[view.Mark.Process] && !view.Held() && view.Mark.Era != now.Cluster.Era.ID:
-			unheard = append(unheard, view)
-		}
-	}
-	return unheard, heard
 }

@@ -1,0 +1,90 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"snowflaked/daemon/internal/tally"
+	"snowflaked/registry"
+	"snowflaked/registry/record"
+)
+
+// settle puts back what the host knows from earlier eras and the refill did not have. Until then the host does not count.
+func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
+	era, settled := view.Era.ID, h.Journal.Settled()
+	if settled == era {
+		return nil
+	}
+	refill, err := h.Registry.ReadRefill(ctx)
+	if err != nil {
+		return err
+	} else if h.Registry.Identity() != view.Self.Identity { // it is of a later era
+		return registry.ErrStale
+	}
+	h.refill.Store(&refill)
+	report, earlier := h.Journal.Report(era)
+	heard := refill.Era == era && slices.ContainsFunc(report.Answers, func(identity string) bool {
+		_, found := refill.Heard[identity]
+		return found
+	})
+	if !tally.KeepsBlocks(refill, heard, settled) {
+		h.Sequences.DropBlocks() // other hosts may since have been given the same
+	}
+	past, err := h.Registry.ReadPast(ctx, settled)
+	if err != nil {
+		return err
+	}
+	// A restore forks an era, so revisions alone vouch only for a refill that heard the host, or qualified and knew the process.
+	covered := func(w record.Write) bool {
+		_, known := past.Of(w.Identity())
+		return w.Era == "" || (heard || refill.Qualifies && (known || past.Updated == nil)) && tally.IsCovered(refill, w)
+	}
+	writes := map[string][]record.Written{}
+	for _, written := range earlier {
+		if !heard && !covered(written.Write) {
+			writes[written.Path] = append(writes[written.Path], written)
+		}
+	}
+	own := h.backup.Position().Write
+	if withBackup := own.Era != era && !covered(own); withBackup || len(writes) > 0 {
+		if err := h.raise(ctx, view, withBackup, writes); err != nil {
+			return err
+		}
+		// The host is about to drop what it has put back.
+		last, err := h.Registry.AskForBackup(ctx)
+		if err != nil || last.Era != era {
+			return cmp.Or(err, registry.ErrStale)
+		}
+		h.Journal.Need(last)
+	}
+	if counted := h.Journal.Counted(); !heard && counted.Era == settled && tally.WasOverlooked(counted, refill, past) {
+		if _, err := NewOperator(h.Config).freeze(ctx, record.OldData, "a time when no backup knew of "+h.Name, false); err != nil {
+			return err
+		}
+	}
+	h.Journal.Settle(era)
+	return nil
+}
+
+// raise puts back writes that no refill has had, and if asked the host's backup too.
+func (h *Host) raise(ctx context.Context, view record.ClusterView, withBackup bool, writes map[string][]record.Written) error {
+	keys := noKeys
+	if withBackup {
+		contents, err := readKept(h.backup)
+		if err != nil {
+			h.Log.Error("cannot read this host's backup; going on without it", "cause", err.Error())
+		} else if keys, err = h.backup.Keys(), h.putBackSlots(ctx, view, contents, 0); err != nil {
+			return err
+		}
+	}
+	numbers := numbersOf(keys, record.History{}, writes)
+	raised, _, err := h.putBackNumbers(ctx, view.Era.ID, numbers.all, tally.Pass{})
+	if raised > 0 && !view.Closed() {
+		h.Log.Error("etcd was thawed before this host could put back what it knew; numbers handed out since may be repeats", "raised", raised)
+	}
+	if err == nil { // other hosts may hold blocks of numbers that were handed out
+		_, err = h.Registry.PublishFloors(ctx, numbers.sequences)
+	}
+	return err
+}

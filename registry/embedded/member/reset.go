@@ -56,7 +56,9 @@ func (s state) whyNotReset(survey peers.Survey) error {
 		withData = peers.Union(withData, []peers.Address{s.Address})
 	}
 	for _, hello := range survey.All() {
-		if hello.Leader {
+		if hello.Leader && s.keepsAnotherEtcd(hello, survey) {
+			return fmt.Errorf("the other members have founded a new etcd, led by %s; to join it, move etcd/cluster out of the state directory, and start this one", hello.Address)
+		} else if hello.Leader {
 			return fmt.Errorf("the other members have a leader, %s; just start this one, and it joins them", hello.Address)
 		} else if hello.HasData && !s.hasData() {
 			return fmt.Errorf("this member has no data, and %s has; reset that one", hello.Address)
@@ -69,6 +71,11 @@ func (s state) whyNotReset(survey peers.Survey) error {
 		return fmt.Errorf("most members have their data (%s); just start this one, and see: snowflaked members", peers.Join(withData))
 	}
 	return survey.Mismatch()
+}
+
+// keepsAnotherEtcd reports whether the member would go on with its own data, and never join that leader.
+func (s state) keepsAnotherEtcd(leader peers.Hello, survey peers.Survey) bool {
+	return s.hasData() && !s.Data.Doubted && s.Data.EtcdID != leader.EtcdID && !survey.IsSuperseded(s.Data.EtcdID)
 }
 
 // resetIfDue looks again, as the request may be old. The lowest address goes first, where several were asked to.

@@ -96,6 +96,7 @@ func (u *update) commit(ctx context.Context, after []record.Counter) (_ []record
 		u.exact = true
 		return nil, false, nil
 	}
+	u.decider.Sending(u.seen.Counters, after)
 	result, err := u.send(ctx, w)
 	switch {
 	case err != nil:

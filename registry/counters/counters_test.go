@@ -22,6 +22,8 @@ type edit func(*record.Counter)
 
 func (edit) Begin(record.ClusterView) {}
 
+func (edit) Sending(_, _ []record.Counter) {}
+
 func (e edit) Decide(counters []record.Counter) {
 	for i := range counters {
 		e(&counters[i])

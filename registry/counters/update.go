@@ -33,6 +33,8 @@ type Decider interface {
 	Begin(record.ClusterView)
 	// Decide edits the counters. Only its last call takes effect.
 	Decide([]record.Counter)
+	// Sending is given each decision before etcd is. No earlier one of the update has been applied.
+	Sending(before, after []record.Counter)
 }
 
 // Known is counters as they were in one era.

@@ -8,6 +8,8 @@ type Change struct {
 	ExpiresMs int64  `json:"expires_ms,omitempty"`
 	// LoweredAt is the revision at which the same host last took the name back or brought its expiry closer, or 0.
 	LoweredAt int64 `json:"lowered_at,omitempty"`
+	// Decreased is set if it was not only the expiry.
+	Decreased bool `json:"decreased,omitempty"`
 }
 
 // Written is a change and the write that made it.
@@ -15,3 +17,6 @@ type Written struct {
 	Change
 	Write Write `json:"write"`
 }
+
+// IsAttempt reports whether the change got no answer, and so may not have been made.
+func (w Written) IsAttempt() bool { return w.Write == Write{} }

@@ -23,7 +23,7 @@ import (
 func (c *Core) wireNumbers() keeper.Hooks {
 	store, host := c.config.Registry, c.config.self().Host
 	c.Counters = counter.New(counter.Config{
-		Registry: store, Views: c.views, Quota: c.quota, Ready: c.ready, Admit: c.admit, Keep: c.keep, Now: c.moment,
+		Registry: store, Views: c.views, Quota: c.quota, Ready: c.ready, Admit: c.admit, Attempt: c.attempt, Keep: c.keep, Now: c.moment,
 		Closed: func(view record.ClusterView) *api.Refusal { return health.Refuse(c.closed(view)) },
 	})
 	c.Sequences = sequence.NewSet(sequence.Config{
@@ -110,6 +110,13 @@ func (c *Core) admit(ctx context.Context) error {
 		c.refusesUntil.Store(int64(c.config.Clock.Read().Mono + holdOff))
 	}
 	return nil
+}
+
+func (c *Core) attempt(before, after []record.Counter) (resolve func()) {
+	if c.journal == nil {
+		return nil
+	}
+	return c.journal.Attempt(before, after)
 }
 
 // keep journals a write. A crowded journal brings a round forward, to learn of the backups' confirmations.

@@ -53,6 +53,8 @@ type batch struct {
 	at     conditions
 	// refusal is set if the transaction failed as a whole.
 	refusal *api.Refusal
+	// resolve, if set, is from Config.Attempt.
+	resolve func()
 }
 
 // answer tells each job that it is done, and empties the batch.
@@ -143,6 +145,20 @@ func (b *batch) Decide(all []record.Counter) {
 			job.Ops[i].Result = at.apply(&job.Ops[i], all)
 		}
 	}
+}
+
+// Sending implements counters.Decider.
+func (b *batch) Sending(before, after []record.Counter) {
+	if b.resolveAttempt(true); b.engine.config.Attempt != nil {
+		b.resolve = b.engine.config.Attempt(before, after)
+	}
+}
+
+func (b *batch) resolveAttempt(outcomeIsKnown bool) {
+	if b.resolve != nil && outcomeIsKnown {
+		b.resolve()
+	}
+	b.resolve = nil
 }
 
 // versionWatches gives each Watch its version, which is known only after the commit.

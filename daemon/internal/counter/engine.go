@@ -58,6 +58,8 @@ type Config struct {
 	Admit func(context.Context) error
 	// Closed returns the host's own reason, if it has one, to run only the jobs with AllowWhileFrozen.
 	Closed func(record.ClusterView) *api.Refusal
+	// Attempt, if set, is given each write before etcd is. resolve may be nil. It is called if the write is kept, or was not applied.
+	Attempt func(before, after []record.Counter) (resolve func())
 	// Keep is given each write before its results are. If it fails they must not be used.
 	Keep func(context.Context, counters.Updated) error
 	// Now may wait a moment for the time to become known.
@@ -212,6 +214,8 @@ func (e *Engine) commit(ctx context.Context, c *committer) *api.Refusal {
 		return last.refusal
 	}
 	err := e.update(ctx, &c.batch, last != nil)
+	_, inDoubt := errors.AsType[counters.UncertainError](err)
+	c.batch.resolveAttempt(!inDoubt && !errors.Is(err, registry.ErrHistoryLost))
 	switch {
 	case err == nil:
 		e.outage.Store(nil)

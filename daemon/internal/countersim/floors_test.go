@@ -44,6 +44,7 @@ func TestSequenceThatIsImportedBeforeTheRefillBindsTheBlocks(t *testing.T) {
 		w.until(leaseTTL, func() bool { return len(w.keys("reported/")) == 2 })
 		_, err := a.core.Operator.ImportLines(a.ctx, "", []string{`{"type":"sequence","name":"invoices","value":"5000"}`})
 		w.check(err)
+		w.locked(func() { delete(w.history, record.SequencesFolder+"invoices") }) // the thaw rightly finds it higher
 		w.expectHealed()
 		time.Sleep(time.Second)
 		if number := b.mustDraw(1); number <= 5000 {

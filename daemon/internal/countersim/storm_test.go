@@ -172,7 +172,11 @@ func (s *storm) spareAKeeper() bool {
 		return true
 	}
 	return slices.ContainsFunc(s.hosts, func(h *host) bool {
-		own, _ := h.process().core.Operator.Views.Latest().OwnBackup()
+		p := h.process()
+		if p == nil { // it has exited, as it was new and met a wiped etcd
+			return false
+		}
+		own, _ := p.core.Operator.Views.Latest().OwnBackup()
 		follows := own.Confirmed.Revision != 0 && s.until(0, func() bool {
 			return len(s.keys(record.BackupsFolder+own.Identity)) > 0 && s.now() >= max(h.pausedUntil, h.cutOffUntil)
 		})

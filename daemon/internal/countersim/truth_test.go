@@ -83,7 +83,9 @@ func (w *world) observeWrite(s *site, by *process) {
 		if c := s.counter(path); s.era.Frozen == nil || !s.era.Frozen.LostHistory {
 			w.observeChange(s, c, by)
 		} else if c.Stored.Repair != "skipped "+s.era.Frozen.ID {
-			f.beforeTheSkip[path] = stateOf(c)
+			if f.beforeTheSkip[path] = stateOf(c); s.era.Frozen.Complete && w.history[path] != nil { // late data raises it, as after the thaw
+				w.history[path] = append(w.history[path], &version{state: stateOf(c), at: w.now()})
+			}
 		}
 	}
 	if was.ID == s.era.ID && was.Frozen != nil && was.Frozen.LostHistory && s.era.Frozen == nil && !w.lossIsPending(s) {
@@ -195,22 +197,18 @@ func (w *world) checkNothingIsMissing(f *freeze) {
 	}
 }
 
-// inexact demands the last acknowledged state, or a later one. A write that nobody was told of
-// is in no host's record. It may have taken the name back, so then a higher value will do.
+// inexact demands the last acknowledged state, or a later one.
 func inexact(now state, versions []*version) string {
-	last, doubtful := 0, false
+	last := 0
 	for n, v := range versions {
 		if v.diverged {
 			return ""
-		}
-		if doubtful = doubtful || !v.acknowledged; v.acknowledged {
+		} else if v.acknowledged {
 			last = n
 		}
 	}
-	for _, v := range versions[last:] {
-		if now == v.state || doubtful && (!v.exists || now.exists && now.value >= v.value) {
-			return ""
-		}
+	if slices.ContainsFunc(versions[last:], func(v *version) bool { return v.state == now }) {
+		return ""
 	}
 	return fmt.Sprintf("is %+v, and was acknowledged as %+v at %s", now, versions[last].state, versions[last].at)
 }

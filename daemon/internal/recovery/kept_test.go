@@ -31,7 +31,7 @@ func keysOf(failure error, keys ...backup.Key) func(func(backup.Key, error) bool
 func TestNumbersAreTheBackupAndTheWritesInOrder(t *testing.T) {
 	writes := map[string][]record.Written{}
 	for path, value := range map[string]int64{"counters/a": 1, "counters/d": 50, "sequences/z": 700} {
-		writes[path] = []record.Written{{Change: record.Change{Path: path, Value: value}}}
+		writes[path] = []record.Written{{Change: record.Change{Path: path, Value: value}, Write: record.Write{Revision: 1}}}
 	}
 	keys := keysOf(nil, valueKey("backups/x", 1, 2), valueKey("counters/b", 1, 3), valueKey("counters/c", 5, 0), valueKey("counters/d", 0, 40), valueKey("sequences/s", 100, 100))
 	numbers, got := numbersOf(keys, record.History{}, writes), ""

@@ -94,6 +94,9 @@ func (p *putBack) Decide(all []record.Counter) {
 	}
 }
 
+// Sending implements counters.Decider.
+func (*putBack) Sending(_, _ []record.Counter) {}
+
 // putBackNumbers goes through the known names and etcd's together, and returns how many it changed, and whether tally.PutBack found any unexplained.
 // A name that only etcd has may have been deleted in the time that was lost.
 func (h *Host) putBackNumbers(ctx context.Context, era string, known iter.Seq2[record.Change, error], pass tally.Pass) (_ int64, unexplained bool, _ error) {

@@ -188,7 +188,7 @@ func (h *Host) readUnconfirmed(ctx context.Context, reports []record.Report, bac
 	writes = map[string][]record.Written{}
 	for _, report := range reports {
 		err := h.Registry.ReadStaged(ctx, report.Identity, func(written record.Written) {
-			if !tally.Has(backup, written.Write) && !slices.Contains(writes[written.Path], written) {
+			if (written.IsAttempt() || !tally.Has(backup, written.Write)) && !slices.Contains(writes[written.Path], written) {
 				writes[written.Path], count = append(writes[written.Path], written), count+1
 				forked = forked || tally.HasForked(backup, written.Write)
 			}

@@ -45,36 +45,49 @@ func Lacked(backup record.History, reports []record.Report) (identities []string
 // ChangeOf returns what a host keeps of a write that changed a counter at a revision.
 func ChangeOf(before, after *record.Counter, revision int64) record.Change {
 	change := record.Change{Path: after.Path(), Deleted: !after.Exists, Value: after.Value, ExpiresMs: after.ExpiresMs}
-	sooner := after.ExpiresMs != 0 && (before.ExpiresMs == 0 || after.ExpiresMs < before.ExpiresMs)
-	if !after.Exists || before.Exists && (after.Value < before.Value || sooner) {
-		change.LoweredAt = revision
+	if Lowers(before, after) {
+		change.LoweredAt, change.Decreased = revision, !after.Exists || after.Value < before.Value
 	}
 	return change
 }
 
+// Lowers reports whether a change takes a name back, or brings its expiry closer.
+func Lowers(before, after *record.Counter) bool {
+	sooner := after.ExpiresMs != 0 && (before.ExpiresMs == 0 || after.ExpiresMs < before.ExpiresMs)
+	return !after.Exists || before.Exists && (after.Value < before.Value || sooner)
+}
+
 // Replace returns the change that stands for two of one host's, of one name in one era.
 func Replace(earlier, later record.Change) record.Change {
-	later.LoweredAt = max(earlier.LoweredAt, later.LoweredAt)
+	later.LoweredAt, later.Decreased = max(earlier.LoweredAt, later.LoweredAt), earlier.Decreased || later.Decreased
 	return later
 }
 
 // Merge returns the last acknowledged state of a name, from what a backup has of it and the writes that the backup lacks.
 //
-// Rule 14: only a write that took a name back lowers it, and only if it follows the backup in the same history.
-// Every other write raises. So a name that is only counted up never depends on the order being right.
+// Rule 14: a name is lowered only if a host has taken it back or tried to, and only by a write that follows the backup
+// in the same history. Every other write raises. So a value that is only counted up never depends on the order being right.
+// An attempt that got no answer may have been applied, and then only a later write shows what it left.
 func Merge(kept record.Change, backup record.History, writes []record.Written) record.Change {
 	follows := func(w record.Written) bool { return w.Write.Era == backup.Era.ID && w.Write.Revision > backup.Revision }
 	slices.SortFunc(writes, func(a, b record.Written) int { return cmp.Compare(a.Write.Revision, b.Write.Revision) })
-	unordered := record.Change{Deleted: true}
+	unordered, highest, attempted := record.Change{Deleted: true}, kept, false
 	for _, w := range writes {
 		switch {
+		case w.IsAttempt(): // these come first
+			attempted = true
+			continue
 		case !follows(w):
 			unordered = higher(unordered, w.Change)
-		case w.LoweredAt > backup.Revision:
+		case w.LoweredAt > backup.Revision, attempted:
 			kept = w.Change
 		default:
 			kept = higher(kept, w.Change)
 		}
+		highest = higher(highest, w.Change)
+	}
+	if !slices.ContainsFunc(writes, func(w record.Written) bool { return w.Decreased }) {
+		kept.Value = highest.Value
 	}
 	return higher(kept, unordered)
 }

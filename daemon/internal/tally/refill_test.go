@@ -44,17 +44,21 @@ func TestMerge(t *testing.T) {
 	written := func(era string, revision int64, change record.Change) record.Written {
 		return record.Written{Change: change, Write: record.Write{Era: era, Revision: revision}}
 	}
-	lowered := written("now", 101, record.Change{Value: 1, LoweredAt: 101})
+	lowered := written("now", 101, record.Change{Value: 1, LoweredAt: 101, Decreased: true})
+	attempt := record.Written{Change: record.Change{Value: 40, Decreased: true}}
 	for name, c := range map[string]struct {
 		writes []record.Written
 		want   int64
 	}{
 		"lower without taking back":     {[]record.Written{written("now", 101, record.Change{Value: 1})}, 50},
 		"taken back, then counted":      {[]record.Written{written("now", 102, record.Change{Value: 2}), lowered}, 2},
-		"taken back before the backup":  {[]record.Written{written("now", 102, record.Change{Value: 2, LoweredAt: 100})}, 50},
+		"taken back before the backup":  {[]record.Written{written("now", 102, record.Change{Value: 2, LoweredAt: 100, Decreased: true})}, 50},
 		"taken back in another history": {[]record.Written{written("elsewhere", 101, lowered.Change)}, 50},
 		"higher in another history":     {[]record.Written{lowered, written("now", 60, record.Change{Value: 7})}, 7},
-		"deleted":                       {[]record.Written{written("now", 101, record.Change{Deleted: true, LoweredAt: 101})}, 0},
+		"lower after an attempt":        {[]record.Written{written("now", 101, record.Change{Value: 41}), attempt}, 41},
+		"an attempt alone":              {[]record.Written{attempt}, 50},
+		"lower with a closer expiry":    {[]record.Written{written("now", 101, record.Change{Value: 1, ExpiresMs: 1, LoweredAt: 101})}, 50},
+		"deleted":                       {[]record.Written{written("now", 101, record.Change{Deleted: true, LoweredAt: 101, Decreased: true})}, 0},
 	} {
 		expect(t, name, Merge(record.Change{Value: 50}, history(), c.writes).Value, c.want)
 	}

@@ -24,7 +24,7 @@ const (
 	leastOutdated = 10_000
 )
 
-// entry is one frame of the file: an update, or the end of a write of the file.
+// entry is one frame of the file: an update, an attempt at one, or the end of a write of the file.
 // The file has all that came before its last serial number.
 type entry struct {
 	Format  int              `json:"format,omitempty"`
@@ -33,6 +33,8 @@ type entry struct {
 	Serial  int64            `json:"serial,omitempty"`
 	Counts  map[string]int64 `json:"counts,omitempty"`
 	Facts   *facts           `json:"facts,omitempty"`
+	// Attempts has no changes for one that is resolved.
+	Attempts map[int64][]record.Change `json:"attempts,omitempty"`
 }
 
 func (e entry) frame() []byte {
@@ -60,7 +62,7 @@ type queue struct {
 // Open reads the journal. identity returns the process's.
 // If the file may lack something, the host keeps the writes and the needs that it finds, and answers for no earlier process.
 func Open(file statedir.File, state *statedir.State, identity func() string) *Journal {
-	j := &Journal{file: file, state: state, identity: identity, counts: map[string]int64{}}
+	j := &Journal{file: file, state: state, identity: identity, attempts: attempts{}, counts: map[string]int64{}}
 	j.load()
 	origin := state.Origin()
 	if origin.Copied || origin.RolledBack || origin.Missing || j.serial < state.Journal() || !j.facts.Closed && !origin.IsOriginal() {
@@ -106,6 +108,7 @@ func (j *Journal) load() {
 		if j.serial = max(j.serial, e.Serial); e.Facts != nil {
 			j.facts = *e.Facts
 		}
+		j.attempts.apply(e)
 		if maps.Copy(j.counts, e.Counts); e.Write.Revision != 0 {
 			j.updates.add(newUpdate(e.Write, e.Changes))
 		}
@@ -182,6 +185,9 @@ func (j *Journal) end() entry {
 	end := entry{Serial: j.serial, Counts: map[string]int64{counting: j.counts[counting]}}
 	if j.newFacts || j.rewrite {
 		end.Facts, end.Counts = new(j.facts), j.answeredCounts()
+	}
+	if j.rewrite {
+		end.Attempts = j.attempts.changes()
 	}
 	if j.lapse != (Lapse{}) { // the write may hang, and land after further replies have left
 		end.Counts = nil

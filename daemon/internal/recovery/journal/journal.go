@@ -49,6 +49,7 @@ type Journal struct {
 	mu        sync.Mutex
 	facts     facts
 	updates   updates
+	attempts  attempts
 	compactAt int
 	// counts has the number of each identity's updates.
 	counts  map[string]int64
@@ -143,6 +144,7 @@ func (j *Journal) dropUpTo(confirmed record.Write) {
 		return
 	}
 	j.dropped = confirmed
+	j.attempts.dropOld()
 	j.updates.drop(func(w record.Write) bool { return w.Era != confirmed.Era || w.Revision <= confirmed.Revision })
 }
 
@@ -162,7 +164,7 @@ func (j *Journal) Disown() { j.change(func(f *facts) { f.Answers = nil }) }
 
 // Reset forgets everything, as the host enters another cluster.
 func (j *Journal) Reset() {
-	j.change(func(f *facts) { *f, j.updates, j.rewrite = facts{}, updates{}, true })
+	j.change(func(f *facts) { *f, j.updates, j.attempts, j.rewrite = facts{}, updates{}, attempts{}, true })
 }
 
 // Settled returns the latest era in which etcd is known to have all that the host knew from earlier ones.
@@ -191,6 +193,11 @@ func (j *Journal) Report(era string) (report record.Report, writes []record.Writ
 	for _, one := range last.list {
 		for n := 0; n < len(one.changes) && one.write.Era != era; n++ {
 			writes = append(writes, record.Written{Change: one.changes[n], Write: one.write})
+		}
+	}
+	for _, one := range j.attempts {
+		for _, change := range one.changes {
+			writes = append(writes, record.Written{Change: change})
 		}
 	}
 	report = j.facts.Report()

@@ -134,6 +134,26 @@ func TestLastWritesSurviveACrashAndAreDroppedOnceConfirmed(t *testing.T) {
 	})
 }
 
+func TestAttemptIsReportedUntilItIsResolvedOrOld(t *testing.T) {
+	withHost(t, func(h *host) {
+		attempt := func(name string, from int64) (resolve func()) {
+			return h.Attempt([]record.Counter{{Exists: true, Value: from}}, h.update(name).Counters)
+		}
+		attempt("raised", 1)
+		attempt("refused", 100)()
+		attempt("unanswered", 100)
+		time.Sleep(2 * attemptLasts)
+		h.expect(true, 13)
+		for range 2 { // from the appended file, and from the rewritten one
+			h.start()
+			h.expect(true, 13)
+		}
+		time.Sleep(2 * attemptLasts)
+		h.confirm(12)
+		h.expect(true)
+	})
+}
+
 func TestStopSurvivesAReboot(t *testing.T) {
 	withHost(t, func(h *host) {
 		h.count("a")

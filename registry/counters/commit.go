@@ -138,9 +138,11 @@ func (u *update) resolveUnknownWrite(ctx context.Context, lane *registry.Lane, w
 	switch {
 	case err != nil:
 		return registry.Result{}, u.doubtOrLoss(ctx, doubt)
-	case !u.Rules.WasApplied(doubted, taken.Receipt) && etcdconn.IsTransient(doubt):
-		return registry.Result{}, nil
 	case !u.Rules.WasApplied(doubted, taken.Receipt):
+		// A restored etcd says so too.
+		if err := u.checkHistory(ctx); err != nil || etcdconn.IsTransient(doubt) {
+			return registry.Result{}, err
+		}
 		return registry.Result{}, doubt
 	}
 	// What the write read was lost with its answer, and is still in etcd's history.

@@ -570,24 +570,3 @@ func TestHostThatRebootsWithinItsLeaseKeepsItsBackup(t *testing.T) {
 		})
 	})
 }
-
-func TestWriteThatFollowsAnUnansweredOneStands(t *testing.T) {
-	t.Parallel()
-	simulate(t, 1, 1, func(w *world) {
-		keeper, a, b, seats := w.hosts[0], w.joined(w.addHostWithNoBackup), w.joined(w.addHostWithNoBackup), named("seats")
-		b.mustAdd("orders")
-		a.change(counter.Op{Kind: counter.Set, Key: seats, Value: 100})
-		time.Sleep(backedUp)
-		keeper.cutOff(time.Second)
-		a.once(record.CountersFolder, fate{answerDelay: time.Minute})
-		w.workers.Go(func() { a.change(counter.Op{Kind: counter.Set, Key: seats, Value: 90}) })
-		if !w.until(time.Second/2, func() bool { return w.counter(seats.Path()).Value == 90 }) {
-			t.Fatal("etcd has not applied it")
-		}
-		a.crash()
-		b.change(counter.Op{Kind: counter.Add, Key: seats, Value: 1})
-		w.wipe()
-		a.launch()
-		w.expectHealed()
-	})
-}

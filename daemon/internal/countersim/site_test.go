@@ -78,5 +78,6 @@ func (w *world) othersWrite(count int) {
 		for range count {
 			w.byHand(kv.Put("/other", "", 0))
 		}
+		w.observeLog()
 	})
 }

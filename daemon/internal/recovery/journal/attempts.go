@@ -1,20 +1,21 @@
 package journal
 
 import (
-	"maps"
 	"time"
 
 	"snowflaked/daemon/internal/tally"
 	"snowflaked/registry/record"
 )
 
-// attemptLasts is far longer than a write takes to reach etcd, and then a backup.
+// attemptLasts is far longer than a write takes to reach etcd.
 const attemptLasts = time.Minute
 
 // attempt is a write that takes names back, and whose outcome is not known (tally's rule 14).
 type attempt struct {
 	changes []record.Change
 	at      time.Time
+	// before is a revision that it cannot have come after, once it is old.
+	before record.Write
 }
 
 // attempts is by the serial number before each.
@@ -52,15 +53,22 @@ func (j *Journal) noteAttempt(id int64, changes []record.Change) {
 
 func (a attempts) apply(e entry) {
 	for id, changes := range e.Attempts {
-		if a[id] = (attempt{changes, time.Now()}); changes == nil {
+		if a[id] = (attempt{changes: changes, at: time.Now()}); changes == nil {
 			delete(a, id)
 		}
 	}
 }
 
-// dropOld is for when a backup has just confirmed something, since an outage may last any time.
-func (a attempts) dropOld() {
-	maps.DeleteFunc(a, func(_ int64, one attempt) bool { return time.Since(one.at) > attemptLasts })
+// dropConfirmed removes those that a backup has, if they were applied.
+func (a attempts) dropConfirmed(view record.ClusterView, confirmed record.Write) {
+	for id, one := range a {
+		if one.before.Era != view.Era.ID && time.Since(one.at) > attemptLasts {
+			one.before = record.Write{Era: view.Era.ID, Revision: view.Revision}
+		}
+		if a[id] = one; one.before.Era == confirmed.Era && one.before.Revision <= confirmed.Revision {
+			delete(a, id)
+		}
+	}
 }
 
 func (a attempts) changes() map[int64][]record.Change {

@@ -123,6 +123,7 @@ func (j *Journal) Observe(view record.ClusterView) {
 	j.change(func(f *facts) {
 		if confirmed := f.Observe(view); confirmed.Revision != 0 {
 			j.dropUpTo(confirmed)
+			j.attempts.dropConfirmed(view, confirmed)
 		}
 	})
 }
@@ -144,7 +145,6 @@ func (j *Journal) dropUpTo(confirmed record.Write) {
 		return
 	}
 	j.dropped = confirmed
-	j.attempts.dropOld()
 	j.updates.drop(func(w record.Write) bool { return w.Era != confirmed.Era || w.Revision <= confirmed.Revision })
 }
 

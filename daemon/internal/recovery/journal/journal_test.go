@@ -86,7 +86,7 @@ func (h *host) start() {
 // confirm shows the journal a backup that has got so far, and that lacks the process's entry on the list.
 func (h *host) confirm(revision int64) {
 	h.Observe(record.ClusterView{
-		History: record.History{Era: record.Era{ID: h.era}}, Self: record.Presence{Identity: h.identity()},
+		History: record.History{Era: record.Era{ID: h.era}, Revision: h.revision}, Self: record.Presence{Identity: h.identity()},
 		Backups: []record.Backup{{BackupKey: record.BackupKey{Confirmed: record.Write{Era: h.era, Revision: revision}}}},
 	})
 	synctest.Wait()
@@ -134,7 +134,7 @@ func TestLastWritesSurviveACrashAndAreDroppedOnceConfirmed(t *testing.T) {
 	})
 }
 
-func TestAttemptIsReportedUntilItIsResolvedOrOld(t *testing.T) {
+func TestAttemptIsReportedUntilItIsResolvedOrBackedUp(t *testing.T) {
 	withHost(t, func(h *host) {
 		attempt := func(name string, from int64) (resolve func()) {
 			return h.Attempt([]record.Counter{{Exists: true, Value: from}}, h.update(name).Counters)
@@ -150,6 +150,8 @@ func TestAttemptIsReportedUntilItIsResolvedOrOld(t *testing.T) {
 		}
 		time.Sleep(2 * attemptLasts)
 		h.confirm(12)
+		h.expect(true, 13)
+		h.confirm(13)
 		h.expect(true)
 	})
 }

@@ -17,7 +17,7 @@ import (
 // backedUp is the keys and folders that a backup holds, in etcd's order. The rest can be made again.
 var backedUp = []string{
 	record.BackupsFolder, record.CountersFolder, record.EraKey, record.FloorsFolder, record.HistoryFolder, record.SlotlessFolder,
-	record.ListFolder, record.MarksFolder, record.PastFolder, record.PrunedKey, record.ReceiptsFolder, record.SequencesFolder, record.SlotsFolder,
+	record.ListFolder, stampKey, record.MarksFolder, record.PastFolder, record.PrunedKey, record.ReceiptsFolder, record.SequencesFolder, record.SlotsFolder,
 }
 
 func isBackedUp(path string) bool {
@@ -147,12 +147,13 @@ func (r *Registry) Copy(ctx context.Context, revision int64, deliver func([]reco
 
 // ContentsOf reads the keys of a backup that has got up to a revision, by folder.
 func ContentsOf(revision int64, in func(folder string) []record.Entry) record.Contents {
-	singles := Found{in(record.EraKey), in(record.PrunedKey)}
+	singles := Found{in(record.EraKey), in(record.PrunedKey), in(stampKey)}
 	contents := record.Contents{
 		History: historyOf(revision, singles.One(0), singles.One(1), in(record.ReceiptsFolder)),
 		Listed:  listingsOf(in(record.ListFolder)), Slots: record.SlotsOf(in(record.SlotsFolder), in(record.MarksFolder)), Slotless: map[string]string{},
 		Past: record.Past{Updated: map[string]int64{}},
 	}
+	contents.Stamp, _ = record.Decode[record.LogStamp](singles.One(2).Version()) // an unreadable one is of no etcd
 	for _, entry := range in(record.PastFolder) {
 		past, _ := record.Decode[record.Past](entry.Version()) // an unreadable one vouches for nothing
 		for identity, updated := range past.Updated {

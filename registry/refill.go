@@ -199,14 +199,11 @@ func (r *Registry) PutBackSlot(ctx context.Context, cluster record.ClusterView, 
 // KeepSlots puts the key of each slot's last holder, under a lease of one reserve. That host replaces it if it returns with its claim.
 // So no host's clock can shorten the time, or prolong it.
 func (r *Registry) KeepSlots(ctx context.Context, cluster record.ClusterView, slots []record.SlotView) error {
-	if len(slots) == 0 {
-		return nil
-	}
-	lease, err := r.grantReserve(ctx, cluster.Stamp)
-	if err != nil {
-		return err
-	}
 	for _, seen := range slots {
+		lease, err := r.grantReserve(ctx, cluster.Stamp) // one each, as a host that releases its slot revokes it
+		if err != nil {
+			return err
+		}
 		path, _ := record.SlotPaths(cluster.Layout, seen.Slot)
 		holder := record.Holder{Host: seen.Mark.Host, Since: seen.Mark.From, Process: seen.Mark.Process, Unheard: true}
 		if applied, err := r.changeSlot(ctx, cluster, seen, r.EraGuards(cluster), r.putLeased(path, record.Encode(holder), lease)); !applied {

@@ -86,17 +86,27 @@ type Report struct {
 	Merged bool `json:"merged,omitempty"`
 	// Followed is set if it was keeping that backup up to date when etcd went away.
 	Followed bool `json:"followed,omitempty"`
-	// HasClaim is set if it may go on issuing IDs in a slot.
-	HasClaim bool `json:"has_claim,omitempty"`
-	// Member is its address if it runs a member of etcd, and Members how many there were.
-	Member  string `json:"member,omitempty"`
-	Members int    `json:"members,omitempty"`
+	// HasClaim is set if it may go on issuing IDs in a slot. None so far is later than IssuedMs.
+	HasClaim bool  `json:"has_claim,omitempty"`
+	IssuedMs int64 `json:"issued_ms,omitempty"`
+	// Voter is set if it runs a member of etcd.
+	Voter Voter `json:"voter,omitzero"`
+}
+
+// Voter is what a member of the built-in cluster last knew of the etcd before the present one.
+type Voter struct {
+	Address string `json:"address"`
+	EtcdID  uint64 `json:"etcd_id"`
+	// Voters lists the addresses of all that voted, and Count is how many did or do.
+	Voters string `json:"voters"`
+	Count  int    `json:"count"`
 }
 
 // Contents is what a backup holds, apart from the numbers.
 type Contents struct {
 	History
 	At     time.Time
+	Stamp  LogStamp
 	Listed []Listing
 	// Keepers is the identities that kept a backup.
 	Keepers []string

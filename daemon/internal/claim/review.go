@@ -100,6 +100,13 @@ func MayAcquire(cluster record.ClusterView) bool {
 	return cluster.Examined && !cluster.Settling
 }
 
+// WithinReserve limits what a claim gains by a review to the longest reserve, which is how long that wait lasts (rule 11).
+// A refill may have put its mark further ahead.
+func WithinReserve(before, after Claim, nowMs, reserveMs int64) Claim {
+	after.CeilingMs = min(after.CeilingMs, max(before.CeilingMs, max(nowMs, after.FloorMs)+reserveMs))
+	return after
+}
+
 func historyLostSince(c Claim, cluster record.ClusterView) bool {
 	if c.Era == "" { // the claim is older than the cluster's first era
 		return cluster.FrozenByLoss()

@@ -21,14 +21,6 @@ type BuiltIn struct {
 
 func (b *BuiltIn) runsMember() bool { return b != nil && b.Member != nil }
 
-// asVoter is what the host says of its member in a report.
-func (b *BuiltIn) asVoter() (address string, voters int) {
-	if !b.runsMember() {
-		return "", 0
-	}
-	return b.Directory.AsVoter()
-}
-
 // awaitedImport keeps the host from handing out a number that a member has handed out while it was standalone.
 func (b *BuiltIn) awaitedImport() health.Refusal {
 	if b == nil {

@@ -38,9 +38,8 @@ func (c *Core) wireNumbers() keeper.Hooks {
 	putsBack := counter.NewStore(store, c.views)
 	putsBack.PutsBack = true
 	c.recovery = recovery.NewHost(recovery.HostConfig{
-		Config: parts, Store: putsBack, Quota: c.quota, Journal: c.journal, Name: host, Member: c.config.BuiltIn.asVoter,
+		Config: parts, Store: putsBack, Quota: c.quota, Journal: c.journal, Name: host, Describe: c.describe,
 		BackupFile: c.config.Disk.File(backup.FileName), KeepsBackups: !c.config.NoBackup, LeaseTTL: c.config.LeaseTTL, Log: c.config.Log,
-		HasClaim: func() bool { return c.keeper.Report().HasClaim },
 	})
 	return keeper.Hooks{
 		Wake: c.wakeKeeper, CanBackUp: c.recovery.CanBackUp, OnView: c.journal.Observe, OnEtcdAway: c.journal.NoteEtcdAway, OnMove: c.recovery.Move,
@@ -48,6 +47,15 @@ func (c *Core) wireNumbers() keeper.Hooks {
 			c.journal.Disown()
 			c.Sequences.DropBlocks()
 		},
+	}
+}
+
+// describe adds to a report what the host's other parts know.
+func (c *Core) describe(report *record.Report) {
+	report.HasClaim = c.keeper.Report().HasClaim
+	report.IssuedMs = c.state.LastIssuedMs()
+	if c.config.BuiltIn.runsMember() {
+		report.Voter = c.config.BuiltIn.Directory.AsVoter()
 	}
 }
 

@@ -196,16 +196,108 @@ func TestThawDoesNotWaitForASlotThatWasKept(t *testing.T) {
 
 func TestPinnedHostWhoseClaimHasRunOutGetsItsSlotAtTheThaw(t *testing.T) {
 	t.Parallel()
+	for _, outage := range []time.Duration{reserve + leaseTTL, 5 * reserve} {
+		simulate(t, 1, 1, func(w *world) {
+			pinned := w.joined(w.addPinned)
+			time.Sleep(backedUp)
+			w.lose(wipe, snapshot{}, outage)
+			time.Sleep(outage)
+			w.expectHealed()
+			time.Sleep(backedUp)
+			if _, err := pinned.core.Issuer.Draw(pinned.ctx, 1); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+func TestLastIDOfARebootedHostBindsASlowClock(t *testing.T) {
+	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
-		pinned := w.joined(w.addPinned)
+		keeper, first := w.hosts[0], w.joined(w.addPinned)
 		time.Sleep(backedUp)
-		w.lose(wipe, snapshot{}, 5*reserve)
-		time.Sleep(5 * reserve)
+		keeper.cutOff(time.Hour)
+		time.Sleep(reserve + time.Second)
+		_, err := first.core.Issuer.Draw(first.ctx, 1)
+		w.check(err)
+		issued := time.Now()
+		first.cutOff(time.Hour)
+		first.stop()
+		w.wipe()
+		first.reboot()
+		first.cutOff(0)
+		first.launch().onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, record.MarksFolder) })
+		keeper.cutOff(0)
+		time.Sleep(leaseTTL)
+		w.locked(func() {
+			if mark := stored[record.Mark](w.site, record.MarksFolder+"00/00").Until; issued.Sub(mark) >= time.Millisecond {
+				t.Errorf("the mark is %s before an ID", issued.Sub(mark))
+			}
+		})
+	})
+}
+
+func TestKeptSlotOutlastsTheReleaseOfAnother(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		absent, leaving := w.addPinned(), w.joined(w.addHostWithNoBackup)
+		time.Sleep(backedUp)
+		absent.cutOff(time.Hour)
+		leaving.cutOff(time.Hour)
+		w.wipe()
 		w.expectHealed()
-		time.Sleep(backedUp)
-		if _, err := pinned.core.Issuer.Draw(pinned.ctx, 1); err != nil {
-			t.Error(err)
+		w.locked(func() { leaving.cutOffUntil = w.now() + time.Second })
+		time.Sleep(time.Second - 50*time.Millisecond)
+		leaving.stop()
+		if !w.until(0, func() bool { return len(w.keys(record.SlotsFolder)) == 2 && len(w.keys("slots/00/00")) == 1 }) {
+			t.Error("the slots are not those of the keeper and the absent host")
 		}
+	})
+}
+
+func TestClaimEndsWithTheWaitForSlots(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		absent := w.addPinned()
+		time.Sleep(2 * reserve)
+		absent.cutOff(time.Hour)
+		w.wipe()
+		w.expectHealed()
+		absent.comeBack() // and finds its mark a reserve further on
+		time.Sleep(backedUp)
+		absent.cutOff(time.Hour)
+		time.Sleep(reserve + time.Second)
+		if runs, _ := absent.core.Issuer.Draw(absent.ctx, 1); len(runs) > 0 {
+			t.Error("a claim has outlasted a reserve")
+		}
+	})
+}
+
+func TestSnapshotOfAnEarlierEraBringsNoEndedHoldBack(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper := w.hosts[0].running
+		hold := func(workers, note string) {
+			_, err := keeper.core.Operator.Hold(keeper.ctx, api.HoldRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: workers}, Note: note})
+			w.check(err)
+		}
+		hold("1-3", "old")
+		saved := w.save()
+		_, err := keeper.core.Operator.Unhold(keeper.ctx, api.UnholdRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: "1-2"}})
+		w.check(err)
+		time.Sleep(reserve)
+		hold("2", "new")
+		w.wipe()
+		w.expectHealed()
+		w.lose(restore, saved, 0)
+		w.expectHealed()
+		w.locked(func() {
+			for slot, want := range map[string]string{"00/01": "", "00/02": "new", "00/03": "old"} {
+				if note := stored[record.Holder](w.site, record.SlotsFolder+slot).Note; note != want {
+					t.Errorf("slot %s is held for %q, want %q", slot, note, want)
+				}
+			}
+		})
 	})
 }
 

@@ -43,10 +43,8 @@ type HostConfig struct {
 	// BackupFile is in the state directory. KeepsBackups is false on a host whose disk does not last.
 	BackupFile   statedir.File
 	KeepsBackups bool
-	// Member, if set, returns the address of the host's member of etcd, and how many members there were.
-	Member func() (address string, members int)
-	// HasClaim says whether the host may go on issuing IDs in a slot.
-	HasClaim func() bool
+	// Describe adds to a report what the host knows of its IDs and its member of etcd.
+	Describe func(*record.Report)
 	Name     string
 	LeaseTTL time.Duration
 	Log      hclog.Logger

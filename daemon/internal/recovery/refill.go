@@ -76,9 +76,7 @@ func (h *Host) report(ctx context.Context, view record.ClusterView) (err error) 
 	}
 	position := h.backup.Position()
 	report.Host, report.Backup, report.Earlier, report.Merged = h.Name, position.Write, position.Earlier, h.merged
-	if report.HasClaim = h.HasClaim(); h.Member != nil {
-		report.Member, report.Members = h.Member()
-	}
+	h.Describe(&report)
 	return h.Registry.Report(ctx, view, report, writes)
 }
 
@@ -114,7 +112,7 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 		return nil // to be judged again
 	}
 	if !passStands || count != last.writes {
-		if view, err = h.runPass(ctx, view, writes, rights); err != nil {
+		if view, err = h.runPass(ctx, view, writes, tally.FinishedBy(gathered.Reports), rights); err != nil {
 			return err
 		}
 		last.pass, last.writes, last.rights = view.Era.Frozen.Pass, count, rights
@@ -153,7 +151,7 @@ func (h *Host) endPass(ctx context.Context, view record.ClusterView, gathered re
 	if err != nil {
 		return err
 	}
-	refill.InUse, refill.Busiest = tally.MayStillBeInUse(contents, gathered.Reports, slots), h.lastPass.busiest
+	refill.InUse, refill.Busiest = tally.MayStillBeInUse(contents, tally.FinishedBy(gathered.Reports), slots), h.lastPass.busiest
 	if complete {
 		if err := errors.Join(h.removeOldBlockHolders(ctx, view), h.keepSlots(ctx, view, refill.InUse)); err != nil {
 			return err
@@ -201,7 +199,7 @@ func (h *Host) readUnconfirmed(ctx context.Context, reports []record.Report, bac
 }
 
 // runPass shuts out any earlier pass, and puts back the backup and the writes. It returns the view that it wrote under.
-func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[string][]record.Written, pass tally.Pass) (_ record.ClusterView, err error) {
+func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[string][]record.Written, finished tally.Finished, pass tally.Pass) (_ record.ClusterView, err error) {
 	frozen, start := *view.Era.Frozen, time.Now()
 	frozen.Pass, frozen.Refilled = rand.Text(), false
 	if frozen.ID == "" {
@@ -221,7 +219,7 @@ func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[
 	if pass.Common = max(pass.Common, common); !pass.Newest {
 		common = 0
 	}
-	if err := h.putBackSlots(ctx, view, contents, common); err != nil {
+	if err := h.putBackSlots(ctx, view, contents, finished, common); err != nil {
 		return view, err
 	}
 	numbers := numbersOf(h.backup.Keys(), contents.History, writes)

@@ -74,7 +74,7 @@ func (h *Host) raise(ctx context.Context, view record.ClusterView, withBackup bo
 		contents, err := readKept(h.backup)
 		if err != nil {
 			h.Log.Error("cannot read this host's backup; going on without it", "cause", err.Error())
-		} else if keys, err = h.backup.Keys(), h.putBackSlots(ctx, view, contents, 0); err != nil {
+		} else if keys, err = h.backup.Keys(), h.putBackSlots(ctx, view, contents, nil, 0); err != nil {
 			return err
 		}
 	}

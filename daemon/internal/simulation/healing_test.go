@@ -107,7 +107,7 @@ func (b *backupHost) refill(view record.ClusterView) {
 	common := tally.Common(contents.History, tally.Found{Frozen: frozen, Receipts: must(b.registry.ReadReceipts(ctx, view.Era.ID))})
 	for n := range w.pool.Size() {
 		now, kept := w.view(w.pool.At(n)), record.Snapshot{Slots: contents.Slots}.View(w.pool.At(n))
-		if wanted := tally.PutBackSlot(now, kept, contents, view, common, origin.Add(w.now)); wanted != now {
+		if wanted := tally.PutBackSlot(now, kept, contents, nil, view, common, origin.Add(w.now)); wanted != now {
 			must(b.registry.PutBackSlot(ctx, view, now, wanted))
 		}
 	}

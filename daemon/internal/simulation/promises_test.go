@@ -218,7 +218,10 @@ func (p *process) noteReservations() {
 			p.reservations = append(p.reservations, reservation{slot: view.Slot, token: view.Mark.Token, floorMs: p.world.bids[view.Mark.Token].floorMs})
 			p.probeSoon()
 		}
-		p.reservations[n].ceilingMs = view.UntilMs()
+		// A claim gains no more than a reserve at a time, so a mark that is further ahead promises nothing new.
+		if r := &p.reservations[n]; view.UntilMs() <= max(r.ceilingMs, p.clock.Read().WallMs()+p.world.settings.Reserve.Milliseconds()) {
+			r.ceilingMs = view.UntilMs()
+		}
 	}
 	p.shown, p.asksFirst = p.shown[:0], false
 }

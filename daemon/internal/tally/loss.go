@@ -97,10 +97,12 @@ func findOtherSign(view record.ClusterView, logIndex uint64) Evidence {
 // StampFor returns the stamp of the etcd that gave a view, as a host with that reserve would write it.
 func StampFor(view record.ClusterView, logIndex uint64, reserveMs int64) record.LogStamp {
 	return record.LogStamp{
-		Index: logIndex, Etcd: strconv.FormatUint(view.EtcdID, 16), Created: view.Created, Puts: view.Puts,
+		Index: logIndex, Etcd: stampedAs(view.EtcdID), Created: view.Created, Puts: view.Puts,
 		ReserveMs: max(view.Stamp.ReserveMs, view.Remembered.ReserveMs, reserveMs),
 	}
 }
+
+func stampedAs(etcdID uint64) string { return strconv.FormatUint(etcdID, 16) }
 
 // IsRecorded reports whether another host has already recorded the end of the era that this one remembers.
 //

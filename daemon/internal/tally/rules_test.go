@@ -147,17 +147,22 @@ func TestTakesPlace(t *testing.T) {
 
 func TestMostMembersStandForABackupThatWasFollowing(t *testing.T) {
 	member := func(address string, forgot bool) record.Report {
-		return record.Report{Answers: []string{address}, Needs: record.Write{Era: "now"}, Member: address, Members: 3, Forgot: forgot}
+		voter := record.Voter{Address: address, EtcdID: 1, Voters: "a,b,c", Count: 3}
+		return record.Report{Answers: []string{address}, Needs: record.Write{Era: "now"}, Voter: voter, Forgot: forgot}
 	}
+	afterARemoval, resetTwice := member("b", false), member("b", false)
+	afterARemoval.Voter.Voters, resetTwice.Voter = "b,c,d", record.Voter{Address: "b", EtcdID: 2, Voters: "b", Count: 1}
 	for name, c := range map[string]struct {
 		reports []record.Report
 		want    bool
 	}{
-		"two":               {[]record.Report{member("a", false), member("b", false)}, true},
-		"one twice":         {[]record.Report{member("a", false), member("a", false)}, false},
-		"one has forgotten": {[]record.Report{member("a", false), member("b", true)}, false},
+		"two":                 {[]record.Report{member("a", false), member("b", false)}, true},
+		"one twice":           {[]record.Report{member("a", false), member("a", false)}, false},
+		"one has forgotten":   {[]record.Report{member("a", false), member("b", true)}, false},
+		"one was removed":     {[]record.Report{member("a", false), afterARemoval}, false},
+		"all of a later etcd": {[]record.Report{resetTwice}, false},
 	} {
-		expect(t, name, Judge(record.Contents{History: history()}, Found{}, c.reports, record.Roster{}).Complete(), c.want)
+		expect(t, name, Judge(record.Contents{History: history(), Stamp: record.LogStamp{Etcd: "1"}}, Found{}, c.reports, record.Roster{}).Complete(), c.want)
 	}
 }
 

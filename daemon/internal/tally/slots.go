@@ -11,13 +11,30 @@ import (
 // MarkMarginMs is how far past its backed-up mark a claim may reach. See claim.HoldBack.
 func MarkMarginMs(reserveMs int64) int64 { return max(reserveMs, time.Minute.Milliseconds()) }
 
+// Finished has the processes whose hosts have reported with no claim, and the time of the last ID of each.
+type Finished map[string]int64
+
+// FinishedBy returns what some reports say of that.
+func FinishedBy(reports []record.Report) Finished {
+	finished := Finished{}
+	for _, report := range reports {
+		for _, identity := range report.Answers {
+			if !report.HasClaim {
+				finished[identity] = max(finished[identity], report.IssuedMs)
+			}
+		}
+	}
+	return finished
+}
+
 // PutBackSlot returns a slot as it should be, given how etcd has it and how a backup does.
 //
-// Rule 16: a listed host may have extended its mark after the backup, so its slot stays taken for one more reserve.
+// Rule 16: a listed host may have extended its mark after the backup, so its slot stays taken for one more reserve,
+// or up to its last ID if it has finished.
 // Only a claim that has stood through the loss shows that nobody came after it. One that had run out does not.
 // It still gives way to a hold or a later mark: its clock was slow, or it began while no backup was there.
-func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.ClusterView, common int64, clock time.Time) record.SlotView {
-	present := now.Mark.Era == view.Era.ID
+func PutBackSlot(now, kept record.SlotView, backup record.Contents, finished Finished, view record.ClusterView, common int64, clock time.Time) record.SlotView {
+	present, holdIsOlder := now.Mark.Era == view.Era.ID, now.HolderVersion.Revision <= common || wasEnded(now, kept, backup, view.Era.Frozen)
 	ended := present && now.Mark.Token == "" // by a release, or by an operator who ended a hold
 	// A restore brings back slot keys too, so the key must be the writer's own.
 	stands := present && now.Live() && (now.Mark.Process == now.Holder.Process || now.Mark.Process == "")
@@ -35,10 +52,15 @@ func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.
 	if kept.Mark.Token != "" && (backup.Lists(kept.Mark.Process) || kept.InUse(backup.At.UnixMilli())) {
 		// In the freeze of an earlier loss no backup held its extensions back.
 		unbacked := slices.ContainsFunc(view.Era.Earlier, func(era string) bool { return !Has(backup.History, record.Write{Era: era}) })
+		untilMs := kept.UntilMs()
 		if unbacked && clock.After(kept.Mark.Until) {
-			kept.Mark.Until = clock
+			untilMs = clock.UnixMilli()
 		}
-		kept.Mark.Until = kept.Mark.Until.Add(time.Duration(MarkMarginMs(view.Stamp.ReserveMs)) * time.Millisecond)
+		untilMs += MarkMarginMs(view.Stamp.ReserveMs)
+		if issuedMs, done := finished[kept.Mark.Process]; done {
+			untilMs = max(kept.UntilMs(), issuedMs)
+		}
+		kept.Mark.Until = time.UnixMilli(untilMs).UTC()
 		kept.MarkVersion.Value = record.Encode(kept.Mark)
 	}
 	differs := kept.MarkVersion.Exists() && kept.MarkVersion.Value != now.MarkVersion.Value
@@ -47,23 +69,28 @@ func PutBackSlot(now, kept record.SlotView, backup record.Contents, view record.
 	}
 	switch {
 	case ended:
-	case kept.Held() && (!now.Held() || now.HolderVersion.Revision <= common && now.HolderVersion.Value != kept.HolderVersion.Value):
+	case kept.Held() && (!now.Held() || holdIsOlder && now.HolderVersion.Value != kept.HolderVersion.Value):
 		now.HolderVersion, now.Lease = kept.HolderVersion, 0
-	case !kept.Held() && now.Held() && now.HolderVersion.Revision <= common:
+	case !kept.Held() && now.Held() && holdIsOlder:
 		now.HolderVersion = record.Version{}
 	}
 	return now
 }
 
+// wasEnded reports whether a hold is from a snapshot of an earlier era, and the backup has a mark from after it. frozen may be nil.
+func wasEnded(now, kept record.SlotView, backup record.Contents, frozen *record.Frozen) bool {
+	fromEarlier := frozen != nil && slices.Contains(backup.Era.Earlier, frozen.FoundIn) && now.HolderVersion.Revision <= frozen.FoundAt
+	return fromEarlier && !kept.Mark.Clock.Equal(now.Mark.Clock) && kept.Mark.Clock.After(now.Holder.Since)
+}
+
 // MayStillBeInUse lists the slots whose last holders have not said that they are done with them (rule 16).
 // Such a host may have extended its mark while every backup's host was cut off.
-func MayStillBeInUse(backup record.Contents, reports []record.Report, now record.Snapshot) (slots []api.Slot) {
-	done := spokenFor(slices.DeleteFunc(slices.Clone(reports), func(report record.Report) bool { return report.HasClaim }))
+func MayStillBeInUse(backup record.Contents, finished Finished, now record.Snapshot) (slots []api.Slot) {
 	inBackup := record.Snapshot{Slots: backup.Slots}
 	for _, view := range now.Slots {
 		kept := inBackup.View(view.Slot)
 		onlyInSnapshot := backup.Lists(view.Mark.Process) && view.UntilMs() > kept.UntilMs() && view.Mark.Token != kept.Mark.Token
-		if (kept.InUse(backup.At.UnixMilli()) || onlyInSnapshot) && !done[view.Mark.Process] && MustBeKept(view, now.Cluster) {
+		if _, done := finished[view.Mark.Process]; (kept.InUse(backup.At.UnixMilli()) || onlyInSnapshot) && !done && MustBeKept(view, now.Cluster) {
 			slots = append(slots, view.Slot)
 		}
 	}

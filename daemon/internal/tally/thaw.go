@@ -75,23 +75,30 @@ func spokenFor(reports []record.Report) map[string]bool {
 
 // Rule 17: a backup qualifies only if it has all that any host needs or holds, and one of the hosts that it shows
 // keeping a backup went on with that until etcd went away. After a backup's host has stopped, newcomers may
-// have counted unseen. Not so if most members of etcd report, since one of them was there for as long as etcd was.
+// have counted unseen. Not so if most members of that etcd report, since one of them was there for as long as it was.
 func qualifies(backup record.Contents, reports []record.Report) bool {
-	followed, members, quorum := false, map[string]bool{}, math.MaxInt
+	followed, voters := false, map[string]record.Voter{}
 	for _, report := range reports {
 		if !Has(backup.History, report.Needs) || !Has(backup.History, report.Backup) {
 			return false
 		}
 		keeps := slices.ContainsFunc(report.Answers, func(identity string) bool { return isKeeper(backup, identity) })
 		followed = followed || report.Followed && keeps
-		if report.Member != "" && !report.Forgot && report.Needs.Era == backup.Era.ID {
-			members[report.Member] = true
-			if quorum == math.MaxInt || report.Members/2+1 > quorum {
-				quorum = report.Members/2 + 1
-			}
+		if report.Voter.Count > 0 && !report.Forgot && report.Needs.Era == backup.Era.ID && stampedAs(report.Voter.EtcdID) == backup.Stamp.Etcd {
+			voters[report.Voter.Address] = report.Voter
 		}
 	}
-	return backup.Era.ID != "" && (followed || len(members) >= quorum)
+	return backup.Era.ID != "" && (followed || isQuorum(voters))
+}
+
+// isQuorum reports whether most voters of one list know of no later one. One that was removed while it was stopped has an old list.
+func isQuorum(voters map[string]record.Voter) bool {
+	agreeing, most, count := map[string]int{}, 0, 0
+	for _, voter := range voters {
+		agreeing[voter.Voters]++
+		most, count = max(most, agreeing[voter.Voters]), max(count, voter.Count)
+	}
+	return 2*most > count
 }
 
 // isKeeper reports whether a backup shows a process as one that newcomers wait for.

@@ -14,6 +14,7 @@ import (
 
 	"snowflaked/api"
 	"snowflaked/registry/etcdconn"
+	"snowflaked/registry/record"
 	"snowflaked/registry/retry"
 )
 
@@ -219,14 +220,15 @@ func (d *Directory) Importing() (members []Address, known bool) {
 	return d.known.Importing, d.known.EtcdID != 0
 }
 
-// AsVoter returns the address of the host's member if it voted in the etcd before this one, and how many did or do.
-func (d *Directory) AsVoter() (address string, voters int) {
+// AsVoter returns the zero Voter unless the host's member voted in the etcd before this one.
+func (d *Directory) AsVoter() record.Voter {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.known.Before.Self {
-		return "", 0
+	k := d.known
+	if !k.Before.Self || len(k.Left) == 0 {
+		return record.Voter{}
 	}
-	return string(d.self), max(len(d.known.Before.Voters), len(d.known.Now.Voters))
+	return record.Voter{Address: string(d.self), EtcdID: k.Left[len(k.Left)-1], Voters: Join(k.Before.Voters), Count: max(len(k.Before.Voters), len(k.Now.Voters))}
 }
 
 // Endpoints returns the URLs of the members that vote.

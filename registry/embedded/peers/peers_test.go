@@ -4,6 +4,8 @@ import (
 	"crypto/tls"
 	"io"
 	"testing"
+
+	"snowflaked/registry/record"
 )
 
 func TestAddressesHaveOneSpelling(t *testing.T) {
@@ -56,8 +58,8 @@ func TestOnlyAHostWhoseOwnMemberVotedCountsAsAVoter(t *testing.T) {
 		d := NewDirectory([]Address{"a"}, "a", &tls.Config{}, nil)
 		d.learn(Hello{EtcdID: 1, Members: []Member{{Address: "a", Healthy: votedItself}, {Address: "b", Healthy: true}, {Address: "c", Healthy: true}}})
 		d.learn(Hello{EtcdID: 2, Members: []Member{{Address: "a", Healthy: true}}})
-		if address, voters := d.AsVoter(); (address == "a" && voters == 3) != votedItself {
-			t.Errorf("voted itself: %t, but it reports %q of %d", votedItself, address, voters)
+		if voter := d.AsVoter(); (voter == record.Voter{Address: "a", EtcdID: 1, Voters: "a,b,c", Count: 3}) != votedItself {
+			t.Errorf("voted itself: %t, but it reports %+v", votedItself, voter)
 		}
 	}
 }

@@ -122,8 +122,7 @@ func putBackMark(frozen record.Frozen) string { return "put back " + frozen.ID +
 // instead kept something that etcd held before the loss. Then the fleet cannot say that nothing is missing.
 //
 // Rule 15: lower a counter only if etcd's own state of it is known to be older. That is so if it is from
-// the common history, or from before the write that took it back.
-// What passes have written does not count.
+// the common history. What passes have written does not count.
 // Whatever else has written it, such as a skip, an import or a client after the thaw, is only ever raised.
 func PutBack(c *record.Counter, known record.Change, pass Pass) (unexplained bool) {
 	version, mark := c.Version(), putBackMark(pass.Frozen)
@@ -132,8 +131,7 @@ func PutBack(c *record.Counter, known record.Change, pass Pass) (unexplained boo
 			version = parsed
 		}
 	}
-	older := version <= pass.Common ||
-		pass.Common > 0 && version < known.LoweredAt && version <= pass.Frozen.FoundAt
+	older := version <= pass.Common
 	switch {
 	case older && pass.Newest:
 		version = 0

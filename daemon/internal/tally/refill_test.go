@@ -83,25 +83,23 @@ func TestPutBackLowersOnlyWhatIsKnownToBeOlder(t *testing.T) {
 	frozen := record.Frozen{ID: "id", FoundAt: 80}
 	newest := Pass{Frozen: frozen, Newest: true, Common: 50}
 	for name, c := range map[string]struct {
-		stored    record.StoredCounter
-		loweredAt int64
-		pass      Pass
-		want      int64
+		stored record.StoredCounter
+		pass   Pass
+		want   int64
 	}{
-		"common history":                 {record.StoredCounter{Version: 50}, 0, newest, 1},
-		"written since":                  {record.StoredCounter{Version: 51}, 0, newest, 9},
-		"before it was taken back":       {record.StoredCounter{Version: 60}, 61, newest, 1},
-		"written after the loss":         {record.StoredCounter{Version: 81}, 90, newest, 9},
-		"an earlier pass":                {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "0"}, 0, newest, 1},
-		"a newer backup's pass":          {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "0"}, 0, Pass{Frozen: frozen}, 9},
-		"an older backup":                {record.StoredCounter{Version: 50}, 0, Pass{Frozen: frozen, Common: 50}, 9},
-		"a pass over the common history": {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "50"}, 0, newest, 1},
-		"a pass over a later write":      {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "51"}, 0, newest, 9},
-		"skipped":                        {record.StoredCounter{Version: 85, Repair: skipMark(frozen)}, 0, newest, 9},
-		"a host that has come later":     {record.StoredCounter{Version: 1}, 61, Pass{}, 9},
+		"common history":                 {record.StoredCounter{Version: 50}, newest, 1},
+		"written since":                  {record.StoredCounter{Version: 51}, newest, 9},
+		"written after the loss":         {record.StoredCounter{Version: 81}, newest, 9},
+		"an earlier pass":                {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "0"}, newest, 1},
+		"a newer backup's pass":          {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "0"}, Pass{Frozen: frozen}, 9},
+		"an older backup":                {record.StoredCounter{Version: 50}, Pass{Frozen: frozen, Common: 50}, 9},
+		"a pass over the common history": {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "50"}, newest, 1},
+		"a pass over a later write":      {record.StoredCounter{Version: 85, Repair: putBackMark(frozen) + "51"}, newest, 9},
+		"skipped":                        {record.StoredCounter{Version: 85, Repair: skipMark(frozen)}, newest, 9},
+		"a host that has come later":     {record.StoredCounter{Version: 1}, Pass{}, 9},
 	} {
 		counter := record.Counter{Exists: true, Value: 9, Stored: c.stored}
-		PutBack(&counter, record.Change{Value: 1, LoweredAt: c.loweredAt}, c.pass)
+		PutBack(&counter, record.Change{Value: 1, LoweredAt: 90}, c.pass)
 		expect(t, name, counter.Value, c.want)
 	}
 }

@@ -1,25 +1,18 @@
 package journal
 
 import (
-	"time"
+	"maps"
+	"slices"
 
 	"snowflaked/daemon/internal/tally"
 	"snowflaked/registry/record"
 )
 
-// attemptLasts is far longer than a write takes to reach etcd.
-const attemptLasts = time.Minute
+// maxAttempts is what several outages leave. None ends by its age, as a write may reach etcd at any time.
+const maxAttempts = 64
 
-// attempt is a write that takes names back, and whose outcome is not known (tally's rule 14).
-type attempt struct {
-	changes []record.Change
-	at      time.Time
-	// before is a revision that it cannot have come after, once it is old.
-	before record.Write
-}
-
-// attempts is by the serial number before each.
-type attempts map[int64]attempt
+// attempts has the writes that take names back, and whose outcome is not known (tally's rule 14). It is by the serial number before each.
+type attempts map[int64][]record.Change
 
 // Attempt takes a write before it is sent. If that takes a name back, it returns once the next process will know.
 // The caller then calls resolve if it has added the write, or knows that it was not applied.
@@ -46,35 +39,18 @@ func (j *Journal) Attempt(before, after []record.Counter) (resolve func()) {
 }
 
 func (j *Journal) noteAttempt(id int64, changes []record.Change) {
-	noted := entry{Attempts: map[int64][]record.Change{id: changes}}
-	j.attempts.apply(noted)
+	noted := entry{Attempts: attempts{id: changes}}
+	j.attempts.apply(noted.Attempts)
 	j.pending, j.fileChanges = append(j.pending, update{frame: noted.frame}), j.fileChanges+len(changes)
 }
 
-func (a attempts) apply(e entry) {
-	for id, changes := range e.Attempts {
-		if a[id] = (attempt{changes: changes, at: time.Now()}); changes == nil {
+func (a attempts) apply(news attempts) {
+	for id, changes := range news {
+		if a[id] = changes; changes == nil {
 			delete(a, id)
 		}
 	}
-}
-
-// dropConfirmed removes those that a backup has, if they were applied.
-func (a attempts) dropConfirmed(view record.ClusterView, confirmed record.Write) {
-	for id, one := range a {
-		if one.before.Era != view.Era.ID && time.Since(one.at) > attemptLasts {
-			one.before = record.Write{Era: view.Era.ID, Revision: view.Revision}
-		}
-		if a[id] = one; one.before.Era == confirmed.Era && one.before.Revision <= confirmed.Revision {
-			delete(a, id)
-		}
+	if len(a) > maxAttempts {
+		delete(a, slices.Min(slices.Collect(maps.Keys(a))))
 	}
-}
-
-func (a attempts) changes() map[int64][]record.Change {
-	all := map[int64][]record.Change{}
-	for id, one := range a {
-		all[id] = one.changes
-	}
-	return all
 }

@@ -34,7 +34,7 @@ type entry struct {
 	Counts  map[string]int64 `json:"counts,omitempty"`
 	Facts   *facts           `json:"facts,omitempty"`
 	// Attempts has no changes for one that is resolved.
-	Attempts map[int64][]record.Change `json:"attempts,omitempty"`
+	Attempts attempts `json:"attempts,omitempty"`
 }
 
 func (e entry) frame() []byte {
@@ -108,7 +108,7 @@ func (j *Journal) load() {
 		if j.serial = max(j.serial, e.Serial); e.Facts != nil {
 			j.facts = *e.Facts
 		}
-		j.attempts.apply(e)
+		j.attempts.apply(e.Attempts)
 		if maps.Copy(j.counts, e.Counts); e.Write.Revision != 0 {
 			j.updates.add(newUpdate(e.Write, e.Changes))
 		}
@@ -187,7 +187,7 @@ func (j *Journal) end() entry {
 		end.Facts, end.Counts = new(j.facts), j.answeredCounts()
 	}
 	if j.rewrite {
-		end.Attempts = j.attempts.changes()
+		end.Attempts = maps.Clone(j.attempts)
 	}
 	if j.lapse != (Lapse{}) { // the write may hang, and land after further replies have left
 		end.Counts = nil

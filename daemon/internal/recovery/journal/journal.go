@@ -123,7 +123,6 @@ func (j *Journal) Observe(view record.ClusterView) {
 	j.change(func(f *facts) {
 		if confirmed := f.Observe(view); confirmed.Revision != 0 {
 			j.dropUpTo(confirmed)
-			j.attempts.dropConfirmed(view, confirmed)
 		}
 	})
 }
@@ -195,8 +194,8 @@ func (j *Journal) Report(era string) (report record.Report, writes []record.Writ
 			writes = append(writes, record.Written{Change: one.changes[n], Write: one.write})
 		}
 	}
-	for _, one := range j.attempts {
-		for _, change := range one.changes {
+	for _, changes := range j.attempts {
+		for _, change := range changes {
 			writes = append(writes, record.Written{Change: change})
 		}
 	}

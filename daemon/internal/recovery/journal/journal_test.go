@@ -86,7 +86,7 @@ func (h *host) start() {
 // confirm shows the journal a backup that has got so far, and that lacks the process's entry on the list.
 func (h *host) confirm(revision int64) {
 	h.Observe(record.ClusterView{
-		History: record.History{Era: record.Era{ID: h.era}, Revision: h.revision}, Self: record.Presence{Identity: h.identity()},
+		History: record.History{Era: record.Era{ID: h.era}}, Self: record.Presence{Identity: h.identity()},
 		Backups: []record.Backup{{BackupKey: record.BackupKey{Confirmed: record.Write{Era: h.era, Revision: revision}}}},
 	})
 	synctest.Wait()
@@ -134,7 +134,7 @@ func TestLastWritesSurviveACrashAndAreDroppedOnceConfirmed(t *testing.T) {
 	})
 }
 
-func TestAttemptIsReportedUntilItIsResolvedOrBackedUp(t *testing.T) {
+func TestAttemptIsReportedUntilItIsResolvedOrDisplaced(t *testing.T) {
 	withHost(t, func(h *host) {
 		attempt := func(name string, from int64) (resolve func()) {
 			return h.Attempt([]record.Counter{{Exists: true, Value: from}}, h.update(name).Counters)
@@ -142,17 +142,19 @@ func TestAttemptIsReportedUntilItIsResolvedOrBackedUp(t *testing.T) {
 		attempt("raised", 1)
 		attempt("refused", 100)()
 		attempt("unanswered", 100)
-		time.Sleep(2 * attemptLasts)
+		time.Sleep(time.Hour)
+		h.confirm(99)
 		h.expect(true, 13)
 		for range 2 { // from the appended file, and from the rewritten one
 			h.start()
 			h.expect(true, 13)
 		}
-		time.Sleep(2 * attemptLasts)
-		h.confirm(12)
-		h.expect(true, 13)
-		h.confirm(13)
-		h.expect(true)
+		var latest []int64
+		for range maxAttempts {
+			attempt("later", 1000)
+			latest = append(latest, h.revision)
+		}
+		h.expect(true, latest...)
 	})
 }
 

@@ -18,8 +18,6 @@ const handoverMargin = time.Minute
 
 // Hold fences off slots for generators that etcd cannot see. If any is in use, it holds none.
 func (r *Registry) Hold(ctx context.Context, cluster record.ClusterView, views []record.SlotView, holder record.Holder) error {
-	// A refill removes a hold of the snapshot's that has ended since, unless it is put again.
-	views = slices.DeleteFunc(slices.Clone(views), func(view record.SlotView) bool { return view.Held() && !cluster.Refilling() })
 	for _, view := range views {
 		if view.Held() {
 			continue
@@ -32,7 +30,7 @@ func (r *Registry) Hold(ctx context.Context, cluster record.ClusterView, views [
 	for _, view := range views {
 		key, _ := record.SlotPaths(cluster.Layout, view.Slot)
 		value := record.Encode(holder)
-		if view.Held() {
+		if view.Held() { // it may be a snapshot's that has ended since, which a refill would remove
 			value = renewed(view, holder.Since)
 		}
 		if err := r.operate(ctx, cluster, view, r.put(key, value)); err != nil {

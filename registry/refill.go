@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
@@ -197,16 +198,21 @@ func (r *Registry) PutBackSlot(ctx context.Context, cluster record.ClusterView, 
 }
 
 // KeepSlots puts the key of each slot's last holder, under a lease of one reserve. That host replaces it if it returns with its claim.
-// So no host's clock can shorten the time, or prolong it.
-func (r *Registry) KeepSlots(ctx context.Context, cluster record.ClusterView, slots []record.SlotView) error {
+// So no host's clock can shorten the time. Each mark is raised to until, for a next holder whose clock is behind.
+func (r *Registry) KeepSlots(ctx context.Context, cluster record.ClusterView, slots []record.SlotView, until time.Time) error {
 	for _, seen := range slots {
 		lease, err := r.grantReserve(ctx, cluster.Stamp) // one each, as a host that releases its slot revokes it
 		if err != nil {
 			return err
 		}
-		path, _ := record.SlotPaths(cluster.Layout, seen.Slot)
+		path, markPath := record.SlotPaths(cluster.Layout, seen.Slot)
 		holder := record.Holder{Host: seen.Mark.Host, Since: seen.Mark.From, Process: seen.Mark.Process, Unheard: true}
-		if applied, err := r.changeSlot(ctx, cluster, seen, r.EraGuards(cluster), r.putLeased(path, record.Encode(holder), lease)); !applied {
+		changes := []kv.Op{r.putLeased(path, record.Encode(holder), lease)}
+		if mark := seen.Mark; mark.Until.Before(until) {
+			mark.Until = until
+			changes = append(changes, r.put(markPath, record.Encode(mark)))
+		}
+		if applied, err := r.changeSlot(ctx, cluster, seen, r.EraGuards(cluster), changes...); !applied {
 			return cmp.Or(err, ErrClusterChanged)
 		}
 	}

@@ -97,7 +97,7 @@ type Report struct {
 type Voter struct {
 	Address string `json:"address"`
 	EtcdID  uint64 `json:"etcd_id"`
-	// Voters lists the addresses of all that voted, and Count is how many did or do.
+	// Voters lists the ids of all that voted, and Count is how many did or do.
 	Voters string `json:"voters"`
 	Count  int    `json:"count"`
 }

@@ -42,7 +42,12 @@ func (c *Core) wireNumbers() keeper.Hooks {
 		BackupFile: c.config.Disk.File(backup.FileName), KeepsBackups: !c.config.NoBackup, LeaseTTL: c.config.LeaseTTL, Log: c.config.Log,
 	})
 	return keeper.Hooks{
-		Wake: c.wakeKeeper, CanBackUp: c.recovery.CanBackUp, OnView: c.journal.Observe, OnEtcdAway: c.journal.NoteEtcdAway, OnMove: c.recovery.Move,
+		Wake: c.wakeKeeper, CanBackUp: c.recovery.CanBackUp, OnEtcdAway: c.journal.NoteEtcdAway, OnMove: c.recovery.Move,
+		OnView: func(view record.ClusterView) {
+			if c.journal.Observe(view); c.config.BuiltIn.runsMember() {
+				c.config.BuiltIn.Directory.NoteRead(view.EtcdID)
+			}
+		},
 		OnTwin: func() {
 			c.journal.Disown()
 			c.Sequences.DropBlocks()

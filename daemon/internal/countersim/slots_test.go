@@ -273,31 +273,58 @@ func TestClaimEndsWithTheWaitForSlots(t *testing.T) {
 	})
 }
 
-func TestSnapshotOfAnEarlierEraBringsNoEndedHoldBack(t *testing.T) {
+func TestNoEndedHoldComesBack(t *testing.T) {
+	for _, from := range []string{"a snapshot of an earlier era", "an older backup"} {
+		t.Run(from, func(t *testing.T) {
+			pair(t, func(w *world, keeper, stopped *process) {
+				hold := func(workers, note string) {
+					_, err := keeper.core.Operator.Hold(keeper.ctx, api.HoldRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: workers}, Note: note})
+					w.check(err)
+				}
+				hold("1-3", "old")
+				time.Sleep(backedUp)
+				saved := w.save()
+				stopped.stop()
+				_, err := keeper.core.Operator.Unhold(keeper.ctx, api.UnholdRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: "1-2"}})
+				w.check(err)
+				time.Sleep(reserve)
+				hold("2", "new")
+				if w.wipe(); from == "an older backup" {
+					keeper.cutOff(leaseTTL)
+					stopped.launch()
+				} else {
+					w.expectHealed()
+					w.lose(restore, saved, 0)
+				}
+				w.expectHealed()
+				w.locked(func() {
+					for slot, want := range map[string]string{"00/01": "", "00/02": "new", "00/03": "old"} {
+						if note := stored[record.Holder](w.site, record.SlotsFolder+slot).Note; note != want {
+							t.Errorf("slot %s is held for %q, want %q", slot, note, want)
+						}
+					}
+				})
+			})
+		})
+	}
+}
+
+func TestKeptSlotBindsAClockThatIsBehind(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
-		keeper := w.hosts[0].running
-		hold := func(workers, note string) {
-			_, err := keeper.core.Operator.Hold(keeper.ctx, api.HoldRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: workers}, Note: note})
-			w.check(err)
-		}
-		hold("1-3", "old")
-		saved := w.save()
-		_, err := keeper.core.Operator.Unhold(keeper.ctx, api.UnholdRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: "1-2"}})
-		w.check(err)
-		time.Sleep(reserve)
-		hold("2", "new")
+		keeper, absent := w.hosts[0], w.joined(w.addPinned)
+		time.Sleep(backedUp)
+		keeper.cutOff(time.Hour)
+		time.Sleep(3 * reserve)
+		absent.cutOff(time.Hour)
+		var lost, putBack record.Mark
+		w.locked(func() { lost = stored[record.Mark](w.site, record.MarksFolder+"00/00") })
 		w.wipe()
+		keeper.cutOff(0)
 		w.expectHealed()
-		w.lose(restore, saved, 0)
-		w.expectHealed()
-		w.locked(func() {
-			for slot, want := range map[string]string{"00/01": "", "00/02": "new", "00/03": "old"} {
-				if note := stored[record.Holder](w.site, record.SlotsFolder+slot).Note; note != want {
-					t.Errorf("slot %s is held for %q, want %q", slot, note, want)
-				}
-			}
-		})
+		if w.locked(func() { putBack = stored[record.Mark](w.site, record.MarksFolder+"00/00") }); putBack.Until.Before(lost.Until) {
+			t.Errorf("the mark is %s below the lost one", lost.Until.Sub(putBack.Until))
+		}
 	})
 }
 

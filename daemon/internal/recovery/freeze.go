@@ -95,6 +95,8 @@ func (o *Operator) EndFreeze(ctx context.Context, request api.ThawRequest) (thaw
 	if request.Skip != nil {
 		thawed.StillFrozen = request.Match != ""
 		cluster, err = o.skip(ctx, cluster, request, tally.TrustsExpiries(*frozen, refill.Gaps), &thawed)
+		// No backup follows a refill, but a further loss then asks for the skip again.
+		thawed.Unconfirmed = err == nil && thawed.Counters+thawed.Sequences > 0 && !cluster.Refilling() && o.awaitBackup(ctx)
 	}
 	if err == nil && !thawed.StillFrozen {
 		if err = o.keepSlots(ctx, cluster, refill.InUse); err == nil {

@@ -69,7 +69,7 @@ func (c Config) keepSlots(ctx context.Context, view record.ClusterView, inUse []
 			slots = append(slots, seen)
 		}
 	}
-	return c.Registry.KeepSlots(ctx, view, slots)
+	return c.Registry.KeepSlots(ctx, view, slots, time.UnixMilli(c.Now().UnixMilli()+tally.MarkMarginMs(view.Stamp.ReserveMs)).UTC())
 }
 
 // putBack is one transaction's share of the numbers.

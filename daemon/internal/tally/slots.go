@@ -77,10 +77,17 @@ func PutBackSlot(now, kept record.SlotView, backup record.Contents, finished Fin
 	return now
 }
 
-// wasEnded reports whether a hold is from a snapshot of an earlier era, and the backup has a mark from after it. frozen may be nil.
+// wasEnded reports whether the backup has a mark from after a hold that has come back. frozen may be nil.
+// That hold is from a snapshot of an earlier era, or was put back from an older backup.
 func wasEnded(now, kept record.SlotView, backup record.Contents, frozen *record.Frozen) bool {
-	fromEarlier := frozen != nil && slices.Contains(backup.Era.Earlier, frozen.FoundIn) && now.HolderVersion.Revision <= frozen.FoundAt
-	return fromEarlier && !kept.Mark.Clock.Equal(now.Mark.Clock) && kept.Mark.Clock.After(now.Holder.Since)
+	if frozen == nil {
+		return false
+	}
+	cameBack := slices.Contains(backup.Era.Earlier, frozen.FoundIn)
+	if now.HolderVersion.Revision > frozen.FoundAt {
+		cameBack = now.Holder.Since.Before(frozen.Since)
+	}
+	return cameBack && !kept.Mark.Clock.Equal(now.Mark.Clock) && kept.Mark.Clock.After(now.Holder.Since)
 }
 
 // MayStillBeInUse lists the slots whose last holders have not said that they are done with them (rule 16).

@@ -91,7 +91,7 @@ func qualifies(backup record.Contents, reports []record.Report) bool {
 	return backup.Era.ID != "" && (followed || isQuorum(voters))
 }
 
-// isQuorum reports whether most voters of one list know of no later one. One that was removed while it was stopped has an old list.
+// isQuorum reports whether most voters of one list know of no later one. One that was removed or replaced while it was stopped has an old list.
 func isQuorum(voters map[string]record.Voter) bool {
 	agreeing, most, count := map[string]int{}, 0, 0
 	for _, voter := range voters {

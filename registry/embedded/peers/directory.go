@@ -44,6 +44,7 @@ type Directory struct {
 	latest  Hello // of a healthy member; zero while none answers
 	trouble error
 	conn    *etcdconn.Conn
+	readID  uint64 // of the etcd that this process has last read from
 }
 
 // NewDirectory sends nothing until it is refreshed. self may be empty, and file nil.
@@ -141,7 +142,13 @@ func (d *Directory) accept(hello Hello) bool {
 // learn needs the lock.
 func (d *Directory) learn(hello Hello) {
 	d.latest, d.trouble = hello, nil
-	k, now := &d.known, voting{Voters: Voters(hello.Members)}
+	k, now := &d.known, voting{Voters: Voters(hello.Members), Unread: d.self != "" && d.readID != hello.EtcdID}
+	for _, member := range hello.Members {
+		if !member.Learner {
+			now.IDs = append(now.IDs, member.ID)
+		}
+	}
+	slices.Sort(now.IDs)
 	if k.EtcdID != 0 && k.EtcdID != hello.EtcdID {
 		k.Left, k.Before, k.Now = append(k.Left[max(len(k.Left)-maxLeft, 0):], k.EtcdID), k.Now, voting{}
 	}
@@ -155,14 +162,25 @@ func (d *Directory) learn(hello Hello) {
 	if k.EtcdID, k.Now, k.Importing = hello.EtcdID, now, hello.Importing; d.conn != nil {
 		d.conn.SetEndpoints(k.endpoints())
 	}
-	if d.file != nil {
-		go d.store() // a disk that hangs must not hold up the host
+	go d.store() // a disk that hangs must not hold up the host
+}
+
+// NoteRead is for when the daemon has examined an etcd, and so knows what that has done with its member's vote.
+func (d *Directory) NoteRead(etcdID uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.readID = etcdID; d.known.EtcdID == etcdID && d.known.Now.Unread {
+		d.known.Now.Unread = false
+		go d.store()
 	}
 }
 
 var storing sync.Mutex
 
 func (d *Directory) store() {
+	if d.file == nil {
+		return
+	}
 	storing.Lock()
 	defer storing.Unlock()
 	d.mu.Lock()
@@ -220,15 +238,15 @@ func (d *Directory) Importing() (members []Address, known bool) {
 	return d.known.Importing, d.known.EtcdID != 0
 }
 
-// AsVoter returns the zero Voter unless the host's member voted in the etcd before this one.
+// AsVoter returns the zero Voter unless the host's member voted in the etcd before this one, and its daemon saw to what end.
 func (d *Directory) AsVoter() record.Voter {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	k := d.known
-	if !k.Before.Self || len(k.Left) == 0 {
+	if !k.Before.Self || k.Before.Unread || len(k.Left) == 0 {
 		return record.Voter{}
 	}
-	return record.Voter{Address: string(d.self), EtcdID: k.Left[len(k.Left)-1], Voters: Join(k.Before.Voters), Count: max(len(k.Before.Voters), len(k.Now.Voters))}
+	return record.Voter{Address: string(d.self), EtcdID: k.Left[len(k.Left)-1], Voters: fmt.Sprint(k.Before.IDs), Count: max(len(k.Before.Voters), len(k.Now.Voters))}
 }
 
 // Endpoints returns the URLs of the members that vote.

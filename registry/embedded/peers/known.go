@@ -18,8 +18,12 @@ type known struct {
 
 type voting struct {
 	Voters []Address `json:"voters"`
+	// IDs tells a member from one that has taken its place at the same address.
+	IDs []uint64 `json:"ids"`
 	// Self is set if this host's own member was seen to be one of them.
 	Self bool `json:"self,omitempty"`
+	// Unread is set if they had a quorum while the daemon had not yet read from them.
+	Unread bool `json:"unread,omitempty"`
 }
 
 func (k known) endpoints() (urls []string) {

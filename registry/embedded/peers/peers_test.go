@@ -53,13 +53,16 @@ func TestAHostLeavesItsEtcdOnlyWhenThatIsGone(t *testing.T) {
 	}
 }
 
-func TestOnlyAHostWhoseOwnMemberVotedCountsAsAVoter(t *testing.T) {
-	for _, votedItself := range []bool{true, false} {
+func TestOnlyAHostWhoseOwnMemberVotedAndThatReadCountsAsAVoter(t *testing.T) {
+	for _, c := range []struct{ voted, read bool }{{true, true}, {true, false}, {false, true}} {
 		d := NewDirectory([]Address{"a"}, "a", &tls.Config{}, nil)
-		d.learn(Hello{EtcdID: 1, Members: []Member{{Address: "a", Healthy: votedItself}, {Address: "b", Healthy: true}, {Address: "c", Healthy: true}}})
+		d.learn(Hello{EtcdID: 1, Members: []Member{{Address: "a", ID: 9, Healthy: c.voted}, {Address: "b", ID: 8, Healthy: true}, {Address: "c", ID: 7, Healthy: true}}})
+		if c.read {
+			d.NoteRead(1)
+		}
 		d.learn(Hello{EtcdID: 2, Members: []Member{{Address: "a", Healthy: true}}})
-		if voter := d.AsVoter(); (voter == record.Voter{Address: "a", EtcdID: 1, Voters: "a,b,c", Count: 3}) != votedItself {
-			t.Errorf("voted itself: %t, but it reports %+v", votedItself, voter)
+		if voter := d.AsVoter(); (voter == record.Voter{Address: "a", EtcdID: 1, Voters: "[7 8 9]", Count: 3}) != (c.voted && c.read) {
+			t.Errorf("%+v, but it reports %+v", c, voter)
 		}
 	}
 }

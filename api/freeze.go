@@ -39,8 +39,6 @@ type Thawed struct {
 	StillFrozen bool `json:"still_frozen,omitempty"`
 	// Gaps is set if something may be missing.
 	Gaps *Gaps `json:"gaps,omitempty"`
-	// Unconfirmed is set if no backup has confirmed the skip.
-	Unconfirmed bool `json:"unconfirmed,omitempty"`
 }
 
 // Imported says what an import changed.

@@ -73,7 +73,7 @@ func defineThaw(flags *pflag.FlagSet) action {
 			default:
 				_, err = fmt.Print(describeThaw(thawed, request))
 			}
-			if warnIfUnconfirmed(thawed.Unconfirmed); err == nil && thawed.StillFrozen && request.Skip == nil {
+			if err == nil && thawed.StillFrozen && request.Skip == nil {
 				return reportedError{errors.New("something may be missing")}
 			}
 			return err

@@ -571,18 +571,17 @@ func TestHostThatRebootsWithinItsLeaseKeepsItsBackup(t *testing.T) {
 	})
 }
 
-func TestSkipSaysWhetherABackupHasIt(t *testing.T) {
+func TestFreezeLastsUntilABackupHasTheSkip(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
 		operator := w.joined(w.addHostWithNoBackup)
 		operator.mustAdd("orders")
-		for _, cutOff := range []time.Duration{0, leaseTTL / 2} {
-			w.check(operator.freeze())
-			w.hosts[0].cutOff(cutOff)
-			thawed, err := operator.core.Operator.EndFreeze(operator.ctx, api.ThawRequest{Skip: new(int64(1000))})
-			if err != nil || thawed.Unconfirmed != (cutOff > 0) {
-				t.Errorf("with the backup cut off for %s: %+v, %v", cutOff, thawed, err)
-			}
+		w.check(operator.freeze())
+		w.hosts[0].cutOff(leaseTTL / 2)
+		start := w.now()
+		if w.check(operator.thaw(1000)); w.now()-start < leaseTTL/2 {
+			t.Error("thawed with the backup cut off")
 		}
+		operator.expectAdd("orders", 1002)
 	})
 }

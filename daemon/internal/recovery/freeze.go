@@ -95,8 +95,9 @@ func (o *Operator) EndFreeze(ctx context.Context, request api.ThawRequest) (thaw
 	if request.Skip != nil {
 		thawed.StillFrozen = request.Match != ""
 		cluster, err = o.skip(ctx, cluster, request, tally.TrustsExpiries(*frozen, refill.Gaps), &thawed)
-		// No backup follows a refill, but a further loss then asks for the skip again.
-		thawed.Unconfirmed = err == nil && thawed.Counters+thawed.Sequences > 0 && !cluster.Refilling() && o.awaitBackup(ctx)
+	}
+	if err == nil && request.Skip != nil && !o.Registry.Embedded() {
+		err = o.awaitBackupOfSkip(ctx)
 	}
 	if err == nil && !thawed.StillFrozen {
 		if err = o.keepSlots(ctx, cluster, refill.InUse); err == nil {
@@ -110,6 +111,21 @@ func (o *Operator) EndFreeze(ctx context.Context, request api.ThawRequest) (thaw
 		return api.Thawed{}, api.Refuse(api.Uncertain, "the thaw did not finish; run it again if snowflaked status still shows the freeze: %v", err)
 	}
 	return thawed, nil
+}
+
+// awaitBackupOfSkip keeps a refill from taking a backup that lacks the skip for complete.
+// Where no host keeps one, a loss asks for the skip again.
+func (o *Operator) awaitBackupOfSkip(ctx context.Context) (err error) {
+	const tries = 20 // for very many names, or for the lease of a host that has died
+	for range tries {
+		err = o.askBackups(ctx, func(view record.ClusterView, revision int64) bool {
+			return tally.Confirmed(view).Revision >= revision || len(view.Backups) == 0
+		})
+		if err == nil {
+			break
+		}
+	}
+	return err
 }
 
 // awaitRefill returns once every live host has reported and the refill has used their reports, or no refill is under way.

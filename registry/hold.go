@@ -43,7 +43,7 @@ func (r *Registry) Hold(ctx context.Context, cluster record.ClusterView, views [
 // renewed returns a slot's hold as one made now, so that no claim takes it for an older one that had ended.
 func renewed(view record.SlotView, now time.Time) string {
 	hold := view.Hold()
-	hold.Since = now
+	hold.Since, hold.Backup = now, record.Write{}
 	return record.Encode(hold)
 }
 

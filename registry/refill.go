@@ -198,7 +198,7 @@ func (r *Registry) PutBackSlot(ctx context.Context, cluster record.ClusterView, 
 }
 
 // KeepSlots puts the key of each slot's last holder, under a lease of one reserve. That host replaces it if it returns with its claim.
-// So no host's clock can shorten the time. Each mark is raised to until, for a next holder whose clock is behind.
+// So no host's clock can shorten the time. Each mark is raised towards until, for a next holder whose clock is behind.
 func (r *Registry) KeepSlots(ctx context.Context, cluster record.ClusterView, slots []record.SlotView, until time.Time) error {
 	for _, seen := range slots {
 		lease, err := r.grantReserve(ctx, cluster.Stamp) // one each, as a host that releases its slot revokes it
@@ -209,7 +209,7 @@ func (r *Registry) KeepSlots(ctx context.Context, cluster record.ClusterView, sl
 		holder := record.Holder{Host: seen.Mark.Host, Since: seen.Mark.From, Process: seen.Mark.Process, Unheard: true}
 		changes := []kv.Op{r.putLeased(path, record.Encode(holder), lease)}
 		if mark := seen.Mark; mark.Until.Before(until) {
-			mark.Until = until
+			mark.Until = mark.Until.Add(min(until.Sub(mark.Until), time.Hour)) // a clock that is ahead must not waste the slot
 			changes = append(changes, r.put(markPath, record.Encode(mark)))
 		}
 		if applied, err := r.changeSlot(ctx, cluster, seen, r.EraGuards(cluster), changes...); !applied {

@@ -31,6 +31,8 @@ type Hold struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Until is how far that host had reserved. The slot's mark could not come down again when the host stops sooner.
 	Until time.Time `json:"until,omitzero"`
+	// Backup is set if a refill has put it back, from a backup that had got so far.
+	Backup Write `json:"backup,omitzero"`
 }
 
 // Hold returns the slot's hold, or the zero one.
@@ -43,7 +45,7 @@ func (s SlotView) Hold() (hold Hold) {
 
 // ImportedHold returns the hold for a slot that a host of another cluster may still be using.
 func ImportedHold(host, clusterID string, since, until time.Time) Hold {
-	return Hold{Holder{Host: host, Since: since, Note: "in use in cluster " + clusterID}, clusterID, until.UTC()}
+	return Hold{Holder: Holder{Host: host, Since: since, Note: "in use in cluster " + clusterID}, Cluster: clusterID, Until: until.UTC()}
 }
 
 // SelectImported returns the slots in the ranges that have an ImportedHold.

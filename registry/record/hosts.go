@@ -105,6 +105,8 @@ type Voter struct {
 // Contents is what a backup holds, apart from the numbers.
 type Contents struct {
 	History
+	// Last is its host's write up to which it has got.
+	Last   Write
 	At     time.Time
 	Stamp  LogStamp
 	Listed []Listing

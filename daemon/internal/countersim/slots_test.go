@@ -309,6 +309,43 @@ func TestNoEndedHoldComesBack(t *testing.T) {
 	}
 }
 
+func TestHoldDuringARefillStaysWhateverItsClock(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		operator := w.joined(w.addHostWithNoBackup)
+		operator.clockOffset.Store(int64(-time.Minute))
+		w.joined(w.addPinned).stop()
+		time.Sleep(backedUp)
+		w.hosts[0].cutOff(leaseTTL)
+		w.wipe()
+		time.Sleep(leaseTTL / 2)
+		_, err := operator.core.Operator.Hold(operator.ctx, api.HoldRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: "0"}})
+		w.check(err)
+		w.expectHealed()
+		if !w.until(0, func() bool { return len(w.keys("slots/00/00")) == 1 }) {
+			t.Error("the hold is gone")
+		}
+	})
+}
+
+func TestLossDoesNotVouchForAClockThatIsAhead(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 3, func(w *world) {
+		ahead := w.hosts[0].running
+		ahead.clockOffset.Store(int64(48 * time.Hour))
+		time.Sleep(leaseTTL)
+		for _, peer := range w.hosts[1:] {
+			peer.cutOff(2 * time.Second)
+		}
+		w.wipe()
+		w.expectHealed()
+		time.Sleep(time.Second)
+		if runs, _ := ahead.core.Issuer.Draw(ahead.ctx, 1); len(runs) > 0 {
+			t.Error("it has issued an ID")
+		}
+	})
+}
+
 func TestKeptSlotBindsAClockThatIsBehind(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {

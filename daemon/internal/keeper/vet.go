@@ -43,6 +43,11 @@ func (k *Keeper) vetClock(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Right after a loss, the marks that would contradict a doubtful clock are not back yet.
+	if cluster := listing.Cluster; (k.veto != nil || k.now.Leap > 0) && cluster.Settling && cluster.FrozenByLoss() && !cluster.Era.Frozen.Refilled {
+		k.wakeIn(k.jitter(time.Second))
+		return nil
+	}
 	peers := claim.CompareClocks(k.now.WallMs(), k.others(listing))
 	k.veto = nil
 	switch {

@@ -42,7 +42,7 @@ func readKept(from *backup.Backup) (*kept, error) {
 		return slices.DeleteFunc(slices.Clone(entries), func(e record.Entry) bool { return !strings.HasPrefix(e.Path, folder) })
 	}
 	k := &kept{Contents: registry.ContentsOf(from.Position().Write.Revision, in), floors: in(record.FloorsFolder), history: append(in(record.HistoryFolder), in(record.PastFolder)...)}
-	k.At = from.Position().At
+	k.Last, k.At = from.Position().Write, from.Position().At
 	return k, nil
 }
 

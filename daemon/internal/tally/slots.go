@@ -34,7 +34,11 @@ func FinishedBy(reports []record.Report) Finished {
 // Only a claim that has stood through the loss shows that nobody came after it. One that had run out does not.
 // It still gives way to a hold or a later mark: its clock was slow, or it began while no backup was there.
 func PutBackSlot(now, kept record.SlotView, backup record.Contents, finished Finished, view record.ClusterView, common int64, clock time.Time) record.SlotView {
-	present, holdIsOlder := now.Mark.Era == view.Era.ID, now.HolderVersion.Revision <= common || wasEnded(now, kept, backup, view.Era.Frozen)
+	present, holdIsOlder := now.Mark.Era == view.Era.ID, now.HolderVersion.Revision <= common || isOutdated(now, kept, backup, view.Era.Frozen)
+	if hold := kept.Hold(); !hold.Since.IsZero() { // one that was put by hand stays as it is
+		hold.Backup = backup.Last
+		kept.HolderVersion.Value = record.Encode(hold)
+	}
 	ended := present && now.Mark.Token == "" // by a release, or by an operator who ended a hold
 	// A restore brings back slot keys too, so the key must be the writer's own.
 	stands := present && now.Live() && (now.Mark.Process == now.Holder.Process || now.Mark.Process == "")
@@ -77,17 +81,16 @@ func PutBackSlot(now, kept record.SlotView, backup record.Contents, finished Fin
 	return now
 }
 
-// wasEnded reports whether the backup has a mark from after a hold that has come back. frozen may be nil.
-// That hold is from a snapshot of an earlier era, or was put back from an older backup.
-func wasEnded(now, kept record.SlotView, backup record.Contents, frozen *record.Frozen) bool {
+// isOutdated reports whether a backup knows better than a hold that has come back. frozen may be nil.
+// That hold was put back from an older backup, or is from a snapshot of an earlier era and the backup has a later mark.
+func isOutdated(now, kept record.SlotView, backup record.Contents, frozen *record.Frozen) bool {
 	if frozen == nil {
 		return false
 	}
-	cameBack := slices.Contains(backup.Era.Earlier, frozen.FoundIn)
-	if now.HolderVersion.Revision > frozen.FoundAt {
-		cameBack = now.Holder.Since.Before(frozen.Since)
+	if from := now.Hold().Backup; now.HolderVersion.Revision > frozen.FoundAt {
+		return from.Era != "" && Has(backup.History, from)
 	}
-	return cameBack && !kept.Mark.Clock.Equal(now.Mark.Clock) && kept.Mark.Clock.After(now.Holder.Since)
+	return slices.Contains(backup.Era.Earlier, frozen.FoundIn) && !kept.Mark.Clock.Equal(now.Mark.Clock) && kept.Mark.Clock.After(now.Holder.Since)
 }
 
 // MayStillBeInUse lists the slots whose last holders have not said that they are done with them (rule 16).

@@ -55,7 +55,7 @@ func (d *Daemon) openBuiltIn(config Config) (etcdconn.Backend, error) {
 	}
 	d.builtIn = &core.BuiltIn{Directory: directory}
 	if settings := config.member(); settings != nil {
-		d.builtIn.Member = member.NewSupervisor(*settings, d.log)
+		d.builtIn.Member = member.NewSupervisor(*settings, d.log, directory.NoteOwnID)
 	}
 	return directory.Backend(config.QuotaBytes), nil
 }

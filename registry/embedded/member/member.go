@@ -24,6 +24,8 @@ import (
 	"os/exec"
 	"runtime"
 	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -111,14 +113,15 @@ func listenAddress(address peers.Address, portOffset int) string {
 type Supervisor struct {
 	config  Config
 	log     hclog.Logger
+	noteID  func(uint64)
 	waiting atomic.Pointer[string]
 	// importing ends when the import does.
 	importing context.Context
 }
 
-// NewSupervisor starts nothing until Run. The caller must hold the state directory's lock.
-func NewSupervisor(config Config, log hclog.Logger) *Supervisor {
-	s := &Supervisor{config: config, log: log}
+// NewSupervisor starts nothing until Run. The caller must hold the state directory's lock. noteID is told the member's id, or 0.
+func NewSupervisor(config Config, log hclog.Logger, noteID func(uint64)) *Supervisor {
+	s := &Supervisor{config: config, log: log, noteID: noteID}
 	s.waiting.Store(new(""))
 	return s
 }
@@ -186,7 +189,11 @@ func (s *Supervisor) runOnce(ctx context.Context, config Config) error {
 		defer context.AfterFunc(s.importing, func() { _ = send(importedWord) })()
 	}
 	for lines := bufio.NewScanner(news); lines.Scan(); {
-		s.waiting.Store(new(lines.Text()))
+		word, reason, _ := strings.Cut(lines.Text(), " ")
+		if id, err := strconv.ParseUint(word, 10, 64); err == nil { // not the further lines of a reason
+			s.waiting.Store(&reason)
+			s.noteID(id)
+		}
 	}
 	return command.Wait()
 }

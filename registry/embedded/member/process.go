@@ -141,11 +141,11 @@ func (p *process) store(change func(*state)) error {
 func (p *process) wait(format string, args ...any) {
 	reason := fmt.Sprintf(format, args...)
 	p.mu.Lock()
-	isNews := reason != p.waiting
+	isNews, id := reason != p.waiting, p.state.Data.MemberID
 	p.waiting, p.healthy = reason, reason == ""
 	p.mu.Unlock()
 	if isNews {
-		fmt.Fprintln(p.news, reason)
+		fmt.Fprintln(p.news, id, reason)
 		p.log.Info("this member " + cmp.Or(reason, "is healthy"))
 		p.hello("")
 	}

@@ -45,6 +45,7 @@ type Directory struct {
 	trouble error
 	conn    *etcdconn.Conn
 	readID  uint64 // of the etcd that this process has last read from
+	ownID   uint64 // of the host's member
 }
 
 // NewDirectory sends nothing until it is refreshed. self may be empty, and file nil.
@@ -152,7 +153,10 @@ func (d *Directory) learn(hello Hello) {
 	if k.EtcdID != 0 && k.EtcdID != hello.EtcdID {
 		k.Left, k.Before, k.Now = append(k.Left[max(len(k.Left)-maxLeft, 0):], k.EtcdID), k.Now, voting{}
 	}
-	now.Self = slices.ContainsFunc(hello.Members, func(m Member) bool { return m.Address == d.self && !m.Learner && (m.Healthy || k.Now.Self) })
+	now.Self = slices.ContainsFunc(hello.Members, func(m Member) bool {
+		stillVotes := k.Now.Self && slices.Contains(k.Now.IDs, m.ID)
+		return m.Address == d.self && !m.Learner && (m.Healthy && m.ID == d.ownID || stillVotes)
+	})
 	if reflect.DeepEqual(now, k.Now) && slices.Equal(hello.Importing, k.Importing) {
 		return
 	}
@@ -163,6 +167,15 @@ func (d *Directory) learn(hello Hello) {
 		d.conn.SetEndpoints(k.endpoints())
 	}
 	go d.store() // a disk that hangs must not hold up the host
+}
+
+// NoteOwnID tells the host's member from a spare that has taken its address.
+func (d *Directory) NoteOwnID(id uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.ownID = id; d.latest.Healthy {
+		d.learn(d.latest)
+	}
 }
 
 // NoteRead is for when the daemon has examined an etcd, and so knows what that has done with its member's vote.

@@ -54,14 +54,21 @@ func TestAHostLeavesItsEtcdOnlyWhenThatIsGone(t *testing.T) {
 }
 
 func TestOnlyAHostWhoseOwnMemberVotedAndThatReadCountsAsAVoter(t *testing.T) {
-	for _, c := range []struct{ voted, read bool }{{true, true}, {true, false}, {false, true}} {
+	for _, c := range []struct{ voted, read, replaced bool }{{true, true, false}, {true, false, false}, {false, true, false}, {true, true, true}} {
 		d := NewDirectory([]Address{"a"}, "a", &tls.Config{}, nil)
-		d.learn(Hello{EtcdID: 1, Members: []Member{{Address: "a", ID: 9, Healthy: c.voted}, {Address: "b", ID: 8, Healthy: true}, {Address: "c", ID: 7, Healthy: true}}})
+		d.learn(Hello{EtcdID: 1, Healthy: true, Members: []Member{{Address: "a", ID: 9, Healthy: c.voted}, {Address: "b", ID: 8, Healthy: true}, {Address: "c", ID: 7, Healthy: true}}})
+		if d.NoteOwnID(9); c.replaced {
+			d.learn(Hello{EtcdID: 1, Members: []Member{{Address: "a", ID: 10, Healthy: true}}})
+		}
 		if c.read {
 			d.NoteRead(1)
 		}
 		d.learn(Hello{EtcdID: 2, Members: []Member{{Address: "a", Healthy: true}}})
-		if voter := d.AsVoter(); (voter == record.Voter{Address: "a", EtcdID: 1, Voters: "[7 8 9]", Count: 3}) != (c.voted && c.read) {
+		var want record.Voter
+		if c.voted && c.read && !c.replaced {
+			want = record.Voter{Address: "a", EtcdID: 1, Voters: "[7 8 9]", Count: 3}
+		}
+		if voter := d.AsVoter(); voter != want {
 			t.Errorf("%+v, but it reports %+v", c, voter)
 		}
 	}

@@ -104,7 +104,8 @@ func (k *Keeper) review(held *heldSlot, cluster record.ClusterView, view record.
 	old := held.Claim
 	var outcome claim.Outcome
 	held.Claim, outcome = claim.Review(old, cluster, view, k.now.WallMs())
-	held.view, held.Claim = view, claim.WithinReserve(old, held.Claim, k.now.WallMs(), max(k.plan.reserve.Milliseconds(), cluster.Stamp.ReserveMs))
+	held.view = view
+	held.Claim = claim.WithinReserve(old, held.Claim, k.now.WallMs(), max(k.plan.reserve.Milliseconds(), cluster.Stamp.ReserveMs))
 	reviewed := held.Claim
 	held.Claim = claim.HoldBack(old, reviewed, k.backedUpMark(held, cluster), tally.MarkMarginMs(k.plan.reserve.Milliseconds()))
 	held.backup.holdsBack = held.Claim != reviewed

@@ -34,7 +34,8 @@ func FinishedBy(reports []record.Report) Finished {
 // Only a claim that has stood through the loss shows that nobody came after it. One that had run out does not.
 // It still gives way to a hold or a later mark: its clock was slow, or it began while no backup was there.
 func PutBackSlot(now, kept record.SlotView, backup record.Contents, finished Finished, view record.ClusterView, common int64, clock time.Time) record.SlotView {
-	present, holdIsOlder := now.Mark.Era == view.Era.ID, now.HolderVersion.Revision <= common || isOutdated(now, kept, backup, view.Era.Frozen)
+	present := now.Mark.Era == view.Era.ID
+	holdIsOlder := now.HolderVersion.Revision <= common || isOutdated(now, kept, backup, view.Era.Frozen)
 	if hold := kept.Hold(); !hold.Since.IsZero() { // one that was put by hand stays as it is
 		hold.Backup = backup.Last
 		kept.HolderVersion.Value = record.Encode(hold)

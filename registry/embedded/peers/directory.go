@@ -251,7 +251,7 @@ func (d *Directory) Importing() (members []Address, known bool) {
 	return d.known.Importing, d.known.EtcdID != 0
 }
 
-// AsVoter returns the zero Voter unless the host's member voted in the etcd before this one, and its daemon saw to what end.
+// AsVoter returns the zero Voter unless the host's member voted in the etcd before this one, and the daemon read from that.
 func (d *Directory) AsVoter() record.Voter {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -585,3 +585,24 @@ func TestFreezeLastsUntilABackupHasTheSkip(t *testing.T) {
 		operator.expectAdd("orders", 1002)
 	})
 }
+
+func TestSkipWaitsForHostsWhoseLeasesLapseDuringTheRefill(t *testing.T) {
+	pair(t, func(w *world, a, missing *process) {
+		a.mustAdd("orders")
+		missing.mustAdd("tickets")
+		time.Sleep(backedUp)
+		missing.crash()
+		a.onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, record.CountersFolder) })
+		w.wipe()
+		w.until(leaseTTL, func() bool { return len(w.keys("reported/")) == 1 })
+		w.workers.Go(func() {
+			time.Sleep(leaseTTL)
+			a.onlyLets(func(request *pb.TxnRequest) bool { return request != nil && !puts(request, record.CountersFolder) })
+			w.revokeLeases("")
+			time.Sleep(time.Second)
+			a.onlyLets(nil)
+		})
+		w.check(a.thaw(1000))
+		a.expectAdd("orders", 1002)
+	})
+}

@@ -130,7 +130,7 @@ func (o *Operator) awaitBackupOfSkip(ctx context.Context) (err error) {
 
 // awaitRefill returns once every live host has reported and the refill has used their reports, or no refill is under way.
 func (o *Operator) awaitRefill(ctx context.Context) (cluster record.ClusterView, refill record.Refill, err error) {
-	for start, era, enteredAt := time.Now(), "", time.Now(); ; {
+	for start, era, enteredAt, wasAwaiting := time.Now(), "", time.Now(), false; ; {
 		fleet, err := o.readFleet(ctx)
 		if err != nil && time.Since(start) < reconnectTime && retry.Sleep(ctx, retryInterval/2) {
 			continue
@@ -149,6 +149,10 @@ func (o *Operator) awaitRefill(ctx context.Context) (cluster record.ClusterView,
 			era, enteredAt = cluster.Era.ID, time.Now()
 		}
 		awaited := awaitedHosts(fleet, gathered, refill)
+		if wasAwaiting && len(awaited) == 0 && !cluster.Era.Frozen.Refilled { // their leases have lapsed, as after an outage
+			enteredAt = time.Now()
+		}
+		wasAwaiting = len(awaited) > 0
 		switch {
 		case gathered.Cluster.EraVersion != cluster.EraVersion:
 		case !cluster.Refilling(), time.Since(enteredAt) > returnTime && len(awaited) == 0:

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"snowflaked/api"
 	"snowflaked/registry/record"
 )
 
@@ -213,4 +214,11 @@ func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 		strangers, unaccounted := found.accountBy(backup, shownBy(backup.Receipts), reports)
 		expect(t, name, len(strangers) == 0 && !unaccounted, c.want)
 	}
+}
+
+func TestKeepsBlocks(t *testing.T) {
+	refill := record.Refill{Backup: record.Write{Era: "now"}, Gaps: api.Gaps{Qualifies: true}}
+	expect(t, "a backup of its era", KeepsBlocks(refill, true, "now"), true)
+	expect(t, "a backup of a later era", KeepsBlocks(refill, true, "before"), false)
+	expect(t, "unheard", KeepsBlocks(refill, false, "now"), false)
 }

@@ -83,15 +83,18 @@ func PutBackSlot(now, kept record.SlotView, backup record.Contents, finished Fin
 }
 
 // isOutdated reports whether a backup knows better than a hold that has come back. frozen may be nil.
-// That hold was put back from an older backup, or is from a snapshot of an earlier era and the backup has a later mark.
+// It does if the hold was put back from an older backup of its era. For one from an earlier era, it must have a later mark.
 func isOutdated(now, kept record.SlotView, backup record.Contents, frozen *record.Frozen) bool {
 	if frozen == nil {
 		return false
 	}
-	if from := now.Hold().Backup; now.HolderVersion.Revision > frozen.FoundAt {
-		return from.Era != "" && Has(backup.History, from)
+	from := record.Write{Era: frozen.FoundIn}
+	if now.HolderVersion.Revision > frozen.FoundAt {
+		if from = now.Hold().Backup; from.Era != "" && from.Era == backup.Era.ID {
+			return Has(backup.History, from)
+		}
 	}
-	return slices.Contains(backup.Era.Earlier, frozen.FoundIn) && !kept.Mark.Clock.Equal(now.Mark.Clock) && kept.Mark.Clock.After(now.Holder.Since)
+	return slices.Contains(backup.Era.Earlier, from.Era) && !kept.Mark.Clock.Equal(now.Mark.Clock) && kept.Mark.Clock.After(now.Holder.Since)
 }
 
 // MayStillBeInUse lists the slots whose last holders have not said that they are done with them (rule 16).

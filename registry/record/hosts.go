@@ -130,8 +130,6 @@ type Past struct {
 	Updated map[string]int64 `json:"updated"`
 	// Pruned is the greatest identity that may be left out.
 	Pruned string `json:"pruned,omitempty"`
-	// Revision is how far nothing of the era was missing.
-	Revision int64 `json:"revision,omitempty"`
 }
 
 // Of returns how far a process's updates were put back, and whether it is known to have written in that era.

@@ -309,29 +309,6 @@ func TestNoEndedHoldComesBack(t *testing.T) {
 	}
 }
 
-func TestLateBackupIsPutBackAfterASkipAndAFurtherLoss(t *testing.T) {
-	pair(t, func(w *world, late, other *process) {
-		late.mustAdd("tickets")
-		time.Sleep(backedUp)
-		other.cutOff(leaseTTL)
-		_, err := late.core.Operator.Hold(late.ctx, api.HoldRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: "0"}})
-		w.check(err)
-		late.mustAdd("orders")
-		late.crash()
-		w.wipe()
-		other.comeBack()
-		w.check(other.thaw(1000))
-		time.Sleep(backedUp)
-		w.allowsExcuses = true // the skip has not reached the new name
-		w.wipe()
-		w.expectHealed()
-		back := w.joined(late.launch)
-		if back.expectAdd("orders", 2); !w.until(0, func() bool { return len(w.keys("slots/00/00")) == 1 }) {
-			t.Error("the hold is gone")
-		}
-	})
-}
-
 func TestHoldDuringARefillStaysWhateverItsClock(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {

@@ -40,15 +40,14 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 		_, known := past.Of(w.Identity())
 		return w.Era == "" || (heard || refill.Qualifies && (known || past.Updated == nil)) && tally.IsCovered(refill, w)
 	}
-	skipped := func(w record.Write) bool { return w.Era == settled && tally.WasSkipped(w, refill, past) }
 	writes := map[string][]record.Written{}
 	for _, written := range earlier {
-		if !heard && !covered(written.Write) || skipped(written.Write) {
+		if !heard && !covered(written.Write) {
 			writes[written.Path] = append(writes[written.Path], written)
 		}
 	}
 	own := h.backup.Position().Write
-	if withBackup := own.Era != era && !covered(own) || skipped(own); withBackup || len(writes) > 0 {
+	if withBackup := own.Era != era && !covered(own); withBackup || len(writes) > 0 {
 		if err := h.raise(ctx, view, withBackup, writes); err != nil {
 			return err
 		}

@@ -165,18 +165,9 @@ func WasOverlooked(counted record.Write, refill record.Refill, past record.Past)
 	return refill.Qualifies && refill.Backup.Era == counted.Era && past.Updated != nil && putBack == 0
 }
 
-// WasSkipped reports whether only an operator's skip before a further loss stands for a write (rule 15).
-// A skip covers no hold, and no name that etcd lacked. past is of the write's era.
-func WasSkipped(write record.Write, refill record.Refill, past record.Past) bool {
-	return slices.Contains(refill.Earlier, write.Era) && write.Revision > past.Revision
-}
-
 // PastOf returns what a refill has put back, so that a later one can account for a snapshot of that era.
 func PastOf(backup record.Contents, complete bool) record.Past {
-	past := record.Past{Updated: map[string]int64{}, Pruned: backup.Pruned.Identity, Revision: backup.Revision}
-	if complete {
-		past.Revision = math.MaxInt64
-	}
+	past := record.Past{Updated: map[string]int64{}, Pruned: backup.Pruned.Identity}
 	for identity, receipt := range shownBy(backup.Receipts) {
 		past.Updated[identity] = receipt.Updated
 	}

@@ -118,10 +118,7 @@ func (o *Operator) EndFreeze(ctx context.Context, request api.ThawRequest) (thaw
 func (o *Operator) awaitBackupOfSkip(ctx context.Context) (err error) {
 	const tries = 20 // for very many names, or for the lease of a host that has died
 	for range tries {
-		err = o.askBackups(ctx, func(view record.ClusterView, revision int64) bool {
-			return tally.Confirmed(view).Revision >= revision || len(view.Backups) == 0
-		})
-		if err == nil {
+		if _, err = o.askForConfirmation(ctx); err == nil {
 			break
 		}
 	}

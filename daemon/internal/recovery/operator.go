@@ -79,12 +79,17 @@ func (o *Operator) awaitBackup(ctx context.Context) (unconfirmed bool) {
 	if o.Registry.Embedded() {
 		return false
 	}
-	confirmed := false
-	_ = o.askBackups(ctx, func(view record.ClusterView, revision int64) bool {
+	confirmed, _ := o.askForConfirmation(ctx)
+	return !confirmed
+}
+
+// askForConfirmation fails if some host keeps a backup, and none has confirmed in time.
+func (o *Operator) askForConfirmation(ctx context.Context) (confirmed bool, err error) {
+	err = o.askBackups(ctx, func(view record.ClusterView, revision int64) bool {
 		confirmed = tally.Confirmed(view).Revision >= revision
 		return confirmed || len(view.Backups) == 0
 	})
-	return !confirmed
+	return confirmed, err
 }
 
 // askBackups makes a write, since a command that is repeated has made none. It waits a while for a view of that era that will do.

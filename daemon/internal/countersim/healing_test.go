@@ -603,6 +603,7 @@ func TestSkipWaitsForHostsWhoseLeasesLapseDuringTheRefill(t *testing.T) {
 			a.onlyLets(nil)
 		})
 		w.check(a.thaw(1000))
+		time.Sleep(leaseTTL) // so that a thaw which came too soon shows in the value
 		a.expectAdd("orders", 1002)
 	})
 }

@@ -19,6 +19,17 @@ func (w *world) addPinned() *process {
 	return h.launch()
 }
 
+// addPinnedThatMissesARefill returns once that host is back.
+func (w *world) addPinnedThatMissesARefill() *process {
+	absent := w.addPinned()
+	time.Sleep(2 * reserve)
+	absent.cutOff(time.Hour)
+	w.wipe()
+	w.expectHealed()
+	absent.comeBack()
+	return absent
+}
+
 // expectOneUser has a newcomer try for the slot of a host that is cut off, until it gets it.
 func (w *world) expectOneUser(absent *process) {
 	w.t.Helper()
@@ -258,12 +269,7 @@ func TestKeptSlotOutlastsTheReleaseOfAnother(t *testing.T) {
 func TestClaimEndsWithTheWaitForSlots(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
-		absent := w.addPinned()
-		time.Sleep(2 * reserve)
-		absent.cutOff(time.Hour)
-		w.wipe()
-		w.expectHealed()
-		absent.comeBack() // and finds its mark a reserve further on
+		absent := w.addPinnedThatMissesARefill() // it finds its mark a reserve further on
 		time.Sleep(backedUp)
 		absent.cutOff(time.Hour)
 		time.Sleep(reserve + time.Second)
@@ -389,12 +395,7 @@ func TestHoldThatIsRepeatedDuringARefillStays(t *testing.T) {
 func TestUnheardHostThatReturnsWithItsClaimHasItsSlotAgain(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
-		absent := w.addPinned()
-		time.Sleep(2 * reserve)
-		absent.cutOff(time.Hour)
-		w.wipe()
-		w.expectHealed()
-		absent.comeBack()
+		absent := w.addPinnedThatMissesARefill()
 		for range 2 * reserve / time.Second {
 			if _, err := absent.core.Issuer.Draw(absent.ctx, 1); err != nil {
 				t.Fatal(err)

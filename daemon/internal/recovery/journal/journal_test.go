@@ -61,6 +61,7 @@ func withHost(t *testing.T, test func(*host)) {
 		h := &host{T: t, era: "era", revision: 10}
 		h.start()
 		h.Settle(h.era)
+		synctest.Wait() // a test's fault must not meet this write
 		test(h)
 	})
 }

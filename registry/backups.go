@@ -17,7 +17,7 @@ import (
 // backedUp is the keys and folders that a backup holds, in etcd's order. The rest can be made again.
 var backedUp = []string{
 	record.BackupsFolder, record.CountersFolder, record.EraKey, record.FloorsFolder, record.HistoryFolder, record.SlotlessFolder,
-	record.ListFolder, stampKey, record.MarksFolder, record.PastFolder, record.PrunedKey, record.ReceiptsFolder, record.SequencesFolder, record.SlotsFolder,
+	record.ListFolder, stampKey, record.MarksFolder, record.PastFolder, record.PrunedKey, record.ReceiptsFolder, record.SequencesFolder, record.SkipsFolder, record.SlotsFolder,
 }
 
 func isBackedUp(path string) bool {

@@ -109,8 +109,13 @@ func (r *Registry) putFrozen(view record.ClusterView, frozen record.Frozen) kv.O
 }
 
 // Thaw ends the freeze that view shows, and the wait for slots.
-func (r *Registry) Thaw(ctx context.Context, view record.ClusterView, healed bool) error {
+// If that cuts a refill short, its outcome is kept for the hosts that come later.
+func (r *Registry) Thaw(ctx context.Context, view record.ClusterView, refill record.Refill, healed bool) error {
 	era := record.Era{ID: view.Era.ID, Earlier: view.Era.Earlier, Healed: healed}
-	_, err := r.writeInEra(ctx, view, nil, r.put(record.EraKey, record.Encode(era)), r.remove(settlingKey), r.removeAll(reportsFolder), r.removeAll(stagedFolder))
+	changes := []kv.Op{r.put(record.EraKey, record.Encode(era)), r.remove(settlingKey), r.removeAll(reportsFolder), r.removeAll(stagedFolder)}
+	if view.Refilling() {
+		changes = append(changes, r.put(record.SkipsFolder+era.ID, record.Encode(record.Skip{Refill: refill, After: era.Earlier})))
+	}
+	_, err := r.writeInEra(ctx, view, nil, changes...)
 	return err
 }

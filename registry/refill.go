@@ -79,24 +79,21 @@ func (r *Registry) ReadReports(ctx context.Context) (Gathering, error) {
 	return gathered, nil
 }
 
-// ReadRefill reads what the last refill had to go by.
-func (r *Registry) ReadRefill(ctx context.Context) (record.Refill, error) {
-	found, err := r.ReadTested(ctx, r.get(refillKey))
+// ReadRefills reads what the refills since an era had to go by.
+func (r *Registry) ReadRefills(ctx context.Context, since string) (refills record.Refills, _ error) {
+	found, err := r.ReadTested(ctx, r.get(refillKey), r.get(record.PastFolder+since), r.getAll(record.SkipsFolder))
 	if err != nil {
-		return record.Refill{}, err
+		return refills, err
 	}
-	refill, _ := record.Decode[record.Refill](found.One(0).Version()) // an unreadable one has heard nobody
-	return refill, nil
-}
-
-// ReadPast reads how much of an era was put back. It is zero if no backup of it was.
-func (r *Registry) ReadPast(ctx context.Context, era string) (record.Past, error) {
-	found, err := r.ReadTested(ctx, r.get(record.PastFolder+era))
-	if err != nil {
-		return record.Past{}, err
+	// An unreadable record has heard nobody, and vouches for nothing.
+	refills.Last, _ = record.Decode[record.Refill](found.One(0).Version())
+	refills.Past, _ = record.Decode[record.Past](found.One(1).Version())
+	for _, entry := range found[2] {
+		if skip, readable := record.Decode[record.Skip](entry.Version()); !readable || slices.Contains(skip.After, since) {
+			refills.Skipped = append(refills.Skipped, skip.Refill)
+		}
 	}
-	past, _ := record.Decode[record.Past](found.One(0).Version()) // an unreadable one vouches for nothing
-	return past, nil
+	return refills, nil
 }
 
 // FirstLost returns the earliest of some writes that etcd lacks, or the zero one.

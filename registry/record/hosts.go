@@ -157,6 +157,22 @@ type Refill struct {
 	api.Gaps
 }
 
+// Skip is a refill that an operator has ended while something may have been missing.
+type Skip struct {
+	Refill
+	// After lists the eras before the one that it filled.
+	After []string `json:"after"`
+}
+
+// Refills is what etcd says of the refills since an era.
+type Refills struct {
+	Last Refill
+	// Skipped has those that an operator has ended.
+	Skipped []Refill
+	// Past is that era's. It is zero if no backup of it was put back.
+	Past Past
+}
+
 // Doubts is what etcd's data and the reports show against a backup.
 type Doubts struct {
 	// Unaccounted is set if updates were made outside its history.

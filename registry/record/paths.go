@@ -18,6 +18,7 @@ const (
 	PastFolder      = "past/"
 	ReceiptsFolder  = "receipts/"
 	SequencesFolder = "sequences/"
+	SkipsFolder     = "skips/"
 	SlotlessFolder  = "hosts/slotless/"
 	SlotsFolder     = "slots/"
 )

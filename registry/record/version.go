@@ -38,7 +38,7 @@ func (v Version) Exists() bool { return v.Revision != 0 }
 // Stored is what Encode and Decode keep as JSON.
 type Stored interface {
 	Cluster | Era | LogStamp | Pruned | Holder | Hold | Mark | []Tenure | BlockHolder | CounterRecord | Sweep |
-		Listing | Alive | BackupKey | Report | []Written | Refill | Past | ClockReply | HostReport
+		Listing | Alive | BackupKey | Report | []Written | Refill | Skip | Past | ClockReply | HostReport
 }
 
 // Encode returns a record's value.

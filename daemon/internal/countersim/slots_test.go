@@ -8,6 +8,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/recovery/journal"
 	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
@@ -310,6 +311,52 @@ func TestNoEndedHoldComesBack(t *testing.T) {
 						}
 					}
 				})
+			})
+		})
+	}
+}
+
+func TestSkippedHostPutsItsDataBackAfterAFurtherLoss(t *testing.T) {
+	for name, comeBack := range map[string]func(w *world, late, other *process) *process{
+		"after the thaw": func(w *world, late, _ *process) *process {
+			w.wipe()
+			w.expectHealed()
+			return w.joined(late.launch)
+		},
+		"without its journal": func(w *world, late, _ *process) *process {
+			w.wipe()
+			w.expectHealed()
+			late.disk.Files.Set(journal.FileName, nil)
+			return w.joined(late.launch)
+		},
+		"to refill first": func(w *world, late, other *process) *process {
+			other.cutOff(0)
+			w.wipe()
+			back := late.launch()
+			time.Sleep(2 * leaseTTL)
+			other.comeBack()
+			w.expectHealed()
+			return back
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			pair(t, func(w *world, late, other *process) {
+				late.mustAdd("tickets")
+				time.Sleep(backedUp)
+				other.cutOff(leaseTTL)
+				_, err := late.core.Operator.Hold(late.ctx, api.HoldRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: "0"}})
+				w.check(err)
+				late.mustAdd("orders")
+				time.Sleep(backedUp)
+				late.crash()
+				w.wipe()
+				other.comeBack()
+				w.check(other.thaw(1000))
+				time.Sleep(backedUp)
+				w.allowsExcuses = true // the skip has not reached the new name
+				if comeBack(w, late, other).expectAdd("orders", 2); len(w.keys("slots/00/00")) != 1 {
+					t.Error("the hold is gone")
+				}
 			})
 		})
 	}

@@ -277,7 +277,7 @@ func (r *rig) roster() record.Roster {
 
 func (r *rig) thaw() {
 	operator, view := r.operator()
-	r.check(operator.Thaw(r.Context(), view, false))
+	r.check(operator.Thaw(r.Context(), view, record.Refill{}, false))
 }
 
 func (r *rig) put(path, value string) {

@@ -101,7 +101,7 @@ func (o *Operator) EndFreeze(ctx context.Context, request api.ThawRequest) (thaw
 	}
 	if err == nil && !thawed.StillFrozen {
 		if err = o.keepSlots(ctx, cluster, refill.InUse); err == nil {
-			err = o.Registry.Thaw(ctx, cluster, thawed.Healed)
+			err = o.Registry.Thaw(ctx, cluster, refill, thawed.Healed)
 		}
 	}
 	now, _ := o.Views.Read(ctx) // so that this host's status shows the thaw at once
@@ -250,7 +250,7 @@ func (o *Operator) Fill(ctx context.Context, source exportfile.Record, created b
 	case err != nil || reason != record.Filling || frozen.Reason != reason || frozen.Cause != health.FreezeCause(reason, from) || frozen.Moving:
 		return frozen.Reason, err
 	}
-	if err := o.Registry.Thaw(ctx, cluster, false); err != nil {
+	if err := o.Registry.Thaw(ctx, cluster, record.Refill{}, false); err != nil {
 		return frozen.Reason, err
 	}
 	return "", nil

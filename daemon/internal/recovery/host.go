@@ -240,7 +240,7 @@ func (h *Host) heal(ctx context.Context, view record.ClusterView) error {
 	if tally.Confirmed(view).Revision == 0 && time.Since(h.completeAt) < newBackupPatience {
 		return nil
 	}
-	err := h.Registry.Thaw(ctx, view, true)
+	err := h.Registry.Thaw(ctx, view, record.Refill{}, true)
 	if err == nil {
 		h.Log.Warn("the fleet has refilled etcd, and nothing is missing; counters go on")
 		h.Registry.Doubt()

@@ -21,7 +21,7 @@ const maxBusiest = 5
 // kept is all that a backup holds but its numbers, which may not fit in memory.
 type kept struct {
 	record.Contents
-	floors, history []record.Entry // with the past, as both are put back as they are
+	floors, history []record.Entry // of slots and of refills
 }
 
 func isNumber(path string) bool {
@@ -41,7 +41,7 @@ func readKept(from *backup.Backup) (*kept, error) {
 	in := func(folder string) []record.Entry {
 		return slices.DeleteFunc(slices.Clone(entries), func(e record.Entry) bool { return !strings.HasPrefix(e.Path, folder) })
 	}
-	k := &kept{Contents: registry.ContentsOf(from.Position().Write.Revision, in), floors: in(record.FloorsFolder), history: append(in(record.HistoryFolder), in(record.PastFolder)...)}
+	k := &kept{Contents: registry.ContentsOf(from.Position().Write.Revision, in), floors: in(record.FloorsFolder), history: slices.Concat(in(record.HistoryFolder), in(record.PastFolder), in(record.SkipsFolder))}
 	k.Last, k.At = from.Position().Write, from.Position().At
 	return k, nil
 }

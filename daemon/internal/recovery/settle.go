@@ -3,7 +3,6 @@ package recovery
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"snowflaked/daemon/internal/tally"
 	"snowflaked/registry"
@@ -16,38 +15,26 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 	if settled == era {
 		return nil
 	}
-	refill, err := h.Registry.ReadRefill(ctx)
+	own := h.backup.Position().Write
+	refills, err := h.Registry.ReadRefills(ctx, cmp.Or(settled, own.Era)) // a backup may outlast the journal
 	if err != nil {
 		return err
-	} else if h.Registry.Identity() != view.Self.Identity { // it is of a later era
+	} else if h.Registry.Identity() != view.Self.Identity { // they are of a later era
 		return registry.ErrStale
 	}
-	h.refill.Store(&refill)
+	h.refill.Store(&refills.Last)
 	report, earlier := h.Journal.Report(era)
-	heard := refill.Era == era && slices.ContainsFunc(report.Answers, func(identity string) bool {
-		_, found := refill.Heard[identity]
-		return found
-	})
-	if !tally.KeepsBlocks(refill, heard, settled) {
-		h.Sequences.DropBlocks() // other hosts may since have been given the same
-	}
-	past, err := h.Registry.ReadPast(ctx, settled)
-	if err != nil {
-		return err
-	}
-	// A restore forks an era, so revisions alone vouch only for a refill that heard the host, or qualified and knew the process.
-	covered := func(w record.Write) bool {
-		_, known := past.Of(w.Identity())
-		return w.Era == "" || (heard || refill.Qualifies && (known || past.Updated == nil)) && tally.IsCovered(refill, w)
+	host := tally.Settling{Refills: refills, Era: era, Settled: settled, Answers: report.Answers}
+	if !host.KeepsBlocks() {
+		h.Sequences.DropBlocks()
 	}
 	writes := map[string][]record.Written{}
 	for _, written := range earlier {
-		if !heard && !covered(written.Write) {
+		if host.OwesWrite(written.Write) {
 			writes[written.Path] = append(writes[written.Path], written)
 		}
 	}
-	own := h.backup.Position().Write
-	if withBackup := own.Era != era && !covered(own); withBackup || len(writes) > 0 {
+	if withBackup := host.OwesBackup(own); withBackup || len(writes) > 0 {
 		if err := h.raise(ctx, view, withBackup, writes); err != nil {
 			return err
 		}
@@ -58,7 +45,7 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 		}
 		h.Journal.Need(last)
 	}
-	if counted := h.Journal.Counted(); !heard && counted.Era == settled && tally.WasOverlooked(counted, refill, past) {
+	if host.WasOverlooked(h.Journal.Counted()) {
 		if _, err := NewOperator(h.Config).freeze(ctx, record.OldData, "a time when no backup knew of "+h.Name, false); err != nil {
 			return err
 		}

@@ -53,7 +53,7 @@ func (w *world) tend() {
 func (w *world) thaw(cluster record.ClusterView, healed bool) {
 	operator := w.registryOn(w.etcd)
 	cluster.Self = record.Presence{Identity: operator.Identity()}
-	check(operator.Thaw(context.Background(), cluster, healed))
+	check(operator.Thaw(context.Background(), cluster, record.Refill{}, healed))
 	w.frozen = false
 	w.logf("world", "the freeze ends; by itself: %t", healed)
 	w.seeIf(thawedByOperator, !healed)

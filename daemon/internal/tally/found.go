@@ -158,13 +158,6 @@ func (f Found) olderUpTo(backup record.History) (revision int64) {
 	return min(revision, f.FoundAt)
 }
 
-// WasOverlooked reports whether a process has counted that the refill did not know to count, though it took its backup for good.
-// counted is one of its updates, and past is of that era.
-func WasOverlooked(counted record.Write, refill record.Refill, past record.Past) bool {
-	putBack, _ := past.Of(counted.Identity())
-	return refill.Qualifies && refill.Backup.Era == counted.Era && past.Updated != nil && putBack == 0
-}
-
 // PastOf returns what a refill has put back, so that a later one can account for a snapshot of that era.
 func PastOf(backup record.Contents, complete bool) record.Past {
 	past := record.Past{Updated: map[string]int64{}, Pruned: backup.Pruned.Identity}

@@ -168,16 +168,3 @@ func Pin(c *record.Counter, frozen *record.Frozen) {
 		c.Writes++
 	}
 }
-
-// IsCovered reports whether a refill went by a backup that had got as far as a write.
-// What is not covered, and was not heard, its host puts back before it counts (rule 15).
-func IsCovered(refill record.Refill, write record.Write) bool {
-	backup := record.History{Era: record.Era{ID: refill.Backup.Era, Earlier: refill.Earlier}, Revision: refill.Backup.Revision}
-	return Has(backup, record.Write{Era: write.Era, Revision: write.Revision})
-}
-
-// KeepsBlocks reports whether no other host can have been given the blocks of a host that was last settled in an era.
-// That takes a refill that heard it, and a qualifying backup of that very era (rule 15).
-func KeepsBlocks(refill record.Refill, heard bool, settled string) bool {
-	return heard && refill.Qualifies && refill.Backup.Era == settled
-}

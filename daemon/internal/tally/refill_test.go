@@ -217,8 +217,11 @@ func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 }
 
 func TestKeepsBlocks(t *testing.T) {
-	refill := record.Refill{Backup: record.Write{Era: "now"}, Gaps: api.Gaps{Qualifies: true}}
-	expect(t, "a backup of its era", KeepsBlocks(refill, true, "now"), true)
-	expect(t, "a backup of a later era", KeepsBlocks(refill, true, "before"), false)
-	expect(t, "unheard", KeepsBlocks(refill, false, "now"), false)
+	refill := record.Refill{Era: "now", Backup: record.Write{Era: "before"}, Heard: map[string]string{"a": ""}, Gaps: api.Gaps{Qualifies: true}}
+	keeps := func(identity, settled string) bool {
+		return Settling{Refills: record.Refills{Last: refill}, Era: "now", Settled: settled, Answers: []string{identity}}.KeepsBlocks()
+	}
+	expect(t, "a backup of its era", keeps("a", "before"), true)
+	expect(t, "a backup of a later era", keeps("a", "long before"), false)
+	expect(t, "unheard", keeps("b", "before"), false)
 }

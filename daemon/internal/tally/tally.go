@@ -7,7 +7,7 @@
 //   - Each write is applied once, and no host serves from an outdated block: rules 1 to 3, in this file.
 //   - If etcd loses a write, all counting stops: rules 4 to 8, in loss.go.
 //   - Every acknowledged write is in a backup, or with a host that the backup lists: rules 9 to 12, in backups.go and facts.go.
-//   - What is put back is never below what was handed out: rules 13 to 16, in refill.go.
+//   - What is put back is never below what was handed out: rules 13 to 16, in refill.go, settle.go and slots.go.
 //   - Counting goes on by itself only if nothing can be missing: rules 17 to 20, in thaw.go and found.go.
 //
 // None of this needs a right clock, but for one case: Has goes by the order of identities to tell a pruned receipt

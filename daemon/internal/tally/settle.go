@@ -1,0 +1,73 @@
+package tally
+
+import (
+	"slices"
+
+	"snowflaked/registry/record"
+)
+
+// Settling is a host that has come into an era, and has yet to count in it.
+//
+// Rule 15, for that host: it first puts back whatever a refill went without. That only raises.
+// A backup of a later era stands for the earlier ones, but not for what an operator has skipped:
+// a skip covers no hold, and no name that etcd lacked.
+type Settling struct {
+	record.Refills
+	// Era is the present one, and Settled the last in which etcd had all that the host knew.
+	Era, Settled string
+	// Answers is as in the host's report.
+	Answers []string
+}
+
+func (s Settling) isHeardBy(refill record.Refill) bool {
+	return slices.ContainsFunc(s.Answers, func(identity string) bool {
+		_, found := refill.Heard[identity]
+		return found
+	})
+}
+
+// last returns the refill of the present era. A snapshot can bring back an earlier one's record.
+func (s Settling) last() record.Refill {
+	last := s.Last
+	if last.Era != s.Era {
+		last.Heard = nil
+	}
+	return last
+}
+
+// isCoveredBy reports whether a refill went by a backup that had a write.
+// A restore forks an era, so revisions alone vouch only for a refill that heard the host, or qualified and knew the process.
+func (s Settling) isCoveredBy(refill record.Refill, write record.Write) bool {
+	_, known := s.Past.Of(write.Identity())
+	backup := record.History{Era: record.Era{ID: refill.Backup.Era, Earlier: refill.Earlier}, Revision: refill.Backup.Revision}
+	vouches := s.isHeardBy(refill) || refill.Qualifies && (known || s.Past.Updated == nil)
+	return write.Era == "" || vouches && Has(backup, record.Write{Era: write.Era, Revision: write.Revision})
+}
+
+func (s Settling) anyRefill(lacked func(record.Refill) bool) bool {
+	return lacked(s.last()) || slices.ContainsFunc(s.Skipped, lacked)
+}
+
+// OwesWrite reports whether the host must put back one of its unconfirmed writes.
+func (s Settling) OwesWrite(write record.Write) bool {
+	return s.anyRefill(func(refill record.Refill) bool { return !s.isHeardBy(refill) && !s.isCoveredBy(refill, write) })
+}
+
+// OwesBackup reports whether the host must put back its backup, which has got as far as own.
+func (s Settling) OwesBackup(own record.Write) bool {
+	return own.Era != s.Era && s.anyRefill(func(refill record.Refill) bool { return !s.isCoveredBy(refill, own) })
+}
+
+// KeepsBlocks reports whether no other host can have been given the host's blocks.
+// That takes a refill that heard it, and a qualifying backup of the era that it was settled in.
+func (s Settling) KeepsBlocks() bool {
+	return s.isHeardBy(s.last()) && s.Last.Qualifies && s.Last.Backup.Era == s.Settled
+}
+
+// WasOverlooked reports whether a process has counted that the refill did not know to count, though it took its backup for good.
+// counted is one of its updates.
+func (s Settling) WasOverlooked(counted record.Write) bool {
+	putBack, _ := s.Past.Of(counted.Identity())
+	trusted := s.Last.Qualifies && s.Last.Backup.Era == counted.Era && counted.Era == s.Settled
+	return trusted && !s.isHeardBy(s.last()) && s.Past.Updated != nil && putBack == 0
+}

@@ -51,7 +51,7 @@ func (b *backup) refill(other *host) {
 	b.await("the freeze", b.isFrozen)
 	operator, view := b.operator()
 	now := b.view(api.Slot{})
-	_, err := operator.PutBackSlot(b.Context(), view, now, tally.PutBackSlot(now, b.contents.Slots[0], b.contents, nil, view, 0, origin.Add(b.now)))
+	_, err := operator.PutBackSlot(b.Context(), view, now, tally.SlotPass{Backup: b.contents, Cluster: view, Clock: origin.Add(b.now)}.PutBack(now, b.contents.Slots[0]))
 	b.check(err)
 	b.thaw()
 	b.await(other.name+" to serve", other.serves)

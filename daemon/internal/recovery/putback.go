@@ -22,7 +22,7 @@ const putBacksInFlight = 4
 
 // putBackSlots puts back a backup's marks, holds, history of slots and floors.
 func (h *Host) putBackSlots(ctx context.Context, view record.ClusterView, from *kept, finished tally.Finished, common int64) error {
-	clock := h.Now().UTC().Truncate(time.Millisecond)
+	pass := tally.SlotPass{Backup: from.Contents, Finished: finished, Cluster: view, Common: common, Clock: h.Now().UTC().Truncate(time.Millisecond)}
 	// A slot that changes meanwhile has a holder that is putting its own mark back, or is losing a lease from the snapshot.
 	for again := true; again; {
 		now, err := h.Registry.ListSlots(ctx)
@@ -39,7 +39,7 @@ func (h *Host) putBackSlots(ctx context.Context, view record.ClusterView, from *
 		again = false
 		for _, slot := range slices.Concat(from.Slots, onlyInEtcd) {
 			seen := now.View(slot.Slot)
-			if wanted := tally.PutBackSlot(seen, inBackup.View(slot.Slot), from.Contents, finished, view, common, clock); wanted != seen {
+			if wanted := pass.PutBack(seen, inBackup.View(slot.Slot)); wanted != seen {
 				applied, err := h.Registry.PutBackSlot(ctx, view, seen, wanted)
 				if again = again || !applied; err != nil {
 					return err

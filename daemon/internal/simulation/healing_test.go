@@ -105,9 +105,10 @@ func (b *backupHost) strikeOff(view record.ClusterView) {
 func (b *backupHost) refill(view record.ClusterView) {
 	w, ctx, frozen, contents := b.world, context.Background(), *view.Era.Frozen, b.contents()
 	common := tally.Common(contents.History, tally.Found{Frozen: frozen, Receipts: must(b.registry.ReadReceipts(ctx, view.Era.ID))})
+	pass := tally.SlotPass{Backup: contents, Cluster: view, Common: common, Clock: origin.Add(w.now)}
 	for n := range w.pool.Size() {
 		now, kept := w.view(w.pool.At(n)), record.Snapshot{Slots: contents.Slots}.View(w.pool.At(n))
-		if wanted := tally.PutBackSlot(now, kept, contents, nil, view, common, origin.Add(w.now)); wanted != now {
+		if wanted := pass.PutBack(now, kept); wanted != now {
 			must(b.registry.PutBackSlot(ctx, view, now, wanted))
 		}
 	}

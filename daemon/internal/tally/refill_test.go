@@ -128,7 +128,7 @@ func TestClaimThatStandsGivesWayOnlyToALaterOneOrAnOperatorsMark(t *testing.T) {
 	} {
 		backedUp := record.SlotView{Mark: kept, MarkVersion: record.Version{Revision: 5, Value: record.Encode(kept)}}
 		view := record.ClusterView{History: record.History{Era: record.Era{ID: "next"}}}
-		mark, _ := record.Decode[record.Mark](PutBackSlot(now, backedUp, record.Contents{}, nil, view, 0, at(2000)).MarkVersion)
+		mark, _ := record.Decode[record.Mark](SlotPass{Cluster: view, Clock: at(2000)}.PutBack(now, backedUp).MarkVersion)
 		if mark.Token != want || mark.Until.Before(now.Mark.Until) {
 			t.Errorf("with %+v in the backup it becomes %+v", kept, mark)
 		}
@@ -162,7 +162,7 @@ func TestPutBackSlot(t *testing.T) {
 		"a hold that was ended":    {slot("next", "", "", 900), nil, 61_000, false},
 	} {
 		view := record.ClusterView{History: record.History{Era: record.Era{ID: "next", Earlier: c.earlier}}}
-		wanted := PutBackSlot(c.now, kept, backup, nil, view, 0, time.UnixMilli(2000))
+		wanted := SlotPass{Backup: backup, Cluster: view, Clock: time.UnixMilli(2000)}.PutBack(c.now, kept)
 		mark, _ := record.Decode[record.Mark](wanted.MarkVersion)
 		expect(t, name, mark.Until.UnixMilli(), c.untilMs)
 		expect(t, name, wanted.Held(), c.held)

@@ -27,19 +27,29 @@ func FinishedBy(reports []record.Report) Finished {
 	return finished
 }
 
-// PutBackSlot returns a slot as it should be, given how etcd has it and how a backup does.
+// SlotPass is what one pass puts slots back by.
+type SlotPass struct {
+	Backup   record.Contents
+	Finished Finished
+	Cluster  record.ClusterView
+	// Common is the revision up to which etcd's own keys are known to be older than the backup.
+	Common int64
+	Clock  time.Time
+}
+
+// PutBack returns a slot as it should be, given how etcd has it and how the backup does.
 //
 // Rule 16: a listed host may have extended its mark after the backup, so its slot stays taken for one more reserve,
 // or up to its last ID if it has finished.
 // Only a claim that has stood through the loss shows that nobody came after it. One that had run out does not.
 // It still gives way to a hold or a later mark: its clock was slow, or it began while no backup was there.
-func PutBackSlot(now, kept record.SlotView, backup record.Contents, finished Finished, view record.ClusterView, common int64, clock time.Time) record.SlotView {
-	present := now.Mark.Era == view.Era.ID
-	holdIsOlder := now.HolderVersion.Revision <= common || isOutdated(now, kept, backup, view.Era.Frozen)
+func (p SlotPass) PutBack(now, kept record.SlotView) record.SlotView {
+	holdIsOlder := now.HolderVersion.Revision <= p.Common || p.isOutdated(now, kept)
 	if hold := kept.Hold(); !hold.Since.IsZero() { // one that was put by hand stays as it is
-		hold.Backup = backup.Last
+		hold.Backup = p.Backup.Last
 		kept.HolderVersion.Value = record.Encode(hold)
 	}
+	present := now.Mark.Era == p.Cluster.Era.ID
 	ended := present && now.Mark.Token == "" // by a release, or by an operator who ended a hold
 	// A restore brings back slot keys too, so the key must be the writer's own.
 	stands := present && now.Live() && (now.Mark.Process == now.Holder.Process || now.Mark.Process == "")
@@ -48,28 +58,16 @@ func PutBackSlot(now, kept record.SlotView, backup record.Contents, finished Fin
 		if kept.Held() && !now.Held() {
 			now.HolderVersion, now.Lease = kept.HolderVersion, 0
 		}
-		if stands && kept.Mark.Token == now.Mark.Token || !later || !kept.Mark.Until.After(clock) {
+		if stands && kept.Mark.Token == now.Mark.Token || !later || !kept.Mark.Until.After(p.Clock) {
 			return now
 		}
-		kept.Mark.Until = slices.MaxFunc([]time.Time{kept.Mark.Until, now.Mark.Until.Add(time.Millisecond)}, time.Time.Compare)
-		kept.MarkVersion.Value = record.Encode(kept.Mark)
+		kept = withUntil(kept, max(kept.UntilMs(), now.UntilMs()+1))
 	}
-	if kept.Mark.Token != "" && (backup.Lists(kept.Mark.Process) || kept.InUse(backup.At.UnixMilli())) {
-		// In the freeze of an earlier loss no backup held its extensions back.
-		unbacked := slices.ContainsFunc(view.Era.Earlier, func(era string) bool { return !Has(backup.History, record.Write{Era: era}) })
-		untilMs := kept.UntilMs()
-		if unbacked && clock.After(kept.Mark.Until) {
-			untilMs = clock.UnixMilli()
-		}
-		untilMs += MarkMarginMs(view.Stamp.ReserveMs)
-		if issuedMs, done := finished[kept.Mark.Process]; done {
-			untilMs = max(kept.UntilMs(), issuedMs)
-		}
-		kept.Mark.Until = time.UnixMilli(untilMs).UTC()
-		kept.MarkVersion.Value = record.Encode(kept.Mark)
+	if kept.Mark.Token != "" && (p.Backup.Lists(kept.Mark.Process) || kept.InUse(p.Backup.At.UnixMilli())) {
+		kept = withUntil(kept, p.furthestReach(kept))
 	}
 	differs := kept.MarkVersion.Exists() && kept.MarkVersion.Value != now.MarkVersion.Value
-	if differs && (now.MarkVersion.Revision <= common || !now.Unreadable && kept.UntilMs() > now.UntilMs()) {
+	if differs && (now.MarkVersion.Revision <= p.Common || !now.Unreadable && kept.UntilMs() > now.UntilMs()) {
 		now.MarkVersion = kept.MarkVersion
 	}
 	switch {
@@ -82,19 +80,40 @@ func PutBackSlot(now, kept record.SlotView, backup record.Contents, finished Fin
 	return now
 }
 
-// isOutdated reports whether a backup knows better than a hold that has come back. frozen may be nil.
+func withUntil(view record.SlotView, untilMs int64) record.SlotView {
+	view.Mark.Until = time.UnixMilli(untilMs).UTC()
+	view.MarkVersion.Value = record.Encode(view.Mark)
+	return view
+}
+
+// furthestReach returns how far a claim in the backup may since have been extended.
+func (p SlotPass) furthestReach(kept record.SlotView) (untilMs int64) {
+	untilMs = kept.UntilMs()
+	if issuedMs, done := p.Finished[kept.Mark.Process]; done {
+		return max(untilMs, issuedMs)
+	}
+	// In the freeze of an earlier loss no backup held its extensions back.
+	unbacked := slices.ContainsFunc(p.Cluster.Era.Earlier, func(era string) bool { return !Has(p.Backup.History, record.Write{Era: era}) })
+	if unbacked && p.Clock.After(kept.Mark.Until) {
+		untilMs = p.Clock.UnixMilli()
+	}
+	return untilMs + MarkMarginMs(p.Cluster.Stamp.ReserveMs)
+}
+
+// isOutdated reports whether the backup knows better than a hold that has come back.
 // It does if the hold was put back from an older backup of its era. For one from an earlier era, it must have a later mark.
-func isOutdated(now, kept record.SlotView, backup record.Contents, frozen *record.Frozen) bool {
+func (p SlotPass) isOutdated(now, kept record.SlotView) bool {
+	frozen := p.Cluster.Era.Frozen
 	if frozen == nil {
 		return false
 	}
 	from := record.Write{Era: frozen.FoundIn}
 	if now.HolderVersion.Revision > frozen.FoundAt {
-		if from = now.Hold().Backup; from.Era != "" && from.Era == backup.Era.ID {
-			return Has(backup.History, from)
+		if from = now.Hold().Backup; from.Era != "" && from.Era == p.Backup.Era.ID {
+			return Has(p.Backup.History, from)
 		}
 	}
-	return slices.Contains(backup.Era.Earlier, from.Era) && !kept.Mark.Clock.Equal(now.Mark.Clock) && kept.Mark.Clock.After(now.Holder.Since)
+	return slices.Contains(p.Backup.Era.Earlier, from.Era) && !kept.Mark.Clock.Equal(now.Mark.Clock) && kept.Mark.Clock.After(now.Holder.Since)
 }
 
 // MayStillBeInUse lists the slots whose last holders have not said that they are done with them (rule 16).

@@ -108,12 +108,15 @@ func (s *storm) rage() {
 func (s *storm) newDice() *rand.Rand { return rand.New(rand.NewPCG(s.dice.Uint64(), 0)) }
 
 func (s *storm) loseHistory() {
+	kind, from, how := pick(s.dice, lossKinds...), pick(s.dice, s.snapshots...), s.dice.IntN(6)
+	if how == 1 { // only the last moments are lost, so few hosts can tell
+		from = s.save()
+		time.Sleep(between(s.dice, 0, time.Second))
+	}
 	if s.weather == allKnown && !s.spareAKeeper() {
 		return
 	}
-	kind, from := pick(s.dice, lossKinds...), pick(s.dice, s.snapshots...)
-	switch s.dice.IntN(6) {
-	case 0:
+	if how == 0 {
 		s.split(kind, from)
 		for _, n := range s.dice.Perm(len(s.hosts)) {
 			if time.Sleep(between(s.dice, 0, 4*time.Second)); s.hosts[n] != s.spared {
@@ -124,9 +127,6 @@ func (s *storm) loseHistory() {
 			s.spared.moveTo(s.site)
 		}
 		return
-	case 1: // only the last moments are lost, so few hosts can tell
-		from = s.save()
-		time.Sleep(between(s.dice, 0, time.Second))
 	}
 	s.lose(kind, from, between(s.dice, 0, 3*time.Second))
 	s.othersWrite(pick(s.dice, 0, 5000))

@@ -64,7 +64,10 @@ func isSuperseded(c Claim, cluster record.ClusterView, view record.SlotView) boo
 	began := func(since time.Time) bool { return !since.IsZero() && !since.After(c.Since) }
 	oldMark := view.Mark.Token != "" && view.Mark.Token != c.Token && began(view.Mark.From)
 	if view.Held() {
-		return began(view.Holder.Since) && (oldMark || view.UntilMs() <= c.FloorMs)
+		// One that a refill has put back has not ended: the claim began in an etcd that lacked it.
+		frozen := cluster.Era.Frozen
+		putBack := view.Hold().Backup.Era != "" && (frozen == nil || view.HolderVersion.Revision > frozen.FoundAt)
+		return !putBack && began(view.Holder.Since) && (oldMark || view.UntilMs() <= c.FloorMs)
 	}
 	return oldMark
 }
@@ -99,6 +102,10 @@ func outlivedHistory(c Claim, cluster record.ClusterView, nowMs int64) bool {
 func MayAcquire(cluster record.ClusterView) bool {
 	return cluster.Examined && !cluster.Settling
 }
+
+// MayRelease reports whether a slot that still shows a claim has had no later holder (rule 11).
+// A refill would take the release for the last word on the slot.
+func MayRelease(cluster record.ClusterView) bool { return !cluster.Refilling() || !cluster.Settling }
 
 // WithinReserve limits what a claim gains by a review to the longest reserve, which is how long that wait lasts (rule 11).
 // A refill may have put its mark further ahead.

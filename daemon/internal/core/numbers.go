@@ -97,7 +97,7 @@ func (c *Core) closed(view record.ClusterView) health.Refusal {
 		return c.importing()
 	case !tally.MayCount(view.Self):
 		return health.AwaitingBackup{}
-	case c.journal.Settled() != view.Era.ID:
+	case c.journal.Settled().Era != view.Era.ID:
 		return health.PuttingBack{}
 	}
 	return c.config.BuiltIn.awaitedImport()

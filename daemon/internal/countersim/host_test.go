@@ -98,7 +98,8 @@ func (h *host) launch() *process {
 		h.logf("%s starts", p.name)
 	})
 	p.store = registry.On(link{process: p}, etcdconn.Backend{Name: "the simulated etcd"}, prefix)
-	settings := keeper.Settings{Layout: api.DefaultLayout(), Slots: 1, ClusterID: clusterID, Reserve: reserve, LeaseTTL: leaseTTL, Workers: record.Ranges{{Low: 1, High: 31}}}
+	// Datacenter 0 is left to pinned hosts and to holds, as the others draw their slots by chance.
+	settings := keeper.Settings{Layout: api.DefaultLayout(), Slots: 1, ClusterID: clusterID, Reserve: reserve, LeaseTTL: leaseTTL, Datacenters: record.Ranges{{Low: 1, High: 31}}}
 	if h.pinned {
 		settings.Datacenters, settings.Workers = record.Ranges{{}}, record.Ranges{{}}
 	}

@@ -1,6 +1,7 @@
 package countersim
 
 import (
+	"encoding/json"
 	"slices"
 	"testing"
 	"time"
@@ -8,7 +9,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"snowflaked/api"
-	"snowflaked/daemon/internal/recovery/journal"
+	"snowflaked/daemon/exportfile"
 	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
 )
@@ -137,9 +138,26 @@ func TestClaimThatHasRunOutHidesNoLaterUserOfItsSlot(t *testing.T) {
 	})
 }
 
+// importMarkBeforeItReports gives the pinned slot a mark that bears no claim.
+func (p *process) importMarkBeforeItReports(until time.Time) {
+	p.onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, "reported/") })
+	defer p.onlyLets(nil)
+	time.Sleep(time.Second)
+	line := func(r exportfile.Record) string {
+		text, err := json.Marshal(r)
+		p.check(err)
+		return string(text)
+	}
+	header := line(exportfile.Record{Type: exportfile.Header, Format: 2, ClusterID: clusterID, Layout: api.DefaultLayout()})
+	done, err := p.core.Operator.ImportLines(p.ctx, header, []string{line(exportfile.Record{Type: exportfile.Mark, Slot: &api.Slot{}, Until: until})})
+	if done.Marks != 1 {
+		p.t.Fatalf("the import gave %+v, %v", done, err)
+	}
+}
+
 func TestSlotThatWasExtendedWhileTheBackupWasCutOffStaysTaken(t *testing.T) {
 	t.Parallel()
-	for _, way := range []string{"healed", "skipped", "reported"} {
+	for _, way := range []string{"healed", "imported", "skipped", "reported"} {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
 			simulate(t, 1, 1, func(w *world) {
@@ -155,7 +173,9 @@ func TestSlotThatWasExtendedWhileTheBackupWasCutOffStaysTaken(t *testing.T) {
 					absent.cutOff(time.Hour)
 				}
 				w.wipe()
-				if keeper.cutOff(0); way != "healed" {
+				if keeper.cutOff(0); way == "imported" {
+					keeper.importMarkBeforeItReports(time.Now())
+				} else if way != "healed" {
 					time.Sleep(leaseTTL)
 					absent.cutOff(time.Hour)
 					w.check(keeper.thaw(1000))
@@ -182,6 +202,47 @@ func TestClaimThatOnlyASnapshotShowsStaysTaken(t *testing.T) {
 		time.Sleep(3 * reserve)
 		absent.cutOff(time.Hour)
 		w.lose(restore, saved, 0)
+		keeper.cutOff(0)
+		w.expectHealed()
+		w.expectOneUser(absent)
+	})
+}
+
+func TestStopDuringARefillHidesNoLaterUserOfTheSlot(t *testing.T) {
+	pair(t, func(w *world, _, _ *process) {
+		first := w.joined(w.addPinned)
+		time.Sleep(backedUp)
+		saved := w.save()
+		first.cutOff(time.Hour)
+		time.Sleep(2 * reserve)
+		second := w.addPinned()
+		time.Sleep(2 * reserve)
+		second.cutOff(time.Hour)
+		w.lose(restore, saved, 0)
+		w.until(leaseTTL, func() bool { return w.era.Frozen != nil })
+		first.exit()
+		time.Sleep(time.Millisecond)
+		first.cutOff(0)
+		first.stop()
+		w.expectHealed()
+		w.expectOneUser(second)
+	})
+}
+
+func TestClaimThatHadRunOutInTheBackupStaysTaken(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, absent := w.hosts[0].running, w.joined(w.addPinned)
+		time.Sleep(backedUp)
+		absent.cutOff(time.Hour)
+		w.until(2*reserve, func() bool { return stored[record.Mark](w.site, "marks/00/00").Until.Before(time.Now()) })
+		keeper.mustAdd("orders")
+		time.Sleep(2 * time.Second)
+		keeper.cutOff(time.Hour)
+		absent.cutOff(0)
+		time.Sleep(4 * reserve)
+		absent.cutOff(time.Hour)
+		w.wipe()
 		keeper.cutOff(0)
 		w.expectHealed()
 		w.expectOneUser(absent)
@@ -276,107 +337,6 @@ func TestClaimEndsWithTheWaitForSlots(t *testing.T) {
 		time.Sleep(reserve + time.Second)
 		if runs, _ := absent.core.Issuer.Draw(absent.ctx, 1); len(runs) > 0 {
 			t.Error("a claim has outlasted a reserve")
-		}
-	})
-}
-
-func TestNoEndedHoldComesBack(t *testing.T) {
-	for _, from := range []string{"a snapshot of an earlier era", "an older backup"} {
-		t.Run(from, func(t *testing.T) {
-			pair(t, func(w *world, keeper, stopped *process) {
-				hold := func(workers, note string) {
-					_, err := keeper.core.Operator.Hold(keeper.ctx, api.HoldRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: workers}, Note: note})
-					w.check(err)
-				}
-				hold("1-3", "old")
-				time.Sleep(backedUp)
-				saved := w.save()
-				stopped.stop()
-				_, err := keeper.core.Operator.Unhold(keeper.ctx, api.UnholdRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: "1-2"}})
-				w.check(err)
-				time.Sleep(reserve)
-				hold("2", "new")
-				if w.wipe(); from == "an older backup" {
-					keeper.cutOff(leaseTTL)
-					stopped.launch()
-				} else {
-					w.expectHealed()
-					w.lose(restore, saved, 0)
-				}
-				w.expectHealed()
-				w.locked(func() {
-					for slot, want := range map[string]string{"00/01": "", "00/02": "new", "00/03": "old"} {
-						if note := stored[record.Holder](w.site, record.SlotsFolder+slot).Note; note != want {
-							t.Errorf("slot %s is held for %q, want %q", slot, note, want)
-						}
-					}
-				})
-			})
-		})
-	}
-}
-
-func TestSkippedHostPutsItsDataBackAfterAFurtherLoss(t *testing.T) {
-	for name, comeBack := range map[string]func(w *world, late, other *process) *process{
-		"after the thaw": func(w *world, late, _ *process) *process {
-			w.wipe()
-			w.expectHealed()
-			return w.joined(late.launch)
-		},
-		"without its journal": func(w *world, late, _ *process) *process {
-			w.wipe()
-			w.expectHealed()
-			late.disk.Files.Set(journal.FileName, nil)
-			return w.joined(late.launch)
-		},
-		"to refill first": func(w *world, late, other *process) *process {
-			other.cutOff(0)
-			w.wipe()
-			back := late.launch()
-			time.Sleep(2 * leaseTTL)
-			other.comeBack()
-			w.expectHealed()
-			return back
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			pair(t, func(w *world, late, other *process) {
-				late.mustAdd("tickets")
-				time.Sleep(backedUp)
-				other.cutOff(leaseTTL)
-				_, err := late.core.Operator.Hold(late.ctx, api.HoldRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: "0"}})
-				w.check(err)
-				late.mustAdd("orders")
-				time.Sleep(backedUp)
-				late.crash()
-				w.wipe()
-				other.comeBack()
-				w.check(other.thaw(1000))
-				time.Sleep(backedUp)
-				w.allowsExcuses = true // the skip has not reached the new name
-				if comeBack(w, late, other).expectAdd("orders", 2); len(w.keys("slots/00/00")) != 1 {
-					t.Error("the hold is gone")
-				}
-			})
-		})
-	}
-}
-
-func TestHoldDuringARefillStaysWhateverItsClock(t *testing.T) {
-	t.Parallel()
-	simulate(t, 1, 1, func(w *world) {
-		operator := w.joined(w.addHostWithNoBackup)
-		operator.clockOffset.Store(int64(-time.Minute))
-		w.joined(w.addPinned).stop()
-		time.Sleep(backedUp)
-		w.hosts[0].cutOff(leaseTTL)
-		w.wipe()
-		time.Sleep(leaseTTL / 2)
-		_, err := operator.core.Operator.Hold(operator.ctx, api.HoldRequest{SlotRanges: api.SlotRanges{Datacenters: "0", Workers: "0"}})
-		w.check(err)
-		w.expectHealed()
-		if !w.until(0, func() bool { return len(w.keys("slots/00/00")) == 1 }) {
-			t.Error("the hold is gone")
 		}
 	})
 }

@@ -16,7 +16,7 @@ import (
 const releaseAttempts = 3
 
 // Release stops the issuer, gives back the time that it did not use, so that the slots are free at once,
-// and leaves the list. If etcd does not answer, the claims are kept for the next start.
+// and leaves the list. If etcd does not answer or is being refilled, the claims are kept for the next start.
 func (k *Keeper) Release(ctx context.Context) error {
 	lastMs := k.Issuer.Stop()
 	if len(k.held) == 0 && k.membership != joined || k.membership == away || k.Standalone && k.membership != joined {
@@ -30,6 +30,9 @@ func (k *Keeper) Release(ctx context.Context) error {
 	}
 	if k.giveWayToTwin() {
 		return nil // the slots, the lease and the place on the list are the twin's
+	}
+	if err == nil && len(k.held) > 0 && !claim.MayRelease(snapshot.Cluster) {
+		err = errors.Join(errors.New("etcd is being refilled"), k.revoke(ctx, k.lease)) // so that the refill does not wait for this process
 	}
 	if err == nil && len(k.held) > 0 {
 		err = k.storeReleased(snapshot, lastMs)

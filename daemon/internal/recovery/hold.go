@@ -86,7 +86,9 @@ func checkExclusive(request api.HoldRequest, cluster record.ClusterView, views [
 func (o *Operator) Unhold(ctx context.Context, request api.UnholdRequest) (done api.Unheld, err error) {
 	moved := request.MovedFrom != ""
 	_, err = o.changeHolds(ctx, request.SlotRanges, request.Imported || moved, func(cluster record.ClusterView, views []record.SlotView) error {
-		if moved {
+		if cluster.Refilling() {
+			return errors.New("etcd has lost data, so it may not show a slot's latest hold; try again after the thaw")
+		} else if moved {
 			return o.unholdMoved(ctx, request, cluster, views, &done)
 		}
 		last, err := cluster.Layout.Decode(request.Above)

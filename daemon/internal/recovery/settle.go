@@ -12,11 +12,11 @@ import (
 // settle puts back what the host knows from earlier eras and the refill did not have. Until then the host does not count.
 func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 	era, settled := view.Era.ID, h.Journal.Settled()
-	if settled == era {
+	if settled.Era == era {
 		return nil
 	}
 	own := h.backup.Position().Write
-	refills, err := h.Registry.ReadRefills(ctx, cmp.Or(settled, own.Era)) // a backup may outlast the journal
+	refills, err := h.Registry.ReadRefills(ctx, cmp.Or(settled.Era, own.Era)) // a backup may outlast the journal
 	if err != nil {
 		return err
 	} else if h.Registry.Identity() != view.Self.Identity { // they are of a later era
@@ -34,23 +34,23 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 			writes[written.Path] = append(writes[written.Path], written)
 		}
 	}
+	from := tally.AnyOf(era)
 	if withBackup := host.OwesBackup(own); withBackup || len(writes) > 0 {
 		if err := h.raise(ctx, view, withBackup, writes); err != nil {
 			return err
 		}
 		// The host is about to drop what it has put back.
-		last, err := h.Registry.AskForBackup(ctx)
-		if err != nil || last.Era != era {
+		if from, err = h.Registry.AskForBackup(ctx); err != nil || from.Era != era {
 			return cmp.Or(err, registry.ErrStale)
 		}
-		h.Journal.Need(last)
+		h.Journal.Need(from)
 	}
 	if host.WasOverlooked(h.Journal.Counted()) {
 		if _, err := NewOperator(h.Config).freeze(ctx, record.OldData, "a time when no backup knew of "+h.Name, false); err != nil {
 			return err
 		}
 	}
-	h.Journal.Settle(era)
+	h.Journal.Settle(from)
 	return nil
 }
 

@@ -17,18 +17,21 @@ type Facts struct {
 	Strangers []string     `json:"strangers,omitempty"`
 	Forgot    bool         `json:"forgot,omitempty"`
 	Followed  bool         `json:"followed,omitempty"`
-	// Settled is the latest era in which etcd is known to have all that the host knew from earlier ones.
-	Settled string `json:"settled,omitempty"`
+	// FollowedIn is set while the host is in touch with a frozen etcd. Followed then holds for that era alone:
+	// if the host stops, the freeze may end and others may count before a further loss.
+	FollowedIn string `json:"followed_in,omitempty"`
+	// Settled is the latest write from which on etcd is known to have all that the host knew from earlier eras.
+	Settled record.Write `json:"settled_from,omitzero"`
 	// Unbacked is an era in whose refill newcomers were admitted while no backup followed, until the next one begins.
 	Unbacked string `json:"unbacked,omitempty"`
 	// Wanting is likewise one whose refill has found updates that its backup does not account for.
 	Wanting string `json:"wanting,omitempty"`
-	// Following is the era in which this process's last view showed its backup confirmed, or "".
+	// Following is the era of this process's last view if its backup was confirmed, or was waiting for the thaw.
 	Following string `json:"-"`
 }
 
-// anyOf returns a write that every backup of an era has, and none of another history.
-func anyOf(era string) record.Write { return record.Write{Era: era, Revision: 1} }
+// AnyOf returns a write that every backup of an era has, and none of another history.
+func AnyOf(era string) record.Write { return record.Write{Era: era, Revision: 1} }
 
 // Observe takes an examined view. It returns the write up to which the host may drop its own, or the zero one.
 func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
@@ -38,7 +41,7 @@ func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
 	}
 	for _, era := range []*string{&f.Unbacked, &f.Wanting} {
 		if *era != "" && *era != view.Era.ID {
-			f.Needs, *era = Later(f.Needs, anyOf(*era)), ""
+			f.Needs, *era = Later(f.Needs, AnyOf(*era)), ""
 		}
 	}
 	if f.Needs = Needs(f.Needs, view); view.Refilling() && !view.Settling {
@@ -48,19 +51,25 @@ func (f *Facts) Observe(view record.ClusterView) (confirmed record.Write) {
 	if !view.Refilling() {
 		f.Strangers = nil
 	}
-	own, _ := view.OwnBackup()
-	follows := own.Confirmed.Revision != 0
-	lostWhileFollowing := f.Following != "" && f.Following != view.Era.ID
-	f.Followed = (f.Followed || lostWhileFollowing) && !follows && view.FrozenByLoss()
-	if f.Following = ""; follows {
-		f.Following = view.Era.ID
-	}
+	f.observeOwnBackup(view)
 
-	if confirmed = Confirmed(view); confirmed.Revision == 0 || view.Refilling() || f.Settled != view.Era.ID {
+	if confirmed = Confirmed(view); confirmed.Revision == 0 || view.Refilling() || f.Settled.Era != view.Era.ID {
 		return record.Write{}
 	}
 	f.Forgot = f.Forgot && confirmed.Revision < f.Needs.Revision
 	return confirmed
+}
+
+func (f *Facts) observeOwnBackup(view record.ClusterView) {
+	era := view.Era.ID
+	lostWhileFollowing := f.Following != "" && f.Following != era
+	followed := lostWhileFollowing || f.Followed && (f.FollowedIn == "" || f.FollowedIn == era)
+	f.Followed, f.FollowedIn, f.Following = false, "", ""
+	if own, _ := view.OwnBackup(); own.Confirmed.Revision != 0 {
+		f.Following = era
+	} else if followed && view.FrozenByLoss() {
+		f.Followed, f.FollowedIn, f.Following = true, era, era
+	}
 }
 
 // HearOutcome keeps a further loss from ending a freeze by taking the evidence (rule 7).
@@ -89,14 +98,18 @@ func (f *Facts) HearReports(reports []record.Report, own record.History) {
 }
 
 // NoteEtcdAway is for when etcd does not answer. If the host then stops, its backup has not ended for that reason.
-func (f *Facts) NoteEtcdAway() { f.Followed = f.Followed || f.Following != "" }
+func (f *Facts) NoteEtcdAway() {
+	if f.Following != "" {
+		f.Followed, f.FollowedIn = true, ""
+	}
+}
 
 // Forget is for facts and writes that may be incomplete. The host then answers for no earlier process,
 // and still needs what it needed. era is the one that its state file knows.
 func (f *Facts) Forget(era record.Era) {
 	f.Answers, f.Followed, f.Forgot = nil, false, true
 	if era.ID != "" && (era.Frozen == nil || !era.Frozen.LostHistory) {
-		f.Needs = Later(f.Needs, anyOf(era.ID))
+		f.Needs = Later(f.Needs, AnyOf(era.ID))
 	}
 }
 

@@ -57,10 +57,10 @@ type data struct {
 }
 
 type facts struct {
-	answers                    string
-	needs                      at
-	forgot, followed           bool
-	settled, unbacked, follows int8
+	answers                                string
+	needs                                  at
+	forgot, followed                       bool
+	settled, unbacked, follows, followedIn int8
 }
 
 // change is a host's last unconfirmed write.
@@ -100,7 +100,7 @@ type fleet struct {
 func (f facts) real() Facts {
 	return Facts{
 		Answers: strings.Split(f.answers, ""), Needs: f.needs.write(), Forgot: f.forgot, Followed: f.followed,
-		Settled: eraNames[f.settled], Unbacked: eraNames[f.unbacked], Following: eraNames[f.follows],
+		Settled: AnyOf(eraNames[f.settled]), Unbacked: eraNames[f.unbacked], Following: eraNames[f.follows], FollowedIn: eraNames[f.followedIn],
 	}
 }
 
@@ -108,7 +108,7 @@ func (f *facts) edit(change func(*Facts)) {
 	real := f.real()
 	change(&real)
 	era := func(name string) int8 { return int8(slices.Index(eraNames, name)) }
-	*f = facts{strings.Join(real.Answers, ""), atOf(real.Needs), real.Forgot, real.Followed, era(real.Settled), era(real.Unbacked), era(real.Following)}
+	*f = facts{strings.Join(real.Answers, ""), atOf(real.Needs), real.Forgot, real.Followed, era(real.Settled.Era), era(real.Unbacked), era(real.Following), era(real.FollowedIn)}
 }
 
 func (f *fleet) identity(n int) identity { return identity('0' + n*25 + int(f.hosts[n].life)) }

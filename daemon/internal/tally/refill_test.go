@@ -219,7 +219,7 @@ func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 func TestKeepsBlocks(t *testing.T) {
 	refill := record.Refill{Era: "now", Backup: record.Write{Era: "before"}, Heard: map[string]string{"a": ""}, Gaps: api.Gaps{Qualifies: true}}
 	keeps := func(identity, settled string) bool {
-		return Settling{Refills: record.Refills{Last: refill}, Era: "now", Settled: settled, Answers: []string{identity}}.KeepsBlocks()
+		return Settling{Refills: record.Refills{Last: refill}, Era: "now", Settled: AnyOf(settled), Answers: []string{identity}}.KeepsBlocks()
 	}
 	expect(t, "a backup of its era", keeps("a", "before"), true)
 	expect(t, "a backup of a later era", keeps("a", "long before"), false)

@@ -13,9 +13,10 @@ import (
 // a skip covers no hold, and no name that etcd lacked.
 type Settling struct {
 	record.Refills
-	// Era is the present one, and Settled the last in which etcd had all that the host knew.
-	Era, Settled string
-	// Answers is as in the host's report.
+	// Era is the present one.
+	Era string
+	// Settled and Answers are as in Facts.
+	Settled record.Write
 	Answers []string
 }
 
@@ -26,22 +27,30 @@ func (s Settling) isHeardBy(refill record.Refill) bool {
 	})
 }
 
-// last returns the refill of the present era. A snapshot can bring back an earlier one's record.
+// last returns the refill of the present era, or the zero one. A snapshot can bring back an earlier one's record.
 func (s Settling) last() record.Refill {
-	last := s.Last
-	if last.Era != s.Era {
-		last.Heard = nil
+	if s.Last.Era != s.Era {
+		return record.Refill{}
 	}
-	return last
+	return s.Last
+}
+
+// reaches reports whether the backup of a refill had got as far as a write. That does not show that they are of one history.
+func reaches(refill record.Refill, write record.Write) bool {
+	backup := record.History{Era: record.Era{ID: refill.Backup.Era, Earlier: refill.Earlier}, Revision: refill.Backup.Revision}
+	return Has(backup, record.Write{Era: write.Era, Revision: write.Revision})
 }
 
 // isCoveredBy reports whether a refill went by a backup that had a write.
 // A restore forks an era, so revisions alone vouch only for a refill that heard the host, or qualified and knew the process.
+// What is from before the host settled is in each backup that has the write by which it did.
 func (s Settling) isCoveredBy(refill record.Refill, write record.Write) bool {
-	_, known := s.Past.Of(write.Identity())
-	backup := record.History{Era: record.Era{ID: refill.Backup.Era, Earlier: refill.Earlier}, Revision: refill.Backup.Revision}
-	vouches := s.isHeardBy(refill) || refill.Qualifies && (known || s.Past.Updated == nil)
-	return write.Era == "" || vouches && Has(backup, record.Write{Era: write.Era, Revision: write.Revision})
+	has := func(write record.Write) bool {
+		_, known := s.Past.Of(write.Identity())
+		vouches := s.isHeardBy(refill) || refill.Qualifies && (known || s.Past.Updated == nil)
+		return reaches(refill, write) && (vouches || write == AnyOf(write.Era))
+	}
+	return write.Era == "" || has(write) || reaches(refill, write) && write.Era != s.Settled.Era && s.Settled.Era != "" && has(s.Settled)
 }
 
 func (s Settling) anyRefill(lacked func(record.Refill) bool) bool {
@@ -61,13 +70,17 @@ func (s Settling) OwesBackup(own record.Write) bool {
 // KeepsBlocks reports whether no other host can have been given the host's blocks.
 // That takes a refill that heard it, and a qualifying backup of the era that it was settled in.
 func (s Settling) KeepsBlocks() bool {
-	return s.isHeardBy(s.last()) && s.Last.Qualifies && s.Last.Backup.Era == s.Settled
+	last := s.last()
+	return s.isHeardBy(last) && last.Qualifies && last.Backup.Era == s.Settled.Era
 }
 
 // WasOverlooked reports whether a process has counted that the refill did not know to count, though it took its backup for good.
 // counted is one of its updates.
 func (s Settling) WasOverlooked(counted record.Write) bool {
+	last := s.last()
+	if counted.Era == "" || counted.Era != s.Settled.Era || !last.Qualifies || s.isHeardBy(last) {
+		return false
+	}
 	putBack, _ := s.Past.Of(counted.Identity())
-	trusted := s.Last.Qualifies && s.Last.Backup.Era == counted.Era && counted.Era == s.Settled
-	return trusted && !s.isHeardBy(s.last()) && s.Past.Updated != nil && putBack == 0
+	return !reaches(last, AnyOf(counted.Era)) || last.Backup.Era == counted.Era && s.Past.Updated != nil && putBack == 0
 }

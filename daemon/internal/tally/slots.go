@@ -63,7 +63,7 @@ func (p SlotPass) PutBack(now, kept record.SlotView) record.SlotView {
 		}
 		kept = withUntil(kept, max(kept.UntilMs(), now.UntilMs()+1))
 	}
-	if kept.Mark.Token != "" && (p.Backup.Lists(kept.Mark.Process) || kept.InUse(p.Backup.At.UnixMilli())) {
+	if isClaimed(kept, p.Backup) {
 		kept = withUntil(kept, p.furthestReach(kept))
 	}
 	differs := kept.MarkVersion.Exists() && kept.MarkVersion.Value != now.MarkVersion.Value
@@ -78,6 +78,11 @@ func (p SlotPass) PutBack(now, kept record.SlotView) record.SlotView {
 		now.HolderVersion = record.Version{}
 	}
 	return now
+}
+
+// isClaimed reports whether a slot's holder may have gone on after a backup. A listed host can extend even a claim that has run out.
+func isClaimed(view record.SlotView, backup record.Contents) bool {
+	return view.Holder.Unheard || view.Mark.Token != "" && (backup.Lists(view.Mark.Process) || view.InUse(backup.At.UnixMilli()))
 }
 
 func withUntil(view record.SlotView, untilMs int64) record.SlotView {
@@ -117,13 +122,15 @@ func (p SlotPass) isOutdated(now, kept record.SlotView) bool {
 }
 
 // MayStillBeInUse lists the slots whose last holders have not said that they are done with them (rule 16).
-// Such a host may have extended its mark while every backup's host was cut off.
+// Such a host may have extended its mark while every backup's host was cut off. A snapshot can show a later holder than the backup.
 func MayStillBeInUse(backup record.Contents, finished Finished, now record.Snapshot) (slots []api.Slot) {
 	inBackup := record.Snapshot{Slots: backup.Slots}
+	isOpen := func(view record.SlotView) bool {
+		_, done := finished[view.Mark.Process]
+		return !done && isClaimed(view, backup)
+	}
 	for _, view := range now.Slots {
-		kept := inBackup.View(view.Slot)
-		onlyInSnapshot := backup.Lists(view.Mark.Process) && view.UntilMs() > kept.UntilMs() && view.Mark.Token != kept.Mark.Token
-		if _, done := finished[view.Mark.Process]; (kept.InUse(backup.At.UnixMilli()) || onlyInSnapshot) && !done && MustBeKept(view, now.Cluster) {
+		if (isOpen(inBackup.View(view.Slot)) || isOpen(view)) && MustBeKept(view, now.Cluster) {
 			slots = append(slots, view.Slot)
 		}
 	}
@@ -133,5 +140,5 @@ func MayStillBeInUse(backup record.Contents, finished Finished, now record.Snaps
 // MustBeKept reports whether one of those slots has to stay taken for one more reserve, if the wait for slots ends now (rule 16).
 // Not so once its holder has put its own mark back. Once that wait has run out, every forgotten claim has too.
 func MustBeKept(view record.SlotView, cluster record.ClusterView) bool {
-	return cluster.Settling && view.Mark.Token != "" && view.Mark.Era != cluster.Era.ID && !view.Held()
+	return cluster.Settling && view.Mark.Era != cluster.Era.ID && !view.Held()
 }

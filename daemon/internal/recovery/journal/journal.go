@@ -166,8 +166,8 @@ func (j *Journal) Reset() {
 	j.change(func(f *facts) { *f, j.updates, j.attempts, j.rewrite = facts{}, updates{}, attempts{}, true })
 }
 
-// Settled returns the latest era in which etcd is known to have all that the host knew from earlier ones.
-func (j *Journal) Settled() string {
+// Settled returns the last write that was given to Settle.
+func (j *Journal) Settled() record.Write {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.facts.Settled
@@ -180,8 +180,8 @@ func (j *Journal) Counted() record.Write {
 	return j.facts.Counted
 }
 
-// Settle records that etcd has all that the host knew from before an era.
-func (j *Journal) Settle(era string) { j.change(func(f *facts) { f.Settled = era }) }
+// Settle records that from a write on, etcd has all that the host knew from earlier eras.
+func (j *Journal) Settle(from record.Write) { j.change(func(f *facts) { f.Settled = from }) }
 
 // Report returns the journal's part of a report, and the writes that go with it: those from before an era.
 func (j *Journal) Report(era string) (report record.Report, writes []record.Written) {

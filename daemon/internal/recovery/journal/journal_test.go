@@ -60,7 +60,7 @@ func withHost(t *testing.T, test func(*host)) {
 	synctest.Test(t, func(t *testing.T) {
 		h := &host{T: t, era: "era", revision: 10}
 		h.start()
-		h.Settle(h.era)
+		h.Settle(record.Write{Era: h.era})
 		synctest.Wait() // a test's fault must not meet this write
 		test(h)
 	})
@@ -344,7 +344,7 @@ func TestWritesOfAnEarlierEraStayUntilTheyArePutBack(t *testing.T) {
 		h.confirm(100)
 		h.start()
 		h.expect(true, 11, 12)
-		h.Settle(h.era)
+		h.Settle(record.Write{Era: h.era})
 		h.confirm(100)
 		h.expect(true)
 	})

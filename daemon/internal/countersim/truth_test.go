@@ -88,11 +88,24 @@ func (w *world) observeWrite(s *site, by *process) {
 			}
 		}
 	}
+	if was.Frozen != nil && !was.Frozen.Complete && s.era.Frozen != nil && s.era.Frozen.Complete {
+		w.observeOvertakenSkip(s, f)
+	}
 	if was.ID == s.era.ID && was.Frozen != nil && was.Frozen.LostHistory && s.era.Frozen == nil && !w.lossIsPending(s) {
 		w.observeThaw(s, f, was.Frozen.Complete)
 	}
 	if w.onWrite != nil {
 		w.onWrite(by)
+	}
+}
+
+// observeOvertakenSkip is for a refill that is complete before an operator's skip is. The skip stays on the names that it has reached.
+func (w *world) observeOvertakenSkip(s *site, f *freeze) {
+	for path := range w.history {
+		if c := s.counter(path); c.Stored.Repair == "skipped "+s.era.Frozen.ID {
+			f.beforeTheSkip[path] = stateOf(c)
+			w.history[path] = append(w.history[path], &version{state: stateOf(c), at: w.now()})
+		}
 	}
 }
 

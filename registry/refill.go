@@ -196,15 +196,19 @@ func (r *Registry) PutBackSlot(ctx context.Context, cluster record.ClusterView, 
 
 // KeepSlots puts the key of each slot's last holder, under a lease of one reserve. That host replaces it if it returns with its claim.
 // So no host's clock can shorten the time. Each mark is raised towards until, for a next holder whose clock is behind.
+// A hold stays in place of that key. The mark then covers the time after it has ended.
 func (r *Registry) KeepSlots(ctx context.Context, cluster record.ClusterView, slots []record.SlotView, until time.Time) error {
 	for _, seen := range slots {
-		lease, err := r.grantReserve(ctx, cluster.Stamp) // one each, as a host that releases its slot revokes it
-		if err != nil {
-			return err
-		}
+		var changes []kv.Op
 		path, markPath := record.SlotPaths(cluster.Layout, seen.Slot)
-		holder := record.Holder{Host: seen.Mark.Host, Since: seen.Mark.From, Process: seen.Mark.Process, Unheard: true}
-		changes := []kv.Op{r.putLeased(path, record.Encode(holder), lease)}
+		if !seen.Held() {
+			lease, err := r.grantReserve(ctx, cluster.Stamp) // one each, as a host that releases its slot revokes it
+			if err != nil {
+				return err
+			}
+			holder := record.Holder{Host: seen.Mark.Host, Since: seen.Mark.From, Process: seen.Mark.Process, Unheard: true}
+			changes = append(changes, r.putLeased(path, record.Encode(holder), lease))
+		}
 		if mark := seen.Mark; mark.Until.Before(until) {
 			mark.Until = mark.Until.Add(min(until.Sub(mark.Until), time.Hour)) // a clock that is ahead must not waste the slot
 			changes = append(changes, r.put(markPath, record.Encode(mark)))

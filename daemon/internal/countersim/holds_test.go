@@ -111,3 +111,25 @@ func TestClaimThatBeganWhileEtcdLackedAHoldGivesWayAfterAFurtherLoss(t *testing.
 		w.expectHold(0, "db")
 	})
 }
+
+func TestHoldDuringARefillHidesNoUserOfTheSlot(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, operator := w.hosts[0], w.joined(w.addHostWithNoBackup)
+		absent := w.joined(w.addPinned)
+		time.Sleep(backedUp)
+		keeper.cutOff(time.Hour)
+		time.Sleep(3 * reserve)
+		absent.cutOff(time.Hour)
+		lost := w.pinnedMark()
+		w.wipe()
+		time.Sleep(leaseTTL / 4)
+		operator.hold("0", "db")
+		keeper.cutOff(0)
+		time.Sleep(leaseTTL)
+		w.check(operator.thaw(1000))
+		if w.expectHold(0, "db"); w.pinnedMark().Before(lost) {
+			t.Errorf("the mark is %s below the lost one", lost.Sub(w.pinnedMark()))
+		}
+	})
+}

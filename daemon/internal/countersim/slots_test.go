@@ -21,6 +21,11 @@ func (w *world) addPinned() *process {
 	return h.launch()
 }
 
+func (w *world) pinnedMark() (until time.Time) {
+	w.locked(func() { until = stored[record.Mark](w.site, record.MarksFolder+"00/00").Until })
+	return until
+}
+
 // addPinnedThatMissesARefill returns once that host is back.
 func (w *world) addPinnedThatMissesARefill() *process {
 	absent := w.addPinned()
@@ -302,11 +307,9 @@ func TestLastIDOfARebootedHostBindsASlowClock(t *testing.T) {
 		first.launch().onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, record.MarksFolder) })
 		keeper.cutOff(0)
 		time.Sleep(leaseTTL)
-		w.locked(func() {
-			if mark := stored[record.Mark](w.site, record.MarksFolder+"00/00").Until; issued.Sub(mark) >= time.Millisecond {
-				t.Errorf("the mark is %s before an ID", issued.Sub(mark))
-			}
-		})
+		if mark := w.pinnedMark(); issued.Sub(mark) >= time.Millisecond {
+			t.Errorf("the mark is %s before an ID", issued.Sub(mark))
+		}
 	})
 }
 
@@ -367,13 +370,12 @@ func TestKeptSlotBindsAClockThatIsBehind(t *testing.T) {
 		keeper.cutOff(time.Hour)
 		time.Sleep(3 * reserve)
 		absent.cutOff(time.Hour)
-		var lost, putBack record.Mark
-		w.locked(func() { lost = stored[record.Mark](w.site, record.MarksFolder+"00/00") })
+		lost := w.pinnedMark()
 		w.wipe()
 		keeper.cutOff(0)
 		w.expectHealed()
-		if w.locked(func() { putBack = stored[record.Mark](w.site, record.MarksFolder+"00/00") }); putBack.Until.Before(lost.Until) {
-			t.Errorf("the mark is %s below the lost one", lost.Until.Sub(putBack.Until))
+		if putBack := w.pinnedMark(); putBack.Before(lost) {
+			t.Errorf("the mark is %s below the lost one", lost.Sub(putBack))
 		}
 	})
 }

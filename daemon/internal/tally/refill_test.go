@@ -169,6 +169,19 @@ func TestPutBackSlot(t *testing.T) {
 	}
 }
 
+func TestClaimFromAfterTheWaitForSlotsGivesWayToABackedUpMark(t *testing.T) {
+	kept := withUntil(record.SlotView{Mark: record.Mark{Token: "earlier"}}, 9000)
+	kept.MarkVersion.Revision = 5
+	cluster := record.ClusterView{History: record.History{Era: record.Era{ID: "next", Frozen: &record.Frozen{LostHistory: true, Since: time.UnixMilli(1000)}}}}
+	for sinceMs, want := range map[int64]string{500: "newcomer", 1500: "earlier"} {
+		now := withUntil(record.SlotView{Mark: record.Mark{Era: "next", Token: "newcomer"}}, 3000)
+		now.Holder.Since, now.HolderVersion, now.Lease = time.UnixMilli(sinceMs), record.Version{Revision: 9}, 1
+		now.MarkVersion.Revision = 9
+		mark, _ := record.Decode[record.Mark](SlotPass{Cluster: cluster, Clock: time.UnixMilli(2000)}.PutBack(now, kept).MarkVersion)
+		expect(t, "the mark's claim", mark.Token, want)
+	}
+}
+
 func TestWhatEtcdHeldIsAccountedFor(t *testing.T) {
 	receipt := func(puts, revision, sent int64) record.Entry {
 		return record.Entry{Value: record.Receipt{Name: fmt.Sprint(revision), Updated: sent}.String(), Puts: puts, Revision: revision}

@@ -53,7 +53,7 @@ func (p SlotPass) PutBack(now, kept record.SlotView) record.SlotView {
 	ended := present && now.Mark.Token == "" // by a release, or by an operator who ended a hold
 	// A restore brings back slot keys too, so the key must be the writer's own.
 	stands := present && now.Live() && (now.Mark.Process == now.Holder.Process || now.Mark.Process == "")
-	later := kept.Mark.Token == "" || stands && kept.Mark.From.After(now.Holder.Since)
+	later := kept.Mark.Token == "" || stands && (kept.Mark.From.After(now.Holder.Since) || p.beganAfterTheLoss(now))
 	if stands || ended && now.Mark.Process != "" {
 		if kept.Held() && !now.Held() {
 			now.HolderVersion, now.Lease = kept.HolderVersion, 0
@@ -78,6 +78,11 @@ func (p SlotPass) PutBack(now, kept record.SlotView) record.SlotView {
 		now.HolderVersion = record.Version{}
 	}
 	return now
+}
+
+// beganAfterTheLoss reports whether a claim was made once the wait for slots had run out. That was too short if etcd lacked the longest reserve.
+func (p SlotPass) beganAfterTheLoss(now record.SlotView) bool {
+	return p.Cluster.Refilling() && !p.Cluster.Settling && now.Holder.Since.After(p.Cluster.Era.Frozen.Since)
 }
 
 // isClaimed reports whether a slot's holder may have gone on after a backup. A listed host can extend even a claim that has run out.
@@ -140,5 +145,5 @@ func MayStillBeInUse(backup record.Contents, finished Finished, now record.Snaps
 // MustBeKept reports whether one of those slots has to stay taken for one more reserve, if the wait for slots ends now (rule 16).
 // Not so once its holder has put its own mark back. Once that wait has run out, every forgotten claim has too.
 func MustBeKept(view record.SlotView, cluster record.ClusterView) bool {
-	return cluster.Settling && view.Mark.Era != cluster.Era.ID && !view.Held()
+	return cluster.Settling && view.Mark.Era != cluster.Era.ID
 }

@@ -64,13 +64,18 @@ func TestWhoisNamesEachHolderOfASlot(t *testing.T) {
 func TestWhoisDoesNotGuessWhatARestoreLost(t *testing.T) {
 	t.Parallel()
 	etcd, u := etcdtest.Start(t, 1), newUser(t)
-	survivor, before := namedHost(t, etcd, "survivor", 1), namedHost(t, etcd, "before", 7)
+	brief := func(name string, worker int) *daemontest.Host {
+		host := namedHost(t, etcd, name, worker)
+		host.Config.Reserve = 8 * time.Second // the thaw keeps the snapshot's slot for that long
+		return host
+	}
+	survivor, before := brief("survivor", 1), brief("before", 7)
 	survivor.Config.NoBackup = true // or it would put the history back
 	survivor.Start()
 	before.Start()
 	snapshot := etcd.Save()
 	before.Stop()
-	forgotten := namedHost(t, etcd, "forgotten", 7).Start()
+	forgotten := brief("forgotten", 7).Start()
 	whois := fmt.Sprint("whois --socket ", survivor.Socket(), " ", forgotten.AwaitID())
 	forgotten.Stop()
 	u.run(whois).prints(0, "host=forgotten")
@@ -86,7 +91,7 @@ func TestWhoisDoesNotGuessWhatARestoreLost(t *testing.T) {
 
 	_, err := survivor.Client().Thaw(t.Context(), 0, "*")
 	must(t, err)
-	next := namedHost(t, etcd, "next", 7)
+	next := brief("next", 7)
 	next.Clock.Skew(3 * time.Minute) // past the restored reservation
 	next.Start()
 	u.run(whois).prints(0, "host=unknown")

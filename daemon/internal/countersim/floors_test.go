@@ -1,8 +1,11 @@
 package countersim
 
 import (
+	"strings"
 	"testing"
 	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"snowflaked/registry/record"
 )
@@ -48,6 +51,28 @@ func TestSequenceThatIsImportedBeforeTheRefillBindsTheBlocks(t *testing.T) {
 		w.expectHealed()
 		time.Sleep(time.Second)
 		if number := b.mustDraw(1); number <= 5000 {
+			t.Errorf("%d is not above the floor", number)
+		}
+	})
+}
+
+func TestHostThatReportedAndDidNotRegisterServesNoBlock(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		a, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+		b.mustDraw(1)
+		time.Sleep(backedUp)
+		b.onlyLets(func(request *pb.TxnRequest) bool { // all but the read of its registration
+			text := request.String()
+			return !strings.Contains(text, "blocks/") || strings.Contains(text, record.BackupsFolder) || strings.Contains(text, "request_delete")
+		})
+		w.wipe()
+		w.expectHealed()
+		time.Sleep(time.Second)
+		if refusal := a.floor(5000); refusal != nil {
+			t.Fatal(refusal)
+		}
+		if number, refusal := b.next("invoices", 1); refusal == nil {
 			t.Errorf("%d is not above the floor", number)
 		}
 	})

@@ -122,3 +122,42 @@ func TestHostOfAnEraThatTheRefillLackedFreezesAgain(t *testing.T) {
 		keeper.process().expectFrozen("orders")
 	})
 }
+
+func TestForgetfulHostPutsNothingBackTwice(t *testing.T) {
+	for _, way := range []string{"a full disk", "a power cut after a skip"} {
+		t.Run(way, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, 1, 1, func(w *world) {
+				a, b, missing, stock := w.hosts[0].running, w.joined(w.addHostWithNoBackup), w.joined(w.addHostWithNoBackup), named("stock")
+				b.mustAdd("orders")
+				missing.mustAdd("orders")
+				time.Sleep(backedUp)
+				a.cutOff(time.Second)
+				b.change(counter.Op{Kind: counter.Set, Key: stock, Value: 100})
+				forget := then((*host).crash, freeDisk)
+				if way == "a full disk" {
+					fillDisk(b.host)
+					w.wipe()
+					w.expectHealed()
+				} else {
+					forget = (*host).losePower
+					missing.crash()
+					b.stop() // so the write is on its disk
+					w.wipe()
+					b.launch()
+					time.Sleep(leaseTTL)
+					w.check(a.thaw(0))
+				}
+				time.Sleep(time.Second)
+				a.change(counter.Op{Kind: counter.Add, Key: stock, Value: -95})
+				time.Sleep(backedUp)
+				forget(b.host)
+				b.launch()
+				time.Sleep(backedUp)
+				if left := a.mustRun(counter.Op{Kind: counter.Get, Key: stock}); left != 5 {
+					t.Errorf("the stock is %d", left)
+				}
+			})
+		})
+	}
+}

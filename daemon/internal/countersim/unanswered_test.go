@@ -50,3 +50,27 @@ func TestWriteThatFollowsAnUnansweredOneStands(t *testing.T) {
 		})
 	}
 }
+
+func TestExpiryThatFollowsAnUnansweredShorteningStands(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, a, b := w.hosts[0], w.joined(w.addHostWithNoBackup), w.joined(w.addHostWithNoBackup)
+		expireIn := func(hours int64) counter.Op {
+			return counter.Op{Kind: counter.Expire, Key: named("orders"), Flags: counter.ExpireIn, ExpiryMs: hours * time.Hour.Milliseconds()}
+		}
+		w.share(a, b)
+		a.change(expireIn(1))
+		b.change(expireIn(100))
+		time.Sleep(backedUp)
+		keeper.cutOff(time.Hour)
+		a.once(record.CountersFolder, fate{answerDelay: time.Minute})
+		w.workers.Go(func() { a.change(expireIn(2)) }) // it takes that for an extension
+		time.Sleep(100 * time.Millisecond)
+		a.crash()
+		b.mustAdd("orders")
+		w.wipe()
+		a.launch()
+		keeper.cutOff(0)
+		w.expectHealed()
+	})
+}

@@ -70,6 +70,7 @@ func (h *Host) takePartInRefill(ctx context.Context, view record.ClusterView) (w
 }
 
 func (h *Host) report(ctx context.Context, view record.ClusterView) (err error) {
+	h.Sequences.EndOutdatedRegistration()
 	report, writes := h.Journal.Report(view.Era.ID)
 	if report.FirstLost, err = h.Registry.FirstLost(ctx, h.Journal.Writes(view.Era.Frozen.FoundIn)); err != nil {
 		return err

@@ -174,10 +174,24 @@ func (r *registration) applyFloors(ctx context.Context, last int64) error {
 	return err
 }
 
-func (s *Set) extendTo(until time.Time) {
+func (r *registration) extendTo(until time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.registeredUntil, r.registeredAs = until, r.holder.Process
+	r.endIfOutdated()
+}
+
+// EndOutdatedRegistration ends one that was made under an earlier identity. After a refill no floor waits for that.
+func (s *Set) EndOutdatedRegistration() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.registeredUntil = until
+	s.endIfOutdated()
+}
+
+func (s *Set) endIfOutdated() {
+	if s.registeredAs != s.config.Registry.Identity() {
+		s.registeredUntil = time.Time{}
+	}
 }
 
 // serveUnregistered goes on with the orders that waited for an attempt to register.

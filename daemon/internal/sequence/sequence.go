@@ -59,6 +59,7 @@ type Set struct {
 	sequences map[string]*sequence
 	// registeredUntil is how long whoever raises a floor will wait for this host. Past it no number is handed out.
 	registeredUntil time.Time
+	registeredAs    string
 	// unregistered holds the sequences whose orders wait for that to be extended.
 	unregistered map[*sequence]struct{}
 }

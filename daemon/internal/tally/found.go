@@ -158,6 +158,9 @@ func (f Found) olderUpTo(backup record.History) (revision int64) {
 	return min(revision, f.FoundAt)
 }
 
+// allUpdates stands in a record of the past for a process of which nothing is missing.
+const allUpdates = math.MaxInt64
+
 // PastOf returns what a refill has put back, so that a later one can account for a snapshot of that era.
 func PastOf(backup record.Contents, complete bool) record.Past {
 	past := record.Past{Updated: map[string]int64{}, Pruned: backup.Pruned.Identity}
@@ -166,7 +169,7 @@ func PastOf(backup record.Contents, complete bool) record.Past {
 	}
 	for _, host := range backup.Listed {
 		if host.Counting && complete { // it has reported the rest
-			past.Updated[host.Identity] = math.MaxInt64
+			past.Updated[host.Identity] = allUpdates
 		} else if host.Counting {
 			past.Updated[host.Identity] = max(past.Updated[host.Identity], 1)
 		}

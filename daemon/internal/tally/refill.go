@@ -45,16 +45,21 @@ func Lacked(backup record.History, reports []record.Report) (identities []string
 // ChangeOf returns what a host keeps of a write that changed a counter at a revision.
 func ChangeOf(before, after *record.Counter, revision int64) record.Change {
 	change := record.Change{Path: after.Path(), Deleted: !after.Exists, Value: after.Value, ExpiresMs: after.ExpiresMs}
-	if Lowers(before, after) {
+	if lowers(before, after) {
 		change.LoweredAt, change.Decreased = revision, !after.Exists || after.Value < before.Value
 	}
 	return change
 }
 
-// Lowers reports whether a change takes a name back, or brings its expiry closer.
-func Lowers(before, after *record.Counter) bool {
+// lowers reports whether a change takes a name back, or brings its expiry closer.
+func lowers(before, after *record.Counter) bool {
 	sooner := after.ExpiresMs != 0 && (before.ExpiresMs == 0 || after.ExpiresMs < before.ExpiresMs)
 	return !after.Exists || before.Exists && (after.Value < before.Value || sooner)
+}
+
+// MayLower is for a write that is yet to be sent. A shared counter's expiry is set whatever another host has made of it.
+func MayLower(believed, after *record.Counter) bool {
+	return lowers(believed, after) || believed.Stored.Shared && after.SetsExpiry
 }
 
 // Replace returns the change that stands for two of one host's, of one name in one era.

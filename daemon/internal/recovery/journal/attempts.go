@@ -19,7 +19,7 @@ type attempts map[int64][]record.Change
 func (j *Journal) Attempt(before, after []record.Counter) (resolve func()) {
 	var changes []record.Change
 	for i := range after {
-		if after[i].Writes > 0 && tally.Lowers(&before[i], &after[i]) {
+		if after[i].Writes > 0 && tally.MayLower(&before[i], &after[i]) {
 			changes = append(changes, tally.ChangeOf(&before[i], &after[i], 0))
 		}
 	}

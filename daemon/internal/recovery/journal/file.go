@@ -47,9 +47,9 @@ type queue struct {
 	serial   int64
 	pending  []update
 	newFacts bool
-	// rewrite is set if the next write must replace the file.
-	rewrite     bool
-	fileChanges int
+	// rewrite is set if the next write must replace the file, and flush if that must also reach the disk.
+	rewrite, flush bool
+	fileChanges    int
 	// written is closed once what is pending has been tried. It is nil while nothing is pending.
 	written chan struct{}
 	writing bool
@@ -157,8 +157,8 @@ func (j *Journal) write() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for j.written != nil {
-		some, end, written, rewrite, durable := j.pending, j.end(), j.written, j.rewrite, j.facts.Closed
-		if j.pending, j.written, j.rewrite, j.newFacts = nil, nil, false, false; rewrite {
+		some, end, written, rewrite, durable := j.pending, j.end(), j.written, j.rewrite, j.flush || j.facts.Closed
+		if j.pending, j.written, j.rewrite, j.flush, j.newFacts = nil, nil, false, false, false; rewrite {
 			some, j.fileChanges = j.updates.list, j.updates.changes
 		}
 		j.mu.Unlock()

@@ -1,7 +1,7 @@
 // Package journal keeps a host's last write of each name until a backup has confirmed it,
 // and all else that the host must report after a loss.
 //
-// It is written to the state directory before a reply leaves, but never flushed to the disk while the daemon runs.
+// It is written to the state directory before a reply leaves, but no reply waits for a flush.
 // So it survives a stop and a crash, and not a power cut.
 package journal
 
@@ -181,7 +181,15 @@ func (j *Journal) Counted() record.Write {
 }
 
 // Settle records that from a write on, etcd has all that the host knew from earlier eras.
-func (j *Journal) Settle(from record.Write) { j.change(func(f *facts) { f.Settled = from }) }
+// That is flushed, or after a power cut the host would put it back again, over later writes.
+func (j *Journal) Settle(from record.Write) {
+	j.change(func(f *facts) {
+		if f.Settled.Era != "" {
+			j.rewrite, j.flush = true, true
+		}
+		f.Settled = from
+	})
+}
 
 // Report returns the journal's part of a report, and the writes that go with it: those from before an era.
 func (j *Journal) Report(era string) (report record.Report, writes []record.Written) {

@@ -93,6 +93,8 @@ type ThawRequest struct {
 	Skip *int64
 	// Match, if set, limits the skip to the names that fit this Redis glob, and leaves the freeze on.
 	Match string
+	// CancelMove allows it after a freeze for a move. That is safe only while no host uses the new cluster.
+	CancelMove bool
 }
 
 // Backup is a host that keeps one.

@@ -36,6 +36,9 @@ func (c *Client) Thaw(ctx context.Context, skip int64, pattern string) (api.Thaw
 // It is sent once, and so fails soon if etcd is away.
 func (c *Client) EndFreeze(ctx context.Context, request api.ThawRequest) (api.Thawed, error) {
 	words := []string{"THAW"}
+	if request.CancelMove {
+		words = append(words, "CANCELMOVE")
+	}
 	if request.Skip != nil {
 		words = append(words, decimal(*request.Skip))
 	}

@@ -42,17 +42,10 @@ func defineThaw(flags *pflag.FlagSet) action {
 	pattern := flags.String("match", "", "add the skip only to the names that match this Redis `pattern`, and leave the freeze on")
 	cancelMove := flags.Bool("cancel-move", false, "thaw after freeze --moving, which is safe only while no host uses the new cluster")
 	asJSON, where := jsonFlag(flags), defineOperator(flags)
-	where.admit = func(freeze *api.Freeze) error {
-		if freeze != nil && freeze.Moving && !*cancelMove {
-			return errors.New("this cluster is frozen for a move, and after a thaw it would hand out the same numbers as the new one; " +
-				"move the remaining hosts, or if none has moved, add --cancel-move")
-		}
-		return nil
-	}
 	return func(ctx context.Context, _ []string) error {
 		// Millions of counters take minutes.
 		const limit = time.Hour
-		request := api.ThawRequest{Match: *pattern}
+		request := api.ThawRequest{Match: *pattern, CancelMove: *cancelMove}
 		if *skipText != "" {
 			skip, err := strconv.ParseInt(strings.TrimSpace(*skipText), 10, 64)
 			if request.Skip = &skip; err != nil || skip < 0 {

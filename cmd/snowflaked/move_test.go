@@ -66,6 +66,7 @@ func TestMoveCanBeCalledOff(t *testing.T) {
 	u.run("freeze").prints(0, "run: snowflaked thaw")
 	u.run("freeze --moving").prints(0, "next run: snowflaked export")
 	u.run("thaw").complains(1, "--cancel-move")
-	u.run("thaw --cancel-move --etcd " + url).prints(0)
+	u.run("thaw --skip 0 --etcd "+url).complains(1, "--cancel-move")
+	u.run("thaw --cancel-move").prints(0)
 	u.awaitOutput("counter incr orders", "1\n")
 }

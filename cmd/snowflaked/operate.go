@@ -32,8 +32,6 @@ type operatorFlags struct {
 	clusterID string
 	// source is the header of the file to import, if any. A missing cluster is created for it.
 	source exportfile.Record
-	// admit, if set, may refuse the command on seeing the freeze in force, which may be nil.
-	admit func(*api.Freeze) error
 	// fit, if set, may refuse the command on seeing the cluster's layout.
 	fit func(api.Layout) error
 	// create, if set, is called where there is no cluster yet.
@@ -57,9 +55,6 @@ func (o *operatorFlags) use(ctx context.Context, act func(operator) error) error
 	}
 	defer store.Close()
 	cluster, created, err := o.findCluster(ctx, store)
-	if err == nil && o.admit != nil {
-		err = o.admit(cluster.Era.Frozen.Public())
-	}
 	if err == nil && o.fit != nil {
 		err = o.fit(cluster.Layout)
 	}
@@ -95,14 +90,12 @@ func warnIfUnconfirmed(unconfirmed bool) {
 }
 
 func (o *operatorFlags) useDaemon(ctx context.Context, act func(operator) error) error {
-	if o.clusterID != "" || o.admit != nil || o.fit != nil {
+	if o.clusterID != "" || o.fit != nil {
 		status, err := o.socket.status(ctx)
 		switch {
 		case err != nil:
 		case o.clusterID != "" && !strings.EqualFold(status.ClusterID, o.clusterID):
 			err = fmt.Errorf("the daemon's cluster has id %q, but --cluster-id is %q", status.ClusterID, o.clusterID)
-		case o.admit != nil:
-			err = o.admit(status.Frozen)
 		case o.fit != nil && !status.Layout.IsZero():
 			err = o.fit(status.Layout)
 		}

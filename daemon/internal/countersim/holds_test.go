@@ -2,6 +2,7 @@ package countersim
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -130,6 +131,19 @@ func TestHoldDuringARefillHidesNoUserOfTheSlot(t *testing.T) {
 		w.check(operator.thaw(1000))
 		if w.expectHold(0, "db"); w.pinnedMark().Before(lost) {
 			t.Errorf("the mark is %s below the lost one", lost.Sub(w.pinnedMark()))
+		}
+	})
+}
+
+func TestThawEndsNoMoveThatOnlyTheRefillShows(t *testing.T) {
+	pair(t, func(w *world, a, _ *process) {
+		saved := w.save()
+		_, err := a.core.Operator.Freeze(a.ctx, "", true)
+		w.check(err)
+		time.Sleep(backedUp)
+		w.lose(restore, saved, 0)
+		if err := a.thaw(-1); !strings.Contains(fmt.Sprint(err), "for a move") || !w.frozen() {
+			t.Errorf("the thaw gave %v", err)
 		}
 	})
 }

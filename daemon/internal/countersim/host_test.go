@@ -28,6 +28,8 @@ type host struct {
 	noBackup bool
 	// pinned keeps it to the one slot that all such hosts have.
 	pinned bool
+	// extraReserve is added to its own.
+	extraReserve time.Duration
 	// mayFound lets it create a cluster in an empty etcd.
 	mayFound    bool
 	clockOffset atomic.Int64
@@ -99,7 +101,7 @@ func (h *host) launch() *process {
 	})
 	p.store = registry.On(link{process: p}, etcdconn.Backend{Name: "the simulated etcd"}, prefix)
 	// Datacenter 0 is left to pinned hosts and to holds, as the others draw their slots by chance.
-	settings := keeper.Settings{Layout: api.DefaultLayout(), Slots: 1, ClusterID: clusterID, Reserve: reserve, LeaseTTL: leaseTTL, Datacenters: record.Ranges{{Low: 1, High: 31}}}
+	settings := keeper.Settings{Layout: api.DefaultLayout(), Slots: 1, ClusterID: clusterID, Reserve: reserve + h.extraReserve, LeaseTTL: leaseTTL, Datacenters: record.Ranges{{Low: 1, High: 31}}}
 	if h.pinned {
 		settings.Datacenters, settings.Workers = record.Ranges{{}}, record.Ranges{{}}
 	}

@@ -213,6 +213,28 @@ func TestClaimThatOnlyASnapshotShowsStaysTaken(t *testing.T) {
 	})
 }
 
+func TestHigherMarkOfAFinishedHolderHidesNoClaimOfASnapshot(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, h := w.hosts[0], w.newHost()
+		h.pinned, h.noBackup, h.extraReserve = true, true, reserve
+		first, absent := w.joined(h.launch), w.joined(w.addPinned)
+		time.Sleep(backedUp)
+		keeper.cutOff(time.Hour)
+		first.stop()
+		time.Sleep(2 * leaseTTL)
+		saved := w.save()
+		time.Sleep(3 * reserve)
+		absent.cutOff(time.Hour)
+		w.lose(restore, saved, 0)
+		keeper.cutOff(0)
+		h.pinned = false
+		h.launch()
+		w.expectHealed()
+		w.expectOneUser(absent)
+	})
+}
+
 func TestStopDuringARefillHidesNoLaterUserOfTheSlot(t *testing.T) {
 	pair(t, func(w *world, _, _ *process) {
 		first := w.joined(w.addPinned)

@@ -87,6 +87,9 @@ func (o *Operator) EndFreeze(ctx context.Context, request api.ThawRequest) (thaw
 	case frozen == nil:
 		thawed.Healed = true
 		return thawed, nil
+	case frozen.Moving && !request.CancelMove: // only the refill may have shown that
+		return api.Thawed{}, api.Refuse(api.BadRequest, "this cluster is frozen for a move, and after a thaw it would hand out the same numbers as the new one; "+
+			"move the remaining hosts, or if none has moved, add --cancel-move")
 	case tally.EndsByItself(frozen):
 		thawed.Healed, request = true, api.ThawRequest{}
 	case tally.NeedsSkip(*frozen):

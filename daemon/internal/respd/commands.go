@@ -107,7 +107,7 @@ func init() {
 		{name: "SEQFLOOR", minArgs: 2, maxArgs: 2, scope: firstArg, plan: planFloor, render: renderOK},
 
 		{name: "FREEZE", maxArgs: 3, scope: everyName, run: callJSON(freeze)},
-		{name: "THAW", maxArgs: 3, scope: everyName, run: callJSON(thaw)},
+		{name: "THAW", maxArgs: 4, scope: everyName, run: callJSON(thaw)},
 		{name: "EXPORT", minArgs: 1, maxArgs: 1, scope: everyName, run: export},
 		{name: "IMPORT", minArgs: 2, maxArgs: many, scope: everyName, run: callJSON(importLines)},
 		{name: "HOLD", minArgs: 1, maxArgs: 1, scope: everyName, run: callJSON(hold)},

@@ -27,13 +27,17 @@ func freeze(ctx context.Context, core *core.Core, args []string) (api.Freeze, er
 	return core.Operator.Freeze(ctx, note, moving)
 }
 
-// thaw is THAW [skip [MATCH pattern]].
+// thaw is THAW [CANCELMOVE] [skip [MATCH pattern]].
 func thaw(ctx context.Context, core *core.Core, args []string) (api.Thawed, error) {
+	var request api.ThawRequest
+	if len(args) > 0 && strings.EqualFold(args[0], "CANCELMOVE") {
+		request.CancelMove, args = true, args[1:]
+	}
 	if len(args) == 0 {
-		return core.Operator.EndFreeze(ctx, api.ThawRequest{})
+		return core.Operator.EndFreeze(ctx, request)
 	}
 	skip, refusal := parseInteger([]byte(args[0]))
-	request := api.ThawRequest{Skip: &skip}
+	request.Skip = &skip
 	switch {
 	case refusal != nil || len(args) == 1:
 	case len(args) != 3 || !strings.EqualFold(args[1], "MATCH") || args[2] == "":

@@ -67,7 +67,13 @@ func (p SlotPass) PutBack(now, kept record.SlotView) record.SlotView {
 		kept = withUntil(kept, p.furthestReach(kept))
 	}
 	differs := kept.MarkVersion.Exists() && kept.MarkVersion.Value != now.MarkVersion.Value
-	if differs && (now.MarkVersion.Revision <= p.Common || !now.Unreadable && kept.UntilMs() > now.UntilMs()) {
+	switch {
+	case differs && now.MarkVersion.Revision <= p.Common:
+		now.MarkVersion = kept.MarkVersion
+	case !differs || now.Unreadable || kept.UntilMs() <= now.UntilMs():
+	case !present && kept.Mark.Token != "" && now.Mark.Token != "" && now.Mark.From.After(kept.Mark.From):
+		now = withUntil(now, kept.UntilMs()) // MayStillBeInUse must still see a snapshot's later holder
+	default:
 		now.MarkVersion = kept.MarkVersion
 	}
 	switch {

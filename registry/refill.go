@@ -201,16 +201,17 @@ func (r *Registry) KeepSlots(ctx context.Context, cluster record.ClusterView, sl
 	for _, seen := range slots {
 		var changes []kv.Op
 		path, markPath := record.SlotPaths(cluster.Layout, seen.Slot)
-		if !seen.Held() {
+		mark := seen.Mark
+		if mark.Until = until; !seen.Held() {
 			lease, err := r.grantReserve(ctx, cluster.Stamp) // one each, as a host that releases its slot revokes it
 			if err != nil {
 				return err
 			}
 			holder := record.Holder{Host: seen.Mark.Host, Since: seen.Mark.From, Process: seen.Mark.Process, Unheard: true}
 			changes = append(changes, r.putLeased(path, record.Encode(holder), lease))
+			mark.Until = seen.Mark.Until.Add(min(until.Sub(seen.Mark.Until), time.Hour)) // a clock that is ahead must not waste the slot
 		}
-		if mark := seen.Mark; mark.Until.Before(until) {
-			mark.Until = mark.Until.Add(min(until.Sub(mark.Until), time.Hour)) // a clock that is ahead must not waste the slot
+		if mark.Until.After(seen.Mark.Until) {
 			changes = append(changes, r.put(markPath, record.Encode(mark)))
 		}
 		if applied, err := r.changeSlot(ctx, cluster, seen, r.EraGuards(cluster), changes...); !applied {

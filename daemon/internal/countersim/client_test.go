@@ -122,7 +122,8 @@ func (p *process) change(op counter.Op) {
 }
 
 // next is NEXTSEQ. It returns the last of the numbers.
-func (p *process) next(name string, count int) (last int64, _ *api.Refusal) {
+func (p *process) next(count int) (last int64, _ *api.Refusal) {
+	const name = "invoices"
 	done, asked := make(chan struct{}), p.now()
 	order := &sequence.Order{Done: func() { close(done) }}
 	if p.core.Sequences.Place(order, []byte(name), count) {
@@ -195,7 +196,7 @@ func (p *process) mustAdd(name string) int64 {
 
 func (p *process) mustDraw(count int) int64 {
 	p.t.Helper()
-	last, refusal := p.next("invoices", count)
+	last, refusal := p.next(count)
 	if refusal != nil {
 		p.t.Fatalf("%s refuses a number: %v", p.name, refusal)
 	}

@@ -72,7 +72,7 @@ func TestHostThatReportedAndDidNotRegisterServesNoBlock(t *testing.T) {
 		if refusal := a.floor(5000); refusal != nil {
 			t.Fatal(refusal)
 		}
-		if number, refusal := b.next("invoices", 1); refusal == nil {
+		if number, refusal := b.next(1); refusal == nil {
 			t.Errorf("%d is not above the floor", number)
 		}
 	})

@@ -411,7 +411,7 @@ func TestHostStopsItsBlocksBeforeFloorsStopWaitingForIt(t *testing.T) {
 		if refusal := a.floor(50); refusal != nil {
 			t.Fatal(refusal)
 		}
-		if number, refusal := b.next("invoices", 1); refusal == nil {
+		if number, refusal := b.next(1); refusal == nil {
 			t.Errorf("the host that is cut off gives %d", number)
 		}
 	})

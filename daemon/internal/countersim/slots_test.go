@@ -14,6 +14,8 @@ import (
 	"snowflaked/registry/record"
 )
 
+const wholeTick = 4096
+
 // addPinned returns a host that keeps no backup, and never counts. So no refill waits for it.
 func (w *world) addPinned() *process {
 	h := w.newHost()
@@ -40,7 +42,6 @@ func (w *world) addPinnedThatMissesARefill() *process {
 // expectOneUser has a newcomer try for the slot of a host that is cut off, until it gets it.
 func (w *world) expectOneUser(absent *process) {
 	w.t.Helper()
-	const wholeTick = 4096
 	newcomer := w.addPinned()
 	for range 5 * reserve / time.Second {
 		time.Sleep(time.Second)
@@ -218,13 +219,14 @@ func TestHigherMarkOfAFinishedHolderHidesNoClaimOfASnapshot(t *testing.T) {
 	simulate(t, 1, 1, func(w *world) {
 		keeper, h := w.hosts[0], w.newHost()
 		h.pinned, h.noBackup, h.extraReserve = true, true, reserve
+		h.clockOffset.Store(int64(reserve / 2))
 		first, absent := w.joined(h.launch), w.joined(w.addPinned)
 		time.Sleep(backedUp)
 		keeper.cutOff(time.Hour)
 		first.stop()
 		time.Sleep(2 * leaseTTL)
 		saved := w.save()
-		time.Sleep(3 * reserve)
+		time.Sleep(4 * reserve)
 		absent.cutOff(time.Hour)
 		w.lose(restore, saved, 0)
 		keeper.cutOff(0)
@@ -433,5 +435,51 @@ func TestUnheardHostThatReturnsWithItsClaimHasItsSlotAgain(t *testing.T) {
 			}
 			time.Sleep(time.Second)
 		}
+	})
+}
+
+func TestSlowClockGivesWayToAHolderThatCameAndWent(t *testing.T) {
+	pair(t, func(w *world, _, _ *process) {
+		h := w.newHost()
+		h.pinned, h.noBackup = true, true
+		h.clockOffset.Store(int64(-reserve / 2))
+		slow := w.joined(h.launch)
+		time.Sleep(backedUp)
+		slow.cutOff(time.Hour)
+		next := w.addPinned()
+		var theirs []api.Run
+		for len(theirs) == 0 {
+			time.Sleep(time.Second)
+			theirs, _ = next.core.Issuer.Draw(next.ctx, wholeTick)
+		}
+		issued := time.Now()
+		next.stop()
+		time.Sleep(backedUp)
+		w.wipe()
+		slow.cutOff(0)
+		time.Sleep(time.Until(issued.Add(reserve / 2)))
+		if ours, _ := slow.core.Issuer.Draw(slow.ctx, wholeTick); len(ours) > 0 && ours[0].First == theirs[0].First {
+			t.Errorf("handed out twice: ID %d", ours[0].First)
+		}
+	})
+}
+
+func TestReserveThatOnlyTheBackupKnowsKeepsASlot(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, h := w.hosts[0], w.newHost()
+		h.pinned, h.noBackup, h.extraReserve = true, true, 2*reserve
+		time.Sleep(backedUp)
+		absent := h.launch()
+		for issued := []api.Run(nil); len(issued) == 0; time.Sleep(20 * time.Millisecond) {
+			issued, _ = absent.core.Issuer.Draw(absent.ctx, 1)
+		}
+		keeper.cutOff(time.Hour)
+		time.Sleep(5 * reserve)
+		absent.cutOff(time.Hour)
+		w.wipe()
+		keeper.cutOff(0)
+		w.expectHealed()
+		w.expectOneUser(absent)
 	})
 }

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -86,6 +87,11 @@ func (h *Host) refillIfDue(ctx context.Context, view record.ClusterView, gathere
 		return err
 	}
 	last, frozen := &h.lastPass, *view.Era.Frozen
+	if stamp := view.Stamp; stamp.ReserveMs < last.contents.Stamp.ReserveMs { // a backup can be ahead of its host's last view
+		stamp.ReserveMs = last.contents.Stamp.ReserveMs
+		defer h.Registry.Doubt()
+		return cmp.Or(h.Registry.Restamp(ctx, view, stamp), registry.ErrStale)
+	}
 	verdict := tally.Judge(last.contents.Contents, last.found, gathered.Reports, gathered.Roster)
 	if waited := time.Since(h.since); waited < leastGathering || !verdict.AllHeard && waited < h.LeaseTTL/2 {
 		return nil

@@ -122,8 +122,9 @@ func TestClaimThatStandsGivesWayOnlyToALaterOneOrAnOperatorsMark(t *testing.T) {
 	for kept, want := range map[record.Mark]string{
 		{Token: "ours", From: at(600), Until: at(3000)}:    "ours",
 		{Token: "earlier", From: at(400), Until: at(3000)}: "ours",
-		{Token: "passed", From: at(600), Until: at(1000)}:  "ours",
-		{Token: "later", From: at(600), Until: at(3000)}:   "later",
+		{Token: "passed", From: at(600), Until: at(1000)}:  "passed",
+		{Until: at(500)}: "ours",
+		{Token: "later", From: at(600), Until: at(3000)}: "later",
 		{Until: at(3000)}: "",
 	} {
 		backedUp := record.SlotView{Mark: kept, MarkVersion: record.Version{Revision: 5, Value: record.Encode(kept)}}

@@ -58,7 +58,9 @@ func (p SlotPass) PutBack(now, kept record.SlotView) record.SlotView {
 		if kept.Held() && !now.Held() {
 			now.HolderVersion, now.Lease = kept.HolderVersion, 0
 		}
-		if stands && kept.Mark.Token == now.Mark.Token || !later || !kept.Mark.Until.After(p.Clock) {
+		// A slow clock has yet to reach time that has passed for this host.
+		overlaps := kept.Mark.Until.After(p.Clock) || stands && kept.Mark.Until.After(now.Holder.Since)
+		if stands && kept.Mark.Token == now.Mark.Token || !later || !overlaps {
 			return now
 		}
 		kept = withUntil(kept, max(kept.UntilMs(), now.UntilMs()+1))
@@ -71,8 +73,8 @@ func (p SlotPass) PutBack(now, kept record.SlotView) record.SlotView {
 	case differs && now.MarkVersion.Revision <= p.Common:
 		now.MarkVersion = kept.MarkVersion
 	case !differs || now.Unreadable || kept.UntilMs() <= now.UntilMs():
-	case !present && kept.Mark.Token != "" && now.Mark.Token != "" && now.Mark.From.After(kept.Mark.From):
-		now = withUntil(now, kept.UntilMs()) // MayStillBeInUse must still see a snapshot's later holder
+	case !present && p.showsLaterClaim(now, kept):
+		now = withUntil(now, kept.UntilMs()) // MayStillBeInUse must still see that holder
 	default:
 		now.MarkVersion = kept.MarkVersion
 	}
@@ -89,6 +91,13 @@ func (p SlotPass) PutBack(now, kept record.SlotView) record.SlotView {
 // beganAfterTheLoss reports whether a claim was made once the wait for slots had run out. That was too short if etcd lacked the longest reserve.
 func (p SlotPass) beganAfterTheLoss(now record.SlotView) bool {
 	return p.Cluster.Refilling() && !p.Cluster.Settling && now.Holder.Since.After(p.Cluster.Era.Frozen.Since)
+}
+
+// showsLaterClaim reports whether a snapshot has a claim that followed the backup's. Revisions show that only within an era, and clocks may be wrong.
+func (p SlotPass) showsLaterClaim(now, kept record.SlotView) bool {
+	revision := now.MarkVersion.Revision
+	follows := p.Cluster.Refilling() && now.Mark.Era == p.Backup.Era.ID && p.Backup.Revision < revision && revision <= p.Cluster.Era.Frozen.FoundAt
+	return kept.Mark.Token != "" && now.Mark.Token != "" && (follows || now.Mark.From.After(kept.Mark.From))
 }
 
 // isClaimed reports whether a slot's holder may have gone on after a backup. A listed host can extend even a claim that has run out.

@@ -77,3 +77,29 @@ func TestHostThatReportedAndDidNotRegisterServesNoBlock(t *testing.T) {
 		}
 	})
 }
+
+func TestHostThatWasStruckOffKeepsNoBlock(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		a, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+		b.mustDraw(1)
+		b.cutOff(time.Hour)
+		time.Sleep(5 * reserve)
+		a.cutOff(leaseTTL / 2)
+		b.cutOff(0)
+		if !w.until(leaseTTL/2, func() bool { return len(w.keys("blocks/")) == 1 }) {
+			t.Fatal("it has not registered again")
+		}
+		time.Sleep(100 * time.Millisecond)
+		b.cutOff(time.Hour)
+		w.wipe()
+		w.expectHealed()
+		time.Sleep(time.Second)
+		if refusal := a.floor(5000); refusal != nil {
+			t.Fatal(refusal)
+		}
+		if number, refusal := b.next(1); refusal == nil {
+			t.Errorf("%d is not above the floor", number)
+		}
+	})
+}

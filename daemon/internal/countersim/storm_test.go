@@ -297,7 +297,7 @@ func (p *process) runAnyCommand(dice *rand.Rand) {
 	case 4, 5:
 		p.addExpiring("today")
 	case 6, 7, 8, 9:
-		if last, refusal := p.next(1+dice.IntN(40)); refusal == nil && dice.IntN(12) == 0 {
+		if last, refusal := p.next(1 + dice.IntN(40)); refusal == nil && dice.IntN(12) == 0 {
 			_ = p.floor(last + dice.Int64N(500))
 		}
 	case 10, 11, 12, 13:

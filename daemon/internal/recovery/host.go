@@ -86,6 +86,7 @@ func NewHost(config HostConfig) *Host {
 // Move forgets the cluster that the host has left.
 func (h *Host) Move() {
 	h.Journal.Reset()
+	_ = h.BackupFile.Remove() // now, as the next process would not know; openBackup tries again
 	h.moved.Store(true)
 }
 

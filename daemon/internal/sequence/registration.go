@@ -20,13 +20,12 @@ const (
 	minLease         = 5 * time.Second
 )
 
-// registered asks both clocks, since the monotonic one stops while a host is suspended.
-func (s *Set) registered() bool {
-	if s.config.Registry.Embedded() {
-		return true
-	}
+func (s *Set) registered() bool { return s.config.Registry.Embedded() || isAhead(s.registeredUntil) }
+
+// isAhead asks both clocks, since the monotonic one stops while a host is suspended.
+func isAhead(end time.Time) bool {
 	now := time.Now()
-	return now.Before(s.registeredUntil) && now.UnixNano() < s.registeredUntil.UnixNano()
+	return now.Before(end) && now.UnixNano() < end.UnixNano()
 }
 
 func (s *Set) awaitRegistration(seq *sequence) {
@@ -103,12 +102,12 @@ func (r *registration) confirm(ctx context.Context) error {
 		r.holder.Era, r.holder.Floors = era, last
 	case r.holder.Era != era || last < r.holder.Floors:
 		r.holder.Era, r.holder.Floors, present = era, 0, false
-		// A floor that did not wait for this host may have been lost.
-		if time.Now().After(r.extendedTo) {
-			r.DropBlocks()
-		}
 	}
 	if !present {
+		// A floor that did not wait for this host may have been lost, and a refill may not know that it has blocks.
+		if r.begun && !isAhead(r.extendedTo) {
+			r.DropBlocks()
+		}
 		// Floors that were raised meanwhile did not wait for this host.
 		r.extendTo(time.Time{})
 		if err := r.put(ctx, r.holder); err != nil {

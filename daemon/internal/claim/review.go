@@ -64,12 +64,17 @@ func isSuperseded(c Claim, cluster record.ClusterView, view record.SlotView) boo
 	began := func(since time.Time) bool { return !since.IsZero() && !since.After(c.Since) }
 	oldMark := view.Mark.Token != "" && view.Mark.Token != c.Token && began(view.Mark.From)
 	if view.Held() {
-		// One that a refill has put back has not ended: the claim began in an etcd that lacked it.
-		frozen := cluster.Era.Frozen
-		putBack := view.Hold().Backup.Era != "" && (frozen == nil || view.HolderVersion.Revision > frozen.FoundAt)
-		return !putBack && began(view.Holder.Since) && (oldMark || view.UntilMs() <= c.FloorMs)
+		return !isNewHold(cluster, view) && began(view.Holder.Since) && (oldMark || view.UntilMs() <= c.FloorMs)
 	}
 	return oldMark
+}
+
+// isNewHold reports whether a hold was made or put back after the loss. It has not ended, whatever the clocks say.
+func isNewHold(cluster record.ClusterView, view record.SlotView) bool {
+	if cluster.FrozenByLoss() {
+		return view.HolderVersion.Revision > cluster.Era.Frozen.FoundAt
+	}
+	return view.Hold().Backup.Era != ""
 }
 
 func mayHaveBeenReleased(c Claim, cluster record.ClusterView, view record.SlotView) bool {
@@ -106,6 +111,16 @@ func MayAcquire(cluster record.ClusterView) bool {
 // MayRelease reports whether a slot that still shows a claim has had no later holder (rule 11).
 // A refill would take the release for the last word on the slot.
 func MayRelease(cluster record.ClusterView) bool { return !cluster.Refilling() || !cluster.Settling }
+
+// DelayAfterLoss returns how long an extension must wait, given the time that is left of a claim (rule 11).
+// One that is near its end may have run out by another host's clock, and only the refill can show who took the slot.
+func DelayAfterLoss(cluster record.ClusterView, left, lead time.Duration) time.Duration {
+	const lastMoment = 5 * time.Second
+	if MayRelease(cluster) || left >= lead/2 {
+		return 0
+	}
+	return left - lastMoment
+}
 
 // WithinReserve limits what a claim gains by a review to the longest reserve, which is how long that wait lasts (rule 11).
 // A refill may have put its mark further ahead.

@@ -122,7 +122,8 @@ func TestFreezeByHandStopsCountersOnEveryHostAtOnceAndNotIDs(t *testing.T) {
 	check(t, err)
 	late := launch(t, etcd.host(""))
 	late.AwaitRefusal(api.NoSlot)
-	thaw(t, hosts[0], 0, "*")
+	_, err = hosts[0].Client().EndFreeze(t.Context(), api.ThawRequest{CancelMove: true})
+	check(t, err)
 	expect(t, other, ":2", "INCR", "orders")
 	late.AwaitID()
 }

@@ -103,3 +103,40 @@ func TestHostThatWasStruckOffKeepsNoBlock(t *testing.T) {
 		}
 	})
 }
+
+func TestFloorOfEtcdsLastSecondBindsAHostThatItDidNotWaitFor(t *testing.T) {
+	for _, way := range []string{"a rollback", "a second wipe"} {
+		t.Run(way, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, 1, 1, func(w *world) {
+				a, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+				b.mustDraw(1)
+				time.Sleep(backedUp)
+				kind, saved, away := rollBack, w.save(), reserve+backedUp
+				if way == "a second wipe" {
+					kind, away = wipe, 0
+					b.onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, "blocks/") })
+					w.wipe()
+					w.expectHealed()
+					time.Sleep(backedUp)
+					b.onlyLets(nil)
+				}
+				b.cutOff(time.Hour)
+				time.Sleep(away)
+				a.mustAdd("orders") // the backup then pauses
+				time.Sleep(100 * time.Millisecond)
+				if refusal := a.floor(5000); refusal != nil {
+					t.Fatal(refusal)
+				}
+				a.cutOff(leaseTTL / 2)
+				w.lose(kind, saved, 0)
+				b.cutOff(0)
+				w.expectHealed()
+				time.Sleep(backedUp)
+				if number := b.mustDraw(1); number <= 5000 {
+					t.Errorf("%d is not above the floor", number)
+				}
+			})
+		})
+	}
+}

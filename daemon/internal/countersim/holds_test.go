@@ -73,6 +73,25 @@ func TestHoldDuringARefillStaysWhateverItsClock(t *testing.T) {
 	})
 }
 
+func TestHoldDuringARefillStaysAgainstAClaimOfAFastClock(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		operator, h := w.joined(w.addHostWithNoBackup), w.newHost()
+		h.pinned, h.noBackup = true, true
+		h.clockOffset.Store(int64(reserve / 2))
+		absent := w.joined(h.launch)
+		time.Sleep(backedUp)
+		absent.cutOff(time.Hour)
+		w.hosts[0].cutOff(2 * leaseTTL)
+		w.wipe()
+		time.Sleep(leaseTTL / 2)
+		operator.hold("0", "db")
+		absent.comeBack()
+		w.expectHealed()
+		w.expectHold(0, "db")
+	})
+}
+
 func TestUnholdOfASnapshotsHoldEndsNoLaterOne(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {

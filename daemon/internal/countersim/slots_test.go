@@ -439,29 +439,36 @@ func TestUnheardHostThatReturnsWithItsClaimHasItsSlotAgain(t *testing.T) {
 }
 
 func TestSlowClockGivesWayToAHolderThatCameAndWent(t *testing.T) {
-	pair(t, func(w *world, _, _ *process) {
-		h := w.newHost()
-		h.pinned, h.noBackup = true, true
-		h.clockOffset.Store(int64(-reserve / 2))
-		slow := w.joined(h.launch)
-		time.Sleep(backedUp)
-		slow.cutOff(time.Hour)
-		next := w.addPinned()
-		var theirs []api.Run
-		for len(theirs) == 0 {
-			time.Sleep(time.Second)
-			theirs, _ = next.core.Issuer.Draw(next.ctx, wholeTick)
-		}
-		issued := time.Now()
-		next.stop()
-		time.Sleep(backedUp)
-		w.wipe()
-		slow.cutOff(0)
-		time.Sleep(time.Until(issued.Add(reserve / 2)))
-		if ours, _ := slow.core.Issuer.Draw(slow.ctx, wholeTick); len(ours) > 0 && ours[0].First == theirs[0].First {
-			t.Errorf("handed out twice: ID %d", ours[0].First)
-		}
-	})
+	for _, way := range []string{"it stays", "its link flaps"} {
+		t.Run(way, func(t *testing.T) {
+			pair(t, func(w *world, _, _ *process) {
+				h := w.newHost()
+				h.pinned, h.noBackup = true, true
+				h.clockOffset.Store(int64(-reserve / 2))
+				slow := w.joined(h.launch)
+				time.Sleep(backedUp)
+				slow.cutOff(time.Hour)
+				next := w.addPinned()
+				var theirs []api.Run
+				for len(theirs) == 0 {
+					time.Sleep(time.Second)
+					theirs, _ = next.core.Issuer.Draw(next.ctx, wholeTick)
+				}
+				issued := time.Now()
+				next.stop()
+				time.Sleep(backedUp)
+				w.wipe()
+				if slow.cutOff(0); way == "its link flaps" {
+					time.Sleep(1500 * time.Millisecond)
+					slow.cutOff(time.Hour)
+				}
+				time.Sleep(time.Until(issued.Add(reserve / 2)))
+				if ours, _ := slow.core.Issuer.Draw(slow.ctx, wholeTick); len(ours) > 0 && ours[0].First == theirs[0].First {
+					t.Errorf("handed out twice: ID %d", ours[0].First)
+				}
+			})
+		})
+	}
 }
 
 func TestReserveThatOnlyTheBackupKnowsKeepsASlot(t *testing.T) {

@@ -191,7 +191,7 @@ func (k *Keeper) extendIfDue(ctx context.Context, held *heldSlot, cluster record
 			markedMs = held.view.UntilMs()
 		}
 		dueIn := min(claim.ExtendIn(k.now.Until(markedMs), held.lead), maxReadingAge-readingAge)
-		if dueIn <= 0 {
+		if dueIn = max(dueIn, claim.DelayAfterLoss(cluster, k.now.Until(held.CeilingMs), held.lead)); dueIn <= 0 {
 			return k.reserve(ctx, held, cluster, claim.NextLead(held.lead, k.plan.reserve))
 		}
 		k.wakeIn(dueIn)

@@ -22,6 +22,13 @@ const (
 
 func (s *Set) registered() bool { return s.config.Registry.Embedded() || isAhead(s.registeredUntil) }
 
+// Registered reports whether floors wait for this host.
+func (s *Set) Registered() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.registered()
+}
+
 // isAhead asks both clocks, since the monotonic one stops while a host is suspended.
 func isAhead(end time.Time) bool {
 	now := time.Now()
@@ -103,11 +110,11 @@ func (r *registration) confirm(ctx context.Context) error {
 	case r.holder.Era != era || last < r.holder.Floors:
 		r.holder.Era, r.holder.Floors, present = era, 0, false
 	}
+	// A floor that did not wait for this host may have been lost, and a refill may not know that it has blocks.
+	if r.begun && !isAhead(r.extendedTo) {
+		r.DropBlocks()
+	}
 	if !present {
-		// A floor that did not wait for this host may have been lost, and a refill may not know that it has blocks.
-		if r.begun && !isAhead(r.extendedTo) {
-			r.DropBlocks()
-		}
 		// Floors that were raised meanwhile did not wait for this host.
 		r.extendTo(time.Time{})
 		if err := r.put(ctx, r.holder); err != nil {

@@ -145,25 +145,33 @@ func TestTakesPlace(t *testing.T) {
 	}
 }
 
-func TestMostMembersStandForABackupThatWasFollowing(t *testing.T) {
+func TestAllMembersStandForABackupThatWasFollowing(t *testing.T) {
 	member := func(address string, forgot bool) record.Report {
 		voter := record.Voter{Address: address, EtcdID: 1, Voters: "a,b,c", Count: 3}
 		return record.Report{Answers: []string{address}, Needs: record.Write{Era: "now"}, Voter: voter, Forgot: forgot}
 	}
 	afterARemoval, resetTwice := member("b", false), member("b", false)
+	a, c, survivor := member("a", false), member("c", false), member("a", false)
+	survivor.Followed = true
+	backup := record.Contents{History: history(), Stamp: record.LogStamp{Etcd: "1"}}
 	afterARemoval.Voter.Voters, resetTwice.Voter = "b,c,d", record.Voter{Address: "b", EtcdID: 2, Voters: "b", Count: 1}
 	for name, c := range map[string]struct {
 		reports []record.Report
 		want    bool
 	}{
-		"two":                 {[]record.Report{member("a", false), member("b", false)}, true},
-		"one twice":           {[]record.Report{member("a", false), member("a", false)}, false},
-		"one has forgotten":   {[]record.Report{member("a", false), member("b", true)}, false},
-		"one was removed":     {[]record.Report{member("a", false), afterARemoval}, false},
+		"all":                 {[]record.Report{a, member("b", false), c}, true},
+		"two":                 {[]record.Report{a, c}, false},
+		"one twice":           {[]record.Report{a, a, c}, false},
+		"one has forgotten":   {[]record.Report{a, member("b", true), c}, false},
+		"one was removed":     {[]record.Report{a, afterARemoval, c}, false},
+		"a survivor":          {[]record.Report{survivor}, false},
 		"all of a later etcd": {[]record.Report{resetTwice}, false},
 	} {
-		expect(t, name, Judge(record.Contents{History: history(), Stamp: record.LogStamp{Etcd: "1"}}, Found{}, c.reports, record.Roster{}).Complete(), c.want)
+		backup.Keepers = c.reports[0].Answers
+		expect(t, name, Judge(backup, Found{}, c.reports, record.Roster{}).Complete(), c.want)
 	}
+	backup.Keepers, backup.Listed = survivor.Answers, []record.Listing{{Identity: "b", Counting: true}}
+	expect(t, "a survivor that knows who is missing", Judge(backup, Found{}, []record.Report{survivor}, record.Roster{}).Qualifies, true)
 }
 
 func TestJudgeNamesWhoIsWanting(t *testing.T) {

@@ -40,7 +40,6 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 		}
 	}
 	verdict.Strangers, verdict.Unaccounted = found.accountBy(backup, inBackup, reports)
-	verdict.Qualifies = qualifies(backup, reports) && len(verdict.Strangers) == 0 && !verdict.Unaccounted
 	for _, host := range expected(backup, roster) {
 		switch {
 		case answered[host.Identity]:
@@ -56,6 +55,8 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 	slices.Sort(verdict.Missing)
 	slices.Sort(verdict.Forgotten)
 	verdict.Missing, verdict.Forgotten = slices.Compact(verdict.Missing), slices.Compact(verdict.Forgotten)
+	hasGaps := len(verdict.Missing)+len(verdict.Forgotten) > 0
+	verdict.Qualifies = qualifies(backup, reports, hasGaps) && len(verdict.Strangers) == 0 && !verdict.Unaccounted
 	if verdict.Complete() {
 		verdict.OlderUpTo = found.olderUpTo(backup.History)
 	}
@@ -75,30 +76,32 @@ func spokenFor(reports []record.Report) map[string]bool {
 
 // Rule 17: a backup qualifies only if it has all that any host needs or holds, and one of the hosts that it shows
 // keeping a backup went on with that until etcd went away. After a backup's host has stopped, newcomers may
-// have counted unseen. Not so if most members of that etcd report, since one of them was there for as long as it was.
-func qualifies(backup record.Contents, reports []record.Report) bool {
+// have counted unseen. Not so if all members of that etcd report, since one of them was there for as long as it was.
+// A member's word alone ends no freeze: the others may have formed a quorum again, and lost their disks with etcd.
+func qualifies(backup record.Contents, reports []record.Report, hasGaps bool) bool {
 	followed, voters := false, map[string]record.Voter{}
 	for _, report := range reports {
 		if !Has(backup.History, report.Needs) || !Has(backup.History, report.Backup) {
 			return false
 		}
 		keeps := slices.ContainsFunc(report.Answers, func(identity string) bool { return isKeeper(backup, identity) })
-		followed = followed || report.Followed && keeps
+		followed = followed || report.Followed && keeps && (hasGaps || report.Voter.Address == "")
 		if report.Voter.Count > 0 && !report.Forgot && report.Needs.Era == backup.Era.ID && stampedAs(report.Voter.EtcdID) == backup.Stamp.Etcd {
 			voters[report.Voter.Address] = report.Voter
 		}
 	}
-	return backup.Era.ID != "" && (followed || isQuorum(voters))
+	return backup.Era.ID != "" && (followed || areAll(voters))
 }
 
-// isQuorum reports whether most voters of one list know of no later one. One that was removed or replaced while it was stopped has an old list.
-func isQuorum(voters map[string]record.Voter) bool {
+// areAll reports whether all voters of one list know of no later one. One that was removed or replaced while it was stopped has an old list.
+// Most of them would not do, as any one can go on alone after a reset.
+func areAll(voters map[string]record.Voter) bool {
 	agreeing, most, count := map[string]int{}, 0, 0
 	for _, voter := range voters {
 		agreeing[voter.Voters]++
 		most, count = max(most, agreeing[voter.Voters]), max(count, voter.Count)
 	}
-	return 2*most > count
+	return most > 0 && most >= count
 }
 
 // isKeeper reports whether a backup shows a process as one that newcomers wait for.

@@ -73,6 +73,8 @@ type Gaps struct {
 	CompleteUntil *time.Time `json:"complete_until"`
 	// Qualifies is set if that backup followed etcd up to the loss. Then only the last seconds of some hosts can be missing.
 	Qualifies bool `json:"qualifies"`
+	// Survivor is set if only a member of the built-in cluster says so. The others may have gone on without it.
+	Survivor bool `json:"survivor,omitempty"`
 	// Missing names the hosts that have not reported, and Forgotten those that no longer know all of their writes.
 	Missing   []string `json:"missing"`
 	Forgotten []string `json:"forgotten"`

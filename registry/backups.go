@@ -162,7 +162,9 @@ func ContentsOf(revision int64, in func(folder string) []record.Entry) record.Co
 		contents.Past.Pruned = max(contents.Past.Pruned, past.Pruned)
 	}
 	for _, backup := range backupsOf(in(record.BackupsFolder), contents.Era.ID) {
-		contents.Keepers = append(contents.Keepers, backup.Identity)
+		if contents.Keepers = append(contents.Keepers, backup.Identity); backup.Member {
+			contents.Members = append(contents.Members, backup.Identity)
+		}
 	}
 	for _, entry := range in(record.SlotlessFolder) {
 		if report, _ := record.Decode[record.HostReport](entry.Version()); !report.Listed { // an unreadable one may be any daemon's

@@ -103,6 +103,9 @@ func describeGaps(gaps api.Gaps) string {
 	switch until := gaps.CompleteUntil; {
 	case until == nil:
 		text.WriteString("  no host has a backup, so anything after the snapshot or export may be missing\n")
+	case gaps.Qualifies && gaps.Survivor:
+		fmt.Fprintf(&text, "  the data is complete up to %s, when a surviving member lost its quorum; if the others served without it, "+
+			"anything after that may be missing, and otherwise only these hosts' last seconds\n", api.FormatTime(*until))
 	case gaps.Qualifies:
 		fmt.Fprintf(&text, "  the data is complete up to %s, when etcd was lost; only these hosts' last seconds may be missing\n", api.FormatTime(*until))
 	default:

@@ -110,9 +110,9 @@ type Contents struct {
 	At     time.Time
 	Stamp  LogStamp
 	Listed []Listing
-	// Keepers is the identities that kept a backup.
-	Keepers []string
-	Slots   []SlotView
+	// Keepers is the identities that kept a backup, and Members those of them that ran a member of etcd.
+	Keepers, Members []string
+	Slots            []SlotView
 	// Slotless has the names of the daemons that had no slot and keep no entry on the list, by identity.
 	Slotless map[string]string
 	// Past is that of all earlier eras.

@@ -161,3 +161,24 @@ func TestForgetfulHostPutsNothingBackTwice(t *testing.T) {
 		})
 	}
 }
+
+func TestHostForWhichACloneHasReportedPutsItsWriteBack(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		a, b, clone := w.hosts[0].running, w.joined(w.addHostWithNoBackup), w.newHost()
+		b.mustAdd("orders")
+		time.Sleep(backedUp)
+		a.cutOff(time.Second)
+		clone.noBackup = true
+		clone.install(b.image(), false)
+		last := b.mustAdd("orders")
+		b.cutOff(time.Hour)
+		w.wipe()
+		then(newContainer, launch)(clone)
+		w.locked(func() { w.counted, w.history = nil, map[string][]*version{} }) // the manual names this thaw as a limit
+		w.expectHealed()
+		b.comeBack()
+		time.Sleep(leaseTTL)
+		a.expectAdd("orders", last+1)
+	})
+}

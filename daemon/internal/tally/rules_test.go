@@ -153,25 +153,28 @@ func TestAllMembersStandForABackupThatWasFollowing(t *testing.T) {
 	afterARemoval, resetTwice := member("b", false), member("b", false)
 	a, c, survivor := member("a", false), member("c", false), member("a", false)
 	survivor.Followed = true
-	backup := record.Contents{History: history(), Stamp: record.LogStamp{Etcd: "1"}}
+	readdressed := record.Report{Answers: []string{"d"}, Followed: true}
+	backup := record.Contents{History: history(), Stamp: record.LogStamp{Etcd: "1"}, Members: readdressed.Answers}
 	afterARemoval.Voter.Voters, resetTwice.Voter = "b,c,d", record.Voter{Address: "b", EtcdID: 2, Voters: "b", Count: 1}
 	for name, c := range map[string]struct {
 		reports []record.Report
 		want    bool
 	}{
-		"all":                 {[]record.Report{a, member("b", false), c}, true},
-		"two":                 {[]record.Report{a, c}, false},
-		"one twice":           {[]record.Report{a, a, c}, false},
-		"one has forgotten":   {[]record.Report{a, member("b", true), c}, false},
-		"one was removed":     {[]record.Report{a, afterARemoval, c}, false},
-		"a survivor":          {[]record.Report{survivor}, false},
-		"all of a later etcd": {[]record.Report{resetTwice}, false},
+		"all":                  {[]record.Report{a, member("b", false), c}, true},
+		"two":                  {[]record.Report{a, c}, false},
+		"one twice":            {[]record.Report{a, a, c}, false},
+		"one has forgotten":    {[]record.Report{a, member("b", true), c}, false},
+		"one was removed":      {[]record.Report{a, afterARemoval, c}, false},
+		"one at a new address": {[]record.Report{readdressed}, false},
+		"a survivor":           {[]record.Report{survivor}, false},
+		"all of a later etcd":  {[]record.Report{resetTwice}, false},
 	} {
 		backup.Keepers = c.reports[0].Answers
 		expect(t, name, Judge(backup, Found{}, c.reports, record.Roster{}).Complete(), c.want)
 	}
 	backup.Keepers, backup.Listed = survivor.Answers, []record.Listing{{Identity: "b", Counting: true}}
-	expect(t, "a survivor that knows who is missing", Judge(backup, Found{}, []record.Report{survivor}, record.Roster{}).Qualifies, true)
+	verdict := Judge(backup, Found{}, []record.Report{survivor}, record.Roster{})
+	expect(t, "a survivor that knows who is missing", verdict.Qualifies && verdict.Survivor, true)
 }
 
 func TestJudgeNamesWhoIsWanting(t *testing.T) {

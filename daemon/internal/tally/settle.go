@@ -60,7 +60,8 @@ func (s Settling) anyRefill(lacked func(record.Refill) bool) bool {
 // OwesWrite reports whether the host must put back one of its unconfirmed writes.
 // It may have forgotten that a complete refill has heard it. The write would then undo what has been taken back since.
 func (s Settling) OwesWrite(write record.Write) bool {
-	if write.Era == s.Settled.Era && s.Past.Updated[write.Identity()] == allUpdates {
+	forgot := !slices.Contains(s.Answers, write.Identity())
+	if forgot && write.Era == s.Settled.Era && s.Past.Updated[write.Identity()] == allUpdates {
 		return false
 	}
 	return s.anyRefill(func(refill record.Refill) bool { return !s.isHeardBy(refill) && !s.isCoveredBy(refill, write) })

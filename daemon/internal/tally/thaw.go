@@ -55,8 +55,9 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 	slices.Sort(verdict.Missing)
 	slices.Sort(verdict.Forgotten)
 	verdict.Missing, verdict.Forgotten = slices.Compact(verdict.Missing), slices.Compact(verdict.Forgotten)
-	hasGaps := len(verdict.Missing)+len(verdict.Forgotten) > 0
-	verdict.Qualifies = qualifies(backup, reports, hasGaps) && len(verdict.Strangers) == 0 && !verdict.Unaccounted
+	sure, byAMember := qualifies(backup, reports)
+	verdict.Survivor = !sure && byAMember && len(verdict.Missing)+len(verdict.Forgotten) > 0
+	verdict.Qualifies = (sure || verdict.Survivor) && len(verdict.Strangers) == 0 && !verdict.Unaccounted
 	if verdict.Complete() {
 		verdict.OlderUpTo = found.olderUpTo(backup.History)
 	}
@@ -78,19 +79,28 @@ func spokenFor(reports []record.Report) map[string]bool {
 // keeping a backup went on with that until etcd went away. After a backup's host has stopped, newcomers may
 // have counted unseen. Not so if all members of that etcd report, since one of them was there for as long as it was.
 // A member's word alone ends no freeze: the others may have formed a quorum again, and lost their disks with etcd.
-func qualifies(backup record.Contents, reports []record.Report, hasGaps bool) bool {
+func qualifies(backup record.Contents, reports []record.Report) (sure, byAMember bool) {
 	followed, voters := false, map[string]record.Voter{}
 	for _, report := range reports {
 		if !Has(backup.History, report.Needs) || !Has(backup.History, report.Backup) {
-			return false
+			return false, false
 		}
 		keeps := slices.ContainsFunc(report.Answers, func(identity string) bool { return isKeeper(backup, identity) })
-		followed = followed || report.Followed && keeps && (hasGaps || report.Voter.Address == "")
+		if wasMember(backup, report) {
+			byAMember = byAMember || report.Followed && keeps
+		} else {
+			followed = followed || report.Followed && keeps
+		}
 		if report.Voter.Count > 0 && !report.Forgot && report.Needs.Era == backup.Era.ID && stampedAs(report.Voter.EtcdID) == backup.Stamp.Etcd {
 			voters[report.Voter.Address] = report.Voter
 		}
 	}
-	return backup.Era.ID != "" && (followed || areAll(voters))
+	return backup.Era.ID != "" && (followed || areAll(voters)), byAMember
+}
+
+// wasMember asks the report too, as a backup from before a thaw shows no keepers.
+func wasMember(backup record.Contents, report record.Report) bool {
+	return report.Voter.Count > 0 || slices.ContainsFunc(report.Answers, func(identity string) bool { return slices.Contains(backup.Members, identity) })
 }
 
 // areAll reports whether all voters of one list know of no later one. One that was removed or replaced while it was stopped has an old list.

@@ -75,6 +75,9 @@ func (o *operatorFlags) use(ctx context.Context, act func(operator) error) error
 
 func stillFrozen(reason record.Reason) string {
 	const closed = "the new cluster is frozen and admits no daemon"
+	if reason == record.ByHand {
+		return closed + ", as it was also frozen by hand; to end that, run: snowflaked thaw --etcd URL"
+	}
 	if reason == record.Filling {
 		return closed + " until the import of a new export has run without a problem; to go on without that, run: snowflaked thaw --skip N --etcd URL"
 	}

@@ -55,6 +55,8 @@ type Frozen struct {
 	Since  time.Time `json:"since"`
 	Cause  string    `json:"cause"`
 	Moving bool      `json:"moving,omitempty"`
+	// ByHand is the cause of a freeze by hand that this one also stands for.
+	ByHand string `json:"by_hand,omitempty"`
 
 	LostHistory bool `json:"lost_history"`
 	// FoundAt is etcd's revision when the loss was found, and FoundIn the era whose data it held.
@@ -76,7 +78,11 @@ func (f *Frozen) Public() *api.Freeze {
 	if f == nil {
 		return nil
 	}
-	return &api.Freeze{Since: f.Since, Cause: f.Cause, LostHistory: f.LostHistory, Moving: f.Moving, EndsByItself: f.Reason == Loss, Reported: []string{}}
+	cause := f.Cause
+	if f.ByHand != "" {
+		cause += "; also " + f.ByHand
+	}
+	return &api.Freeze{Since: f.Since, Cause: cause, LostHistory: f.LostHistory, Moving: f.Moving, EndsByItself: f.Reason == Loss, Reported: []string{}}
 }
 
 // LogStamp says where the keys were written, for a host that has no memory of its own.

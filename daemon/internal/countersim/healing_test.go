@@ -2,7 +2,9 @@ package countersim
 
 import (
 	"fmt"
+	"io"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -463,11 +465,31 @@ func TestPassWithNoBackupLeavesTheNextOneFreeToLower(t *testing.T) {
 func TestLossDoesNotEndAFreezeByHand(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		a.mustAdd("orders")
-		w.check(a.freeze())
+		_, err := a.core.Operator.Freeze(a.ctx, "a migration", false)
+		w.check(err)
 		w.countElsewhere(2)
-		w.wipe()
-		time.Sleep(2 * leaseTTL)
+		for range 2 {
+			w.wipe()
+			time.Sleep(2 * leaseTTL)
+		}
 		b.expectFrozen("orders")
+		if cause := b.core.Status().Frozen.Cause; strings.Count(cause, "a migration") != 1 {
+			t.Errorf("the cause is %q", cause)
+		}
+	})
+}
+
+func TestImportDoesNotEndAFreezeByHand(t *testing.T) {
+	pair(t, func(w *world, a, b *process) {
+		header := exportfile.Record{Type: exportfile.Header, Made: time.Now(), Final: true, Moving: true}
+		_, _ = a.core.Operator.Fill(a.ctx, header, true, func() error { return io.ErrUnexpectedEOF })
+		w.check(a.freeze())
+		_, err := a.core.Operator.Fill(a.ctx, header, false, func() error { return nil })
+		w.check(err)
+		b.expectFrozen("orders")
+		w.check(a.thaw(-1))
+		time.Sleep(leaseTTL)
+		b.expectAdd("orders", 1)
 	})
 }
 

@@ -236,7 +236,7 @@ func (o *Operator) skip(ctx context.Context, cluster record.ClusterView, request
 }
 
 // Fill runs an import. A cluster that was created for it is frozen, and stays so unless it gets all of the export
-// of a move, in this run or a later one. Fill returns why the cluster is then frozen, if that is for an import.
+// of a move, in this run or a later one. Fill returns why such a cluster is then still frozen.
 func (o *Operator) Fill(ctx context.Context, source exportfile.Record, created bool, runImport func() error) (record.Reason, error) {
 	reason, from := tally.ReasonForImport(source.Moving && source.Final, source.Made, o.Now()), "cluster "+source.ClusterID
 	cluster, err := o.readCluster(ctx)
@@ -252,6 +252,12 @@ func (o *Operator) Fill(ctx context.Context, source exportfile.Record, created b
 		return "", err
 	case err != nil || reason != record.Filling || frozen.Reason != reason || frozen.Cause != health.FreezeCause(reason, from) || frozen.Moving:
 		return frozen.Reason, err
+	}
+	if frozen.ByHand != "" { // only that freeze remains
+		remaining := *frozen
+		remaining.Reason, remaining.Cause, remaining.ByHand = record.ByHand, frozen.ByHand, ""
+		_, err := o.Registry.Freeze(ctx, cluster, remaining)
+		return record.ByHand, err
 	}
 	if err := o.Registry.Thaw(ctx, cluster, record.Refill{}, false); err != nil {
 		return frozen.Reason, err

@@ -141,6 +141,11 @@ func KeepFreeze(frozen record.Frozen, other *record.Frozen) record.Frozen {
 	if other == nil {
 		return frozen
 	}
+	if frozen.Reason != record.ByHand {
+		if frozen.ByHand = cmp.Or(frozen.ByHand, other.ByHand); other.Reason == record.ByHand {
+			frozen.ByHand = cmp.Or(frozen.ByHand, other.Cause)
+		}
+	}
 	byEffort := []record.Reason{record.Loss, record.ByHand, record.Filling, "", record.OldData}
 	if slices.Index(byEffort, other.Reason) > slices.Index(byEffort, frozen.Reason) {
 		frozen.Reason = other.Reason

@@ -38,7 +38,7 @@ func (c *Core) wireNumbers() keeper.Hooks {
 	putsBack := counter.NewStore(store, c.views)
 	putsBack.PutsBack = true
 	c.recovery = recovery.NewHost(recovery.HostConfig{
-		Config: parts, Store: putsBack, Quota: c.quota, Journal: c.journal, Name: host, Describe: c.describe,
+		Config: parts, Store: putsBack, Quota: c.quota, Journal: c.journal, FlushState: c.flush, Name: host, Describe: c.describe,
 		BackupFile: c.config.Disk.File(backup.FileName), KeepsBackups: !c.config.NoBackup, LeaseTTL: c.config.LeaseTTL, Log: c.config.Log,
 	})
 	return keeper.Hooks{

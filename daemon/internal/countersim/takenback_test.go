@@ -70,3 +70,20 @@ func TestHostThatCountedUnseenAndLostItsJournalStillNeedsALaterBackup(t *testing
 		w.expectOperator(keeper)
 	})
 }
+
+func TestHostWhoseDiskIsDeadCountsOnlyIfABackupShowsThat(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+		b.mustAdd("orders")
+		time.Sleep(backedUp)
+		keeper.cutOff(time.Hour)
+		breakDisk(b.host)
+		time.Sleep(2 * leaseTTL)
+		if value, refusal := b.add("orders", 1); refusal == nil {
+			t.Errorf("it has handed out %d", value)
+		}
+		mendDisk(b.host)
+		b.mustAdd("orders")
+	})
+}

@@ -40,6 +40,8 @@ type HostConfig struct {
 	Store   *counters.Store
 	Quota   counter.Quota
 	Journal *journal.Journal
+	// FlushState makes the state file durable.
+	FlushState func() error
 	// BackupFile is in the state directory. KeepsBackups is false on a host whose disk does not last.
 	BackupFile   statedir.File
 	KeepsBackups bool
@@ -101,9 +103,14 @@ func (h *Host) Keep(ctx context.Context, updated counters.Updated) (crowded bool
 	if shown := h.shownLapse.Load(); added.Lapse == (journal.Lapse{}) || shown != nil && *shown == added.Lapse {
 		return added.Crowded, nil
 	}
+	confirmed := false
 	err = h.askBackups(ctx, func(view record.ClusterView, revision int64) bool {
+		confirmed = tally.Confirmed(view).Revision >= revision
 		return view.Self.Identity == identity && tally.IsBackedUp(view, revision)
 	})
+	if err == nil && !confirmed { // with no backup to wait for, the state file must show the lapse
+		err = h.FlushState()
+	}
 	if err != nil {
 		return false, counters.UncertainError{Cause: fmt.Errorf("this host's disk has not taken the write, and %w", err)}
 	}

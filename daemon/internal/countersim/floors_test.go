@@ -131,6 +131,11 @@ func TestFloorOfEtcdsLastSecondBindsAHostThatItDidNotWaitFor(t *testing.T) {
 				a.cutOff(leaseTTL / 2)
 				w.lose(kind, saved, 0)
 				b.cutOff(0)
+				if time.Sleep(time.Second); kind == wipe {
+					if number, refusal := b.next(1); refusal == nil {
+						t.Errorf("during the freeze, %d is not above the floor", number)
+					}
+				}
 				w.expectHealed()
 				time.Sleep(backedUp)
 				if number := b.mustDraw(1); number <= 5000 {
@@ -139,4 +144,27 @@ func TestFloorOfEtcdsLastSecondBindsAHostThatItDidNotWaitFor(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestFloorThatIsImportedDuringAFreezeOutlastsAFurtherLoss(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		a, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+		b.mustDraw(1)
+		time.Sleep(backedUp)
+		b.cutOff(time.Hour)
+		w.wipe()
+		time.Sleep(leaseTTL)
+		_, err := a.core.Operator.ImportLines(a.ctx, "", []string{`{"type":"sequence","name":"invoices","value":"5000"}`})
+		w.check(err)
+		w.locked(func() { delete(w.history, record.SequencesFolder+"invoices") }) // the thaw rightly finds it higher
+		w.wipe()
+		time.Sleep(leaseTTL)
+		b.cutOff(0)
+		w.expectHealed()
+		time.Sleep(backedUp)
+		if number := b.mustDraw(1); number <= 5000 {
+			t.Errorf("%d is not above the floor", number)
+		}
+	})
 }

@@ -87,3 +87,27 @@ func TestHostWhoseDiskIsDeadCountsOnlyIfABackupShowsThat(t *testing.T) {
 		b.mustAdd("orders")
 	})
 }
+
+func TestFurtherLossHidesNoHostThatASnapshotShowedToBeTakenBack(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+		b.mustAdd("orders")
+		time.Sleep(backedUp)
+		earlier := b.image()
+		keeper.cutOff(time.Hour)
+		for range 3 { // a receipt shows what was handed out before its write
+			b.mustAdd("orders")
+			time.Sleep(2 * time.Second)
+		}
+		saved := w.save()
+		b.crash()
+		w.lose(restore, saved, 0)
+		b.install(earlier, false)
+		then(newContainer, launch)(b.host)
+		keeper.cutOff(0)
+		time.Sleep(2 * leaseTTL)
+		w.wipe()
+		w.expectOperator(keeper)
+	})
+}

@@ -25,7 +25,7 @@ func (h *Host) settle(ctx context.Context, view record.ClusterView) error {
 	h.refill.Store(&refills.Last)
 	report, earlier := h.Journal.Report(era)
 	host := tally.Settling{Refills: refills, Era: era, Settled: settled, Answers: report.Answers}
-	if !host.KeepsBlocks() || !h.Sequences.Registered() {
+	if !host.KeepsBlocks() {
 		h.Sequences.DropBlocks()
 	}
 	writes := map[string][]record.Written{}

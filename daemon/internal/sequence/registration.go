@@ -22,13 +22,6 @@ const (
 
 func (s *Set) registered() bool { return s.config.Registry.Embedded() || isAhead(s.registeredUntil) }
 
-// Registered reports whether floors wait for this host.
-func (s *Set) Registered() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.registered()
-}
-
 // isAhead asks both clocks, since the monotonic one stops while a host is suspended.
 func isAhead(end time.Time) bool {
 	now := time.Now()
@@ -96,6 +89,7 @@ func (r *registration) confirm(ctx context.Context) error {
 	era := store.Seen().Era
 	if identity := store.Identity(); identity != r.holder.Process { // the old lease may be a twin's too
 		r.holder.Process, r.lease = identity, 0
+		r.EndOutdatedRegistration()
 	}
 	if err := r.keepLease(ctx); err != nil {
 		return err
@@ -195,9 +189,14 @@ func (s *Set) EndOutdatedRegistration() {
 }
 
 func (s *Set) endIfOutdated() {
-	if s.registeredAs != s.config.Registry.Identity() {
-		s.registeredUntil = time.Time{}
+	identity := s.config.Registry.Identity()
+	if s.registeredAs == identity {
+		return
 	}
+	if s.registeredUntil.IsZero() { // it has missed an era, whose floors may be lost
+		s.dropBlocks()
+	}
+	s.registeredUntil, s.registeredAs = time.Time{}, identity
 }
 
 // serveUnregistered goes on with the orders that waited for an attempt to register.

@@ -104,6 +104,10 @@ func (s *Set) Place(order *Order, name []byte, count int) (done bool) {
 func (s *Set) DropBlocks() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.dropBlocks()
+}
+
+func (s *Set) dropBlocks() {
 	for _, seq := range s.sequences {
 		seq.blocks, seq.stock = nil, 0
 	}

@@ -47,6 +47,9 @@ func Judge(backup record.Contents, found Found, reports []record.Report, roster 
 		case !host.Counting:
 		case reported[host.Host]:
 			verdict.Forgotten = append(verdict.Forgotten, host.Host)
+			// If only etcd shows that it knows too few updates, a further loss would take the evidence (rule 7).
+			_, knowsTooFew := answered[host.Identity]
+			verdict.Unaccounted = verdict.Unaccounted || knowsTooFew && inEtcd[host.Identity].HandedOut > inBackup[host.Identity].HandedOut
 		default:
 			verdict.Missing = append(verdict.Missing, host.Host)
 		}

@@ -1,6 +1,7 @@
 package countersim
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -167,4 +168,27 @@ func TestFloorThatIsImportedDuringAFreezeOutlastsAFurtherLoss(t *testing.T) {
 			t.Errorf("%d is not above the floor", number)
 		}
 	})
+}
+
+func TestHealingLeavesNoGapInASequence(t *testing.T) {
+	for _, kind := range lossKinds {
+		for phase := range 4 { // of its renewals
+			t.Run(fmt.Sprint(kind, phase), func(t *testing.T) {
+				t.Parallel()
+				simulate(t, 1, 1, func(w *world) {
+					b, saved, later := w.joined(w.addHostWithNoBackup), w.save(), time.Duration(phase)*leaseTTL/4
+					b.mustDraw(1)
+					time.Sleep(backedUp + later)
+					b.cutOff(later)
+					w.lose(kind, saved, later)
+					time.Sleep(leaseTTL)
+					w.expectHealed()
+					time.Sleep(backedUp)
+					if number := b.mustDraw(1); number != 2 {
+						t.Errorf("1 is followed by %d", number)
+					}
+				})
+			})
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package sequence
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -89,7 +90,6 @@ func (r *registration) confirm(ctx context.Context) error {
 	era := store.Seen().Era
 	if identity := store.Identity(); identity != r.holder.Process { // the old lease may be a twin's too
 		r.holder.Process, r.lease = identity, 0
-		r.EndOutdatedRegistration()
 	}
 	if err := r.keepLease(ctx); err != nil {
 		return err
@@ -177,26 +177,24 @@ func (r *registration) applyFloors(ctx context.Context, last int64) error {
 func (r *registration) extendTo(until time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.registeredUntil, r.registeredAs = until, r.holder.Process
-	r.endIfOutdated()
+	identity := r.config.Registry.Identity()
+	if until.IsZero() || r.holder.Process != identity {
+		r.registeredUntil = time.Time{}
+		return
+	}
+	if r.endedAs != "" && r.endedAs != identity { // it has missed an era, whose floors may be lost
+		r.dropBlocks()
+	}
+	r.registeredUntil, r.registeredAs, r.endedAs = until, identity, ""
 }
 
 // EndOutdatedRegistration ends one that was made under an earlier identity. After a refill no floor waits for that.
 func (s *Set) EndOutdatedRegistration() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.endIfOutdated()
-}
-
-func (s *Set) endIfOutdated() {
-	identity := s.config.Registry.Identity()
-	if s.registeredAs == identity {
-		return
+	if identity := s.config.Registry.Identity(); s.registeredAs != identity {
+		s.registeredUntil, s.endedAs = time.Time{}, cmp.Or(s.endedAs, identity)
 	}
-	if s.registeredUntil.IsZero() { // it has missed an era, whose floors may be lost
-		s.dropBlocks()
-	}
-	s.registeredUntil, s.registeredAs = time.Time{}, identity
 }
 
 // serveUnregistered goes on with the orders that waited for an attempt to register.

@@ -59,7 +59,8 @@ type Set struct {
 	sequences map[string]*sequence
 	// registeredUntil is how long whoever raises a floor will wait for this host. Past it no number is handed out.
 	registeredUntil time.Time
-	registeredAs    string
+	// registeredAs is the identity of the last registration. endedAs is the first under which a report has ended that.
+	registeredAs, endedAs string
 	// unregistered holds the sequences whose orders wait for that to be extended.
 	unregistered map[*sequence]struct{}
 }

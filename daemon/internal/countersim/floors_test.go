@@ -106,7 +106,7 @@ func TestHostThatWasStruckOffKeepsNoBlock(t *testing.T) {
 }
 
 func TestFloorOfEtcdsLastSecondBindsAHostThatItDidNotWaitFor(t *testing.T) {
-	for _, way := range []string{"a rollback", "a second wipe"} {
+	for _, way := range []string{"a rollback", "a second wipe", "a rollback after a wipe"} {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
 			simulate(t, 1, 1, func(w *world) {
@@ -114,13 +114,15 @@ func TestFloorOfEtcdsLastSecondBindsAHostThatItDidNotWaitFor(t *testing.T) {
 				b.mustDraw(1)
 				time.Sleep(backedUp)
 				kind, saved, away := rollBack, w.save(), reserve+backedUp
-				if way == "a second wipe" {
-					kind, away = wipe, 0
+				if way != "a rollback" {
 					b.onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, "blocks/") })
 					w.wipe()
 					w.expectHealed()
 					time.Sleep(backedUp)
 					b.onlyLets(nil)
+					if saved, away = w.save(), 0; way == "a second wipe" {
+						kind = wipe
+					}
 				}
 				b.cutOff(time.Hour)
 				time.Sleep(away)

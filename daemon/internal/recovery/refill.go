@@ -229,9 +229,6 @@ func (h *Host) runPass(ctx context.Context, view record.ClusterView, writes map[
 	if err := h.putBackSlots(ctx, view, contents, finished, common); err != nil {
 		return view, err
 	}
-	if _, err := h.Registry.PublishFloors(ctx, tally.LostFloors(contents.History, writes)); err != nil {
-		return view, err
-	}
 	numbers := numbersOf(h.backup.Keys(), contents.History, writes)
 	changed, unexplained, err := h.putBackNumbers(ctx, view.Era.ID, numbers.all, pass)
 	if h.lastPass.busiest, h.lastPass.unexplained = numbers.busiest, unexplained; err == nil {

@@ -1,12 +1,13 @@
 package sequence
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"snowflaked/api"
+	"snowflaked/daemon/internal/tally"
+	"snowflaked/registry"
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/record"
 	"snowflaked/registry/retry"
@@ -47,6 +48,9 @@ type registration struct {
 	// extendedTo is the end of the last registration that was confirmed.
 	extendedTo time.Time
 	begun      bool
+	// era is that of the last registration, and absent is set if etcd has lacked it since.
+	era    record.Era
+	absent bool
 }
 
 // Run registers the host when its first number is asked for, and from then on applies other hosts' floors.
@@ -110,6 +114,7 @@ func (r *registration) confirm(ctx context.Context) error {
 	}
 	if !present {
 		// Floors that were raised meanwhile did not wait for this host.
+		r.absent = true
 		r.extendTo(time.Time{})
 		if err := r.put(ctx, r.holder); err != nil {
 			return err
@@ -122,7 +127,13 @@ func (r *registration) confirm(ctx context.Context) error {
 	if err := r.applyFloors(ctx, last); err != nil {
 		return err
 	}
-	r.extendedTo = r.renewedAt.Add(r.ttl)
+	view := r.config.Latest()
+	if view.Era.ID != era {
+		return registry.ErrStale
+	} else if r.absent && tally.MayHaveMissedAFloor(r.era, view) {
+		r.DropBlocks()
+	}
+	r.era, r.absent, r.extendedTo = view.Era, false, r.renewedAt.Add(r.ttl)
 	r.extendTo(r.extendedTo)
 	return nil
 }
@@ -182,18 +193,15 @@ func (r *registration) extendTo(until time.Time) {
 		r.registeredUntil = time.Time{}
 		return
 	}
-	if r.endedAs != "" && r.endedAs != identity { // it has missed an era, whose floors may be lost
-		r.dropBlocks()
-	}
-	r.registeredUntil, r.registeredAs, r.endedAs = until, identity, ""
+	r.registeredUntil, r.registeredAs = until, identity
 }
 
 // EndOutdatedRegistration ends one that was made under an earlier identity. After a refill no floor waits for that.
 func (s *Set) EndOutdatedRegistration() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if identity := s.config.Registry.Identity(); s.registeredAs != identity {
-		s.registeredUntil, s.endedAs = time.Time{}, cmp.Or(s.endedAs, identity)
+	if s.registeredAs != s.config.Registry.Identity() {
+		s.registeredUntil = time.Time{}
 	}
 }
 

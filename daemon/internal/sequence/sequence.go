@@ -59,8 +59,7 @@ type Set struct {
 	sequences map[string]*sequence
 	// registeredUntil is how long whoever raises a floor will wait for this host. Past it no number is handed out.
 	registeredUntil time.Time
-	// registeredAs is the identity of the last registration. endedAs is the first under which a report has ended that.
-	registeredAs, endedAs string
+	registeredAs    string
 	// unregistered holds the sequences whose orders wait for that to be extended.
 	unregistered map[*sequence]struct{}
 }
@@ -105,10 +104,6 @@ func (s *Set) Place(order *Order, name []byte, count int) (done bool) {
 func (s *Set) DropBlocks() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.dropBlocks()
-}
-
-func (s *Set) dropBlocks() {
 	for _, seq := range s.sequences {
 		seq.blocks, seq.stock = nil, 0
 	}

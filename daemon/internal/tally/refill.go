@@ -97,20 +97,6 @@ func Merge(kept record.Change, backup record.History, writes []record.Written) r
 	return higher(kept, unordered)
 }
 
-// LostFloors returns the floors that imports have set in an earlier freeze, which no backup follows. writes is by path.
-func LostFloors(backup record.History, writes map[string][]record.Written) map[string]int64 {
-	floors := map[string]int64{}
-	for path, some := range writes {
-		key, _ := record.ParsePath(path)
-		for _, w := range some {
-			if key.Space == record.Sequences && backup.Era.ID != "" && w.Write.Era != backup.Era.ID {
-				floors[key.Name] = max(floors[key.Name], w.Value)
-			}
-		}
-	}
-	return floors
-}
-
 // higher returns a with the higher value and the later expiry of the two.
 func higher(a, b record.Change) record.Change {
 	switch {

@@ -16,6 +16,7 @@ package tally
 
 import (
 	"math/bits"
+	"slices"
 
 	"snowflaked/registry/record"
 )
@@ -48,4 +49,11 @@ func IsAddition(before, after *record.Counter) bool {
 // only while it is registered, so one that is cut off either delays the floor or has stopped.
 func HasConfirmedFloor(holder record.BlockHolder, era string, revision int64) bool {
 	return holder.Era == era && holder.Floors >= revision
+}
+
+// MayHaveMissedAFloor reports whether a host that etcd has lacked as a holder of blocks must drop them (rule 3).
+// A floor that did not wait for it may be lost. It keeps them only if it registers in the freeze that ends its last era.
+func MayHaveMissedAFloor(last record.Era, view record.ClusterView) bool {
+	isNew := func(era string) bool { return era != last.ID && !slices.Contains(last.Earlier, era) }
+	return !view.FrozenByLoss() || slices.ContainsFunc(view.Era.Earlier, isNew)
 }

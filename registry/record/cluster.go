@@ -32,6 +32,9 @@ type Era struct {
 	Healed bool `json:"healed,omitempty"`
 }
 
+// FrozenByLoss reports whether etcd has lost history, and no thaw has followed.
+func (e Era) FrozenByLoss() bool { return e.Frozen != nil && e.Frozen.LostHistory }
+
 // Reason is why a cluster is frozen, and so what may end the freeze.
 type Reason string
 
@@ -156,8 +159,8 @@ func (c ClusterView) Moving() bool { return c.Era.Frozen != nil && c.Era.Frozen.
 // Closed reports whether counters are stopped for every host.
 func (c ClusterView) Closed() bool { return c.Era.Frozen != nil || c.Settling }
 
-// FrozenByLoss reports whether etcd has lost history, and no thaw has followed.
-func (c ClusterView) FrozenByLoss() bool { return c.Era.Frozen != nil && c.Era.Frozen.LostHistory }
+// FrozenByLoss is that of the view's era.
+func (c ClusterView) FrozenByLoss() bool { return c.Era.FrozenByLoss() }
 
 // Refilling reports whether the data from before a loss is still being gathered.
 func (c ClusterView) Refilling() bool { return c.FrozenByLoss() && !c.Era.Frozen.Complete }

@@ -11,6 +11,12 @@ import (
 	"snowflaked/registry/record"
 )
 
+func (p *process) importFloor(value int) {
+	_, err := p.core.Operator.ImportLines(p.ctx, "", []string{fmt.Sprintf(`{"type":"sequence","name":"invoices","value":"%d"}`, value)})
+	p.check(err)
+	p.locked(func() { delete(p.history, record.SequencesFolder+"invoices") }) // the thaw rightly finds it higher
+}
+
 func TestFloorDoesNotWaitForAProcessThatASnapshotBringsBack(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		b.mustDraw(1)
@@ -46,9 +52,7 @@ func TestSequenceThatIsImportedBeforeTheRefillBindsTheBlocks(t *testing.T) {
 		b.mustDraw(1)
 		w.wipe()
 		w.until(leaseTTL, func() bool { return len(w.keys("reported/")) == 2 })
-		_, err := a.core.Operator.ImportLines(a.ctx, "", []string{`{"type":"sequence","name":"invoices","value":"5000"}`})
-		w.check(err)
-		w.locked(func() { delete(w.history, record.SequencesFolder+"invoices") }) // the thaw rightly finds it higher
+		a.importFloor(5000)
 		w.expectHealed()
 		time.Sleep(time.Second)
 		if number := b.mustDraw(1); number <= 5000 {
@@ -150,23 +154,58 @@ func TestFloorOfEtcdsLastSecondBindsAHostThatItDidNotWaitFor(t *testing.T) {
 }
 
 func TestFloorThatIsImportedDuringAFreezeOutlastsAFurtherLoss(t *testing.T) {
+	for _, kind := range lossKinds {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			simulate(t, 1, 1, func(w *world) {
+				a, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+				b.mustDraw(1)
+				time.Sleep(backedUp)
+				b.cutOff(time.Hour)
+				w.wipe()
+				time.Sleep(leaseTTL)
+				saved := w.save()
+				a.importFloor(5000)
+				if kind == rollBack { // b then registers before anyone has noticed
+					a.cutOff(2 * leaseTTL)
+				}
+				w.lose(kind, saved, 0)
+				time.Sleep(leaseTTL)
+				b.cutOff(0)
+				time.Sleep(leaseTTL)
+				w.expectHealed()
+				time.Sleep(backedUp)
+				if number := b.mustDraw(1); number <= 5000 {
+					t.Errorf("%d is not above the floor", number)
+				}
+			})
+		})
+	}
+}
+
+func TestHostThatIsPausedWhileItReadsAFloorObeysTheNext(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {
 		a, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
 		b.mustDraw(1)
 		time.Sleep(backedUp)
-		b.cutOff(time.Hour)
-		w.wipe()
-		time.Sleep(leaseTTL)
-		_, err := a.core.Operator.ImportLines(a.ctx, "", []string{`{"type":"sequence","name":"invoices","value":"5000"}`})
-		w.check(err)
-		w.locked(func() { delete(w.history, record.SequencesFolder+"invoices") }) // the thaw rightly finds it higher
-		w.wipe()
-		time.Sleep(leaseTTL)
-		b.cutOff(0)
-		w.expectHealed()
-		time.Sleep(backedUp)
-		if number := b.mustDraw(1); number <= 5000 {
+		b.locked(func() {
+			b.script = func(request *pb.TxnRequest) fate {
+				if text := request.String(); strings.Contains(text, "floors/") && strings.Contains(text, "min_mod_revision") {
+					b.script, b.pausedUntil = nil, b.now()+reserve+leaseTTL
+				}
+				return fate{}
+			}
+		})
+		if a.floor(10) == nil {
+			t.Fatal("it was not paused")
+		}
+		time.Sleep(reserve + time.Second)
+		if refusal := a.floor(5000); refusal != nil {
+			t.Fatal(refusal)
+		}
+		w.until(reserve, func() bool { return w.now() >= b.pausedUntil-time.Second/5 })
+		if number, refusal := b.next(1); refusal == nil && number <= 5000 {
 			t.Errorf("%d is not above the floor", number)
 		}
 	})

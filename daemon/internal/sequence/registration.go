@@ -108,10 +108,6 @@ func (r *registration) confirm(ctx context.Context) error {
 	case r.holder.Era != era || last < r.holder.Floors:
 		r.holder.Era, r.holder.Floors, present = era, 0, false
 	}
-	// A floor that did not wait for this host may have been lost, and a refill may not know that it has blocks.
-	if r.begun && !isAhead(r.extendedTo) {
-		r.DropBlocks()
-	}
 	if !present {
 		// Floors that were raised meanwhile did not wait for this host.
 		r.absent = true
@@ -130,7 +126,9 @@ func (r *registration) confirm(ctx context.Context) error {
 	view := r.config.Latest()
 	if view.Era.ID != era {
 		return registry.ErrStale
-	} else if r.absent && tally.MayHaveMissedAFloor(r.era, view) {
+	}
+	// This comes last, since the registration can run out during any call above.
+	if !isAhead(r.extendedTo) || r.absent && tally.MayHaveMissedAFloor(r.era, view) {
 		r.DropBlocks()
 	}
 	r.era, r.absent, r.extendedTo = view.Era, false, r.renewedAt.Add(r.ttl)
@@ -160,7 +158,7 @@ func (r *registration) keepLease(ctx context.Context) (err error) {
 func (r *registration) put(ctx context.Context, holder record.BlockHolder) error {
 	err := r.config.Registry.PutBlockHolder(ctx, holder, r.lease)
 	if errors.Is(err, etcdconn.ErrLeaseLost) {
-		r.lease = 0
+		r.lease, r.absent = 0, true
 		if err = r.keepLease(ctx); err == nil {
 			err = r.config.Registry.PutBlockHolder(ctx, holder, r.lease)
 		}

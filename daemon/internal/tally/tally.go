@@ -52,8 +52,9 @@ func HasConfirmedFloor(holder record.BlockHolder, era string, revision int64) bo
 }
 
 // MayHaveMissedAFloor reports whether a host that etcd has lacked as a holder of blocks must drop them (rule 3).
-// A floor that did not wait for it may be lost. It keeps them only if it registers in the freeze that ends its last era.
+// A floor that did not wait for it may be lost. It keeps them only if it registers in the freeze that ends its last era,
+// and was not in such a freeze before: no backup has the floors that are imported there.
 func MayHaveMissedAFloor(last record.Era, view record.ClusterView) bool {
 	isNew := func(era string) bool { return era != last.ID && !slices.Contains(last.Earlier, era) }
-	return !view.FrozenByLoss() || slices.ContainsFunc(view.Era.Earlier, isNew)
+	return !view.FrozenByLoss() || last.FrozenByLoss() || slices.ContainsFunc(view.Era.Earlier, isNew)
 }

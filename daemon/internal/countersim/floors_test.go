@@ -12,9 +12,9 @@ import (
 )
 
 func (p *process) importFloor(value int) {
+	p.locked(func() { delete(p.history, record.SequencesFolder+"invoices") }) // the thaw rightly finds it higher
 	_, err := p.core.Operator.ImportLines(p.ctx, "", []string{fmt.Sprintf(`{"type":"sequence","name":"invoices","value":"%d"}`, value)})
 	p.check(err)
-	p.locked(func() { delete(p.history, record.SequencesFolder+"invoices") }) // the thaw rightly finds it higher
 }
 
 func TestFloorDoesNotWaitForAProcessThatASnapshotBringsBack(t *testing.T) {
@@ -50,8 +50,11 @@ func TestHostThatMayHoldBlocksStaysOnTheList(t *testing.T) {
 func TestSequenceThatIsImportedBeforeTheRefillBindsTheBlocks(t *testing.T) {
 	pair(t, func(w *world, a, b *process) {
 		b.mustDraw(1)
+		time.Sleep(backedUp)
 		w.wipe()
 		w.until(leaseTTL, func() bool { return len(w.keys("reported/")) == 2 })
+		time.Sleep(1800 * time.Millisecond) // the write then comes before the refill, and its answer after the thaw
+		a.once(record.SequencesFolder, fate{answerDelay: time.Second})
 		a.importFloor(5000)
 		w.expectHealed()
 		time.Sleep(time.Second)

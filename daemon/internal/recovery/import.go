@@ -66,11 +66,12 @@ func (o *Operator) importNumbers(ctx context.Context, lines []line, done *api.Im
 		}
 		ops[i] = counter.RaiseTo(known)
 	}
+	mayBeLost := o.Views.Latest().FrozenByLoss() // the freeze can end before the answer comes
 	if err := o.Counters.DoAll(ctx, ops); err != nil {
 		return err
 	}
 	// Hosts here may hold blocks of numbers that the other cluster has handed out.
-	floors, firstFloor, mayBeLost := map[string]int64{}, 0, o.Views.Latest().FrozenByLoss()
+	floors, firstFloor := map[string]int64{}, 0
 	for i, op := range ops {
 		isSequence := op.Key.Space == record.Sequences
 		switch {

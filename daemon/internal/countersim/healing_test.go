@@ -389,21 +389,27 @@ func TestBackupOfAnotherHistoryHidesNothing(t *testing.T) {
 }
 
 func TestHostThatHasLostPowerStillKnowsThatABackupIsOfAnotherHistory(t *testing.T) {
-	t.Parallel()
-	simulate(t, 1, 0, func(w *world) {
-		old := w.joined(w.addHostWithNoBackup).host
-		old.running.mustAdd("orders")
-		time.Sleep(backedUp)
-		old.losePower()
-		w.wipe()
-		founder := w.newHost()
-		founder.mayFound, old.mayFound = true, true
-		founder.launch()
-		time.Sleep(leaseTTL + backedUp)
-		old.launch()
-		time.Sleep(2 * leaseTTL)
-		founder.running.expectFrozen("orders")
-	})
+	for name, counts := range map[string]bool{"it counts": true, "it only has a slot": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, 1, 0, func(w *world) {
+				old := w.joined(w.addHostWithNoBackup).host
+				if counts {
+					old.running.mustAdd("orders")
+				}
+				time.Sleep(backedUp)
+				old.losePower()
+				w.wipe()
+				founder := w.newHost()
+				founder.mayFound, old.mayFound = true, true
+				founder.launch()
+				time.Sleep(leaseTTL + backedUp)
+				old.launch()
+				time.Sleep(2 * leaseTTL)
+				founder.running.expectFrozen("orders")
+			})
+		})
+	}
 }
 
 // A new host notices nothing in a restored etcd, and keeps a backup of the same era with a later revision.

@@ -78,8 +78,9 @@ func TestHostWhoseDiskIsDeadCountsOnlyIfABackupShowsThat(t *testing.T) {
 		b.mustAdd("orders")
 		time.Sleep(backedUp)
 		keeper.cutOff(time.Hour)
-		breakDisk(b.host)
 		time.Sleep(2 * leaseTTL)
+		b.mustAdd("orders")
+		breakDisk(b.host)
 		if value, refusal := b.add("orders", 1); refusal == nil {
 			t.Errorf("it has handed out %d", value)
 		}

@@ -1,6 +1,7 @@
 package countersim
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -120,5 +121,47 @@ func TestNewcomerThatComesAfterTheThawFreezesTheClusterAgain(t *testing.T) {
 		w.expectHealed()
 		newcomer.comeBack()
 		keeper.expectFrozen("orders")
+	})
+}
+
+func TestPowerCutDuringAFreezeHidesNoCounting(t *testing.T) {
+	for name, reports := range map[string]bool{"before its report": false, "before a second loss": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, 1, 1, func(w *world) {
+				keeper := w.hosts[0].running
+				newcomer := w.countUnseen(keeper)
+				if !reports {
+					newcomer.onlyLets(func(request *pb.TxnRequest) bool { return !puts(request, "staged/") && !puts(request, "reported/") })
+				}
+				w.wipe()
+				time.Sleep(leaseTTL)
+				if newcomer.losePower(); reports {
+					w.wipe()
+				}
+				newcomer.launch()
+				keeper.cutOff(0)
+				w.expectOperator(keeper)
+			})
+		})
+	}
+}
+
+func TestFirstCountThatNoBackupExpectsWaitsForTheStateFile(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, b := w.hosts[0].running, w.joined(w.addHostWithNoBackup)
+		keeper.countAndDropOut()
+		b.withDisk(func() { b.disk.Failure = errors.New("no flush") })
+		if value, refusal := b.add("orders", 1); refusal == nil {
+			t.Errorf("it has handed out %d, and a power cut would hide that it counts", value)
+		}
+		b.withDisk(func() { b.disk.Failure = nil })
+		b.mustAdd("orders")
+		b.losePower()
+		w.wipe()
+		b.launch()
+		keeper.cutOff(0)
+		w.expectOperator(keeper)
 	})
 }

@@ -63,6 +63,8 @@ type Host struct {
 	followerViews <-chan struct{}
 	// shownLapse is the journal's last lapse that a backup shows.
 	shownLapse atomic.Pointer[journal.Lapse]
+	// flushedListing is the last that the state file was flushed for.
+	flushedListing atomic.Pointer[record.Listing]
 
 	// backup is left to the follower while that runs.
 	backup *backup.Backup
@@ -100,6 +102,9 @@ func (h *Host) Keep(ctx context.Context, updated counters.Updated) (crowded bool
 	}
 	identity := updated.Write.Identity()
 	h.Registry.ShowUpdates(identity, added.Updates)
+	if err := h.flushUnconfirmedListing(); err != nil {
+		return false, counters.UncertainError{Cause: fmt.Errorf("no backup knows that this host counts, and %w", err)}
+	}
 	if shown := h.shownLapse.Load(); added.Lapse == (journal.Lapse{}) || shown != nil && *shown == added.Lapse {
 		return added.Crowded, nil
 	}
@@ -116,6 +121,20 @@ func (h *Host) Keep(ctx context.Context, updated counters.Updated) (crowded bool
 	}
 	h.shownLapse.Store(new(added.Lapse))
 	return added.Crowded, nil
+}
+
+// flushUnconfirmedListing lets a host still know after a power cut that it has counted, if no backup shows that (tally's rule 11).
+func (h *Host) flushUnconfirmedListing() error {
+	view := h.Views.Latest()
+	listing := view.Self.Listing
+	if flushed := h.flushedListing.Load(); tally.Confirmed(view).Revision >= listing.Revision || flushed != nil && *flushed == listing {
+		return nil
+	}
+	err := h.FlushState()
+	if err == nil {
+		h.flushedListing.Store(new(listing))
+	}
+	return err
 }
 
 // Frozen returns the freeze in force, or nil, without asking etcd.

@@ -108,7 +108,7 @@ func (f *Facts) NoteEtcdAway() {
 // and still needs what it needed. era is the one that its state file knows.
 func (f *Facts) Forget(era record.Era) {
 	f.Answers, f.Followed, f.Forgot = nil, false, true
-	if era.ID != "" && (era.Frozen == nil || !era.Frozen.LostHistory) {
+	if era.ID != "" && !era.FrozenByLoss() {
 		f.Needs = Later(f.Needs, AnyOf(era.ID))
 	}
 }

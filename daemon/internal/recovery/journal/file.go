@@ -10,6 +10,7 @@ import (
 
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/recovery/frame"
+	"snowflaked/daemon/internal/tally"
 	"snowflaked/registry/record"
 )
 
@@ -70,8 +71,9 @@ func Open(file statedir.File, state *statedir.State, identity func() string) *Jo
 		_ = json.Unmarshal(state.Memo().Era, &era) // format 2 has none
 		j.facts.Forget(era)
 		// It may have counted while no backup followed, up to the last revision that its state file has.
-		if seen := state.Seen(); state.Memo().Counting && j.facts.Needs.Era == seen.Era {
-			j.facts.Needs.Revision = max(j.facts.Needs.Revision, seen.Revision)
+		// If that is of a refill, it no longer knows how far, and no earlier backup will do.
+		if seen := state.Seen(); state.Memo().Counting && seen.Era != "" {
+			j.facts.Needs = tally.Later(j.facts.Needs, record.Write{Era: seen.Era, Revision: max(seen.Revision, 1)})
 		}
 	}
 	j.remindState()

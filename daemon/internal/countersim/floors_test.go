@@ -236,3 +236,22 @@ func TestHealingLeavesNoGapInASequence(t *testing.T) {
 		}
 	}
 }
+
+func TestSecondLossSoonAfterTheThawLeavesNoGap(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		h := w.newHost()
+		h.noBackup, h.extraReserve = true, 9*time.Minute // it then renews its registration once a minute
+		b := w.joined(h.launch)
+		b.mustDraw(1)
+		for range 2 {
+			time.Sleep(backedUp)
+			w.wipe()
+			w.expectHealed()
+		}
+		time.Sleep(backedUp)
+		if number := b.mustDraw(1); number != 2 {
+			t.Errorf("1 is followed by %d", number)
+		}
+	})
+}

@@ -110,18 +110,29 @@ func TestSecondLossDoesNotHideANewcomerThatHadYetToCountInTheSnapshot(t *testing
 }
 
 func TestNewcomerThatComesAfterTheThawFreezesTheClusterAgain(t *testing.T) {
-	t.Parallel()
-	simulate(t, 1, 1, func(w *world) {
-		w.allowsTheCaseThatRemains = true
-		keeper := w.hosts[0].running
-		newcomer := w.countUnseen(keeper)
-		newcomer.cutOff(time.Hour)
-		w.wipe()
-		keeper.cutOff(0)
-		w.expectHealed()
-		newcomer.comeBack()
-		keeper.expectFrozen("orders")
-	})
+	for name, losesPower := range map[string]bool{"it was cut off": false, "it has lost power": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, 1, 1, func(w *world) {
+				w.allowsTheCaseThatRemains = true
+				keeper := w.hosts[0].running
+				newcomer := w.countUnseen(keeper)
+				if newcomer.cutOff(time.Hour); losesPower {
+					newcomer.losePower()
+				}
+				w.wipe()
+				keeper.cutOff(0)
+				if w.expectHealed(); losesPower {
+					newcomer.cutOff(0)
+					newcomer.launch()
+					time.Sleep(leaseTTL)
+				} else {
+					newcomer.comeBack()
+				}
+				keeper.expectFrozen("orders")
+			})
+		})
+	}
 }
 
 func TestPowerCutDuringAFreezeHidesNoCounting(t *testing.T) {

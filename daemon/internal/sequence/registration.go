@@ -80,9 +80,10 @@ func (s *Set) Run(ctx context.Context) {
 	}
 }
 
-// isUpToDate reports whether a view shows the registration, and no floor that has not been applied.
+// isUpToDate reports whether a view shows the registration, and no floor or thaw that is new to it.
 func (r *registration) isUpToDate(view record.ClusterView) bool {
-	return view.Self.Identity == r.holder.Process && view.Self.BlocksLease == r.lease && view.LastFloor == r.holder.Floors
+	isShown := view.Self.Identity == r.holder.Process && view.Self.BlocksLease == r.lease
+	return isShown && view.LastFloor == r.holder.Floors && view.FrozenByLoss() == r.era.FrozenByLoss()
 }
 
 // confirm extends the registration, once every floor up to now has been applied.

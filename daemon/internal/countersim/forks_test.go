@@ -212,3 +212,23 @@ func TestHostOfAForkPutsItsNumbersBackThoughNoLossIsFound(t *testing.T) {
 		newcomer.expectAdd("fresh", 2)
 	})
 }
+
+func TestHostThatHasLostPowerIsNotSatisfiedByTheRevisionOfAFork(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, 1, func(w *world) {
+		keeper, b := w.hosts[0], w.joined(w.addHostWithNoBackup)
+		b.mustAdd("orders")
+		time.Sleep(backedUp)
+		keeper.stop()
+		time.Sleep(2 * leaseTTL)
+		saved := w.save()
+		b.mustAdd("orders")
+		time.Sleep(backedUp)
+		b.losePower()
+		w.lose(rollBack, saved, 0)
+		keeper.launch()
+		time.Sleep(5 * reserve) // b is struck off, and the revision passes its last
+		b.launch()
+		w.expectOperator(keeper.running)
+	})
+}

@@ -8,6 +8,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"snowflaked/daemon/internal/recovery/journal"
 	"snowflaked/registry/record"
 )
 
@@ -150,6 +151,7 @@ func TestPowerCutDuringAFreezeHidesNoCounting(t *testing.T) {
 				if newcomer.losePower(); reports {
 					w.wipe()
 				}
+				newcomer.disk.Files.Set(journal.FileName, nil)
 				newcomer.launch()
 				keeper.cutOff(0)
 				w.expectOperator(keeper)

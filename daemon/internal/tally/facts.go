@@ -113,6 +113,19 @@ func (f *Facts) Forget(era record.Era) {
 	}
 }
 
+// NeedAllSeen is for a host that counts and has forgotten. It may have counted while no backup followed, as far as its state file has seen.
+// If that is into a refill, no earlier backup will do.
+func (f *Facts) NeedAllSeen(seen record.Seen) {
+	var last record.Write
+	for _, write := range seen.Writes { // a revision alone could be met by another history
+		if write.Revision > last.Revision {
+			last = write
+		}
+	}
+	last.Era, last.Revision = seen.Era, max(last.Revision, seen.Revision, 1)
+	f.Needs = Later(f.Needs, last)
+}
+
 // Report returns the part of a report that follows from the facts.
 func (f *Facts) Report() record.Report {
 	return record.Report{Answers: f.Answers, Needs: f.Needs, Strangers: f.Strangers, Forgot: f.Forgot, Followed: f.Followed}

@@ -10,7 +10,6 @@ import (
 
 	"snowflaked/clockguard/statedir"
 	"snowflaked/daemon/internal/recovery/frame"
-	"snowflaked/daemon/internal/tally"
 	"snowflaked/registry/record"
 )
 
@@ -70,10 +69,8 @@ func Open(file statedir.File, state *statedir.State, identity func() string) *Jo
 		era := record.Era{ID: state.Seen().Era}
 		_ = json.Unmarshal(state.Memo().Era, &era) // format 2 has none
 		j.facts.Forget(era)
-		// It may have counted while no backup followed, up to the last revision that its state file has.
-		// If that is of a refill, it no longer knows how far, and no earlier backup will do.
 		if seen := state.Seen(); state.Memo().Counting && seen.Era != "" {
-			j.facts.Needs = tally.Later(j.facts.Needs, record.Write{Era: seen.Era, Revision: max(seen.Revision, 1)})
+			j.facts.NeedAllSeen(record.Seen{Era: seen.Era, Revision: seen.Revision, Writes: writesOf(seen)})
 		}
 	}
 	j.remindState()
@@ -84,12 +81,15 @@ func Open(file statedir.File, state *statedir.State, identity func() string) *Jo
 	return j
 }
 
+func writesOf(seen statedir.Seen) (writes []record.Write) {
+	_ = json.Unmarshal(seen.Writes, &writes) // there may be none
+	return writes
+}
+
 // remindState adds the last write to what the host remembers. Without a live record, that can be a second behind.
 func (j *Journal) remindState() {
 	seen := j.state.Seen()
-	var writes []record.Write
-	_ = json.Unmarshal(seen.Writes, &writes) // there may be none
-	last := j.updates.last(seen.Era)
+	writes, last := writesOf(seen), j.updates.last(seen.Era)
 	if last.Revision != 0 && !slices.ContainsFunc(writes, func(w record.Write) bool { return w.Revision >= last.Revision }) {
 		seen.Writes, _ = json.Marshal(append(writes, last)) // nothing in it can fail
 		j.state.RecordSeen(seen)

@@ -29,6 +29,7 @@ const (
 	// newBackupPatience is how long a refilled cluster stays frozen for want of a new backup.
 	newBackupPatience = time.Minute
 	followerPatience  = 3 * time.Second
+	flushPatience     = 500 * time.Millisecond
 	// Without a backup nothing waits for the list, and every host tidies it now and then.
 	idleTidyInterval = 10 * time.Minute
 )
@@ -130,6 +131,7 @@ func (h *Host) flushUnconfirmedListing() error {
 	if flushed := h.flushedListing.Load(); tally.Confirmed(view).Revision >= listing.Revision || flushed != nil && *flushed == listing {
 		return nil
 	}
+	_ = h.Journal.Flush(flushPatience) // for a host that comes only after the thaw; a refill needs just the state file
 	err := h.FlushState()
 	if err == nil {
 		h.flushedListing.Store(new(listing))

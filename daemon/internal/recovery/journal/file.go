@@ -226,6 +226,14 @@ func (j *Journal) Failure() error {
 func (j *Journal) Close(patience time.Duration) error {
 	j.mu.Lock()
 	j.facts.Closed, j.rewrite, j.lapse = true, true, Lapse{}
+	j.mu.Unlock()
+	return j.Flush(patience)
+}
+
+// Flush makes what the journal holds now survive a power cut.
+func (j *Journal) Flush(patience time.Duration) error {
+	j.mu.Lock()
+	j.rewrite, j.flush = true, true
 	written := j.enqueue()
 	j.mu.Unlock()
 	select {

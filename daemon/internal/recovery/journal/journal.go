@@ -79,8 +79,7 @@ func (j *Journal) Add(updated counters.Updated) (added Added, kept bool) {
 	}
 	j.updates.add(next)
 	j.pending, j.fileChanges = append(j.pending, next), j.fileChanges+len(next.changes)
-	isFirst := j.facts.Counted.Identity() != identity
-	if j.counts[identity]++; isFirst {
+	if j.counts[identity]++; j.facts.Counted.Identity() != identity {
 		j.facts.Counted, j.newFacts = next.write, true
 	}
 	if j.updates.changes > j.compactAt {
@@ -94,10 +93,6 @@ func (j *Journal) Add(updated counters.Updated) (added Added, kept bool) {
 			j.enqueue() // the next write that succeeds ends it
 		}
 		added.Updates, added.Lapse = max(added.Updates, j.lapse.Updates), j.lapse
-	}
-	if isFirst { // Counted must outlast a power cut, but this reply need not wait for that
-		j.flush, j.rewrite = true, true
-		j.enqueue()
 	}
 	return added, true
 }

@@ -221,6 +221,7 @@ func TestHostThatHasLostPowerIsNotSatisfiedByTheRevisionOfAFork(t *testing.T) {
 		time.Sleep(backedUp)
 		keeper.stop()
 		time.Sleep(2 * leaseTTL)
+		b.mustAdd("orders") // this flushes its journal, and the next does not
 		saved := w.save()
 		b.mustAdd("orders")
 		time.Sleep(backedUp)

@@ -120,7 +120,7 @@ func areAll(voters map[string]record.Voter) bool {
 // isKeeper reports whether a backup shows a process as one that newcomers wait for.
 // One from before the thaw that follows a refill cannot show who that will be, so then any on its list may be.
 func isKeeper(backup record.Contents, identity string) bool {
-	if frozen := backup.Era.Frozen; frozen != nil && frozen.LostHistory {
+	if backup.Era.FrozenByLoss() {
 		return backup.Lists(identity)
 	}
 	return slices.Contains(backup.Keepers, identity)

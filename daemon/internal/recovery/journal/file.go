@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"snowflaked/clockguard/statedir"
+	"snowflaked/daemon/internal/keeper"
 	"snowflaked/daemon/internal/recovery/frame"
 	"snowflaked/registry/record"
 )
@@ -69,8 +70,8 @@ func Open(file statedir.File, state *statedir.State, identity func() string) *Jo
 		era := record.Era{ID: state.Seen().Era}
 		_ = json.Unmarshal(state.Memo().Era, &era) // format 2 has none
 		j.facts.Forget(era)
-		if seen := state.Seen(); state.Memo().Counting && seen.Era != "" {
-			j.facts.NeedAllSeen(record.Seen{Era: seen.Era, Revision: seen.Revision, Writes: writesOf(seen)})
+		if seen := keeper.SeenOf(state.Seen()); state.Memo().Counting && seen.Era != "" {
+			j.facts.NeedAllSeen(seen)
 		}
 	}
 	j.remindState()
@@ -81,15 +82,10 @@ func Open(file statedir.File, state *statedir.State, identity func() string) *Jo
 	return j
 }
 
-func writesOf(seen statedir.Seen) (writes []record.Write) {
-	_ = json.Unmarshal(seen.Writes, &writes) // there may be none
-	return writes
-}
-
 // remindState adds the last write to what the host remembers. Without a live record, that can be a second behind.
 func (j *Journal) remindState() {
 	seen := j.state.Seen()
-	writes, last := writesOf(seen), j.updates.last(seen.Era)
+	writes, last := keeper.SeenOf(seen).Writes, j.updates.last(seen.Era)
 	if last.Revision != 0 && !slices.ContainsFunc(writes, func(w record.Write) bool { return w.Revision >= last.Revision }) {
 		seen.Writes, _ = json.Marshal(append(writes, last)) // nothing in it can fail
 		j.state.RecordSeen(seen)

@@ -1,7 +1,7 @@
 // Package journal keeps a host's last write of each name until a backup has confirmed it,
 // and all else that the host must report after a loss.
 //
-// It is written to the state directory before a reply leaves, but no reply waits for a flush.
+// It is written to the state directory before a reply leaves, but Add waits for no flush.
 // So it survives a stop and a crash, and not a power cut.
 package journal
 

@@ -76,25 +76,19 @@ type Engine struct {
 	cache   cache
 	outage  atomic.Pointer[outage]
 
+	// scheduling is apart from mu, so that Submit never waits while a batch is filled. It is locked first.
+	scheduling sync.Mutex
+	schedule   schedule
+
 	mu       sync.Mutex
 	arrivals []*Job
-	wakeFor  int // how many arrivals are worth waking Run for
-
-	// Used by Run alone.
-	schedule             schedule
-	commitsBeforeWaiting int
+	returns  returns
 }
 
 // outage is etcd's last failure, until it answers again.
 type outage struct {
 	refusal   *api.Refusal
 	holdUntil time.Time
-}
-
-// committer has one transaction in flight at a time.
-type committer struct {
-	batch batch
-	start chan struct{}
 }
 
 // New returns an engine, which does nothing until Run.
@@ -109,16 +103,22 @@ func (e *Engine) Commits() uint64 { return e.commits.Load() }
 func (e *Engine) Submit(jobs ...*Job) {
 	e.mu.Lock()
 	e.arrivals = append(e.arrivals, jobs...)
-	enough := len(e.arrivals) >= e.wakeFor
+	enough := e.returns.areBack(len(e.arrivals))
 	e.mu.Unlock()
-	if enough {
-		select {
-		case e.arrived <- struct{}{}:
-			// The caller is about to sleep in the kernel. Yielding starts the commit on
-			// this thread at once, rather than on another once that has woken up.
-			runtime.Gosched()
-		default:
-		}
+	if enough && e.wakeCommitter() {
+		// The caller is about to sleep in the kernel. Yielding starts the commit on
+		// this thread at once, rather than on another once that has woken up.
+		runtime.Gosched()
+	}
+}
+
+// wakeCommitter returns false if an earlier call has yet to take effect.
+func (e *Engine) wakeCommitter() bool {
+	select {
+	case e.arrived <- struct{}{}:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -148,56 +148,61 @@ func (e *Engine) Run(ctx context.Context) {
 	if e.config.Registry.Embedded() {
 		count = 1
 	}
-	idle, finished := make([]*committer, count), make(chan *committer, count)
-	run := func(c *committer) {
-		c.batch.refusal = e.commit(ctx, c)
-		finished <- c
+	var committers sync.WaitGroup
+	for range count {
+		committers.Go(func() { e.runCommitter(ctx) })
 	}
-	for n := range idle {
-		c := &committer{batch: batch{index: map[record.CounterKey]int{}, engine: e}, start: make(chan struct{}, 1)}
-		idle[n] = c
-		defer close(c.start)
-		go func() { // a lasting goroutine keeps the large stack that a commit needs
-			for range c.start {
-				run(c)
-			}
-		}()
-	}
-	for {
+	committers.Wait()
+}
+
+// runCommitter has one transaction in flight at a time.
+// It takes and answers jobs itself, since each step to another goroutine may wake a thread.
+func (e *Engine) runCommitter(ctx context.Context) {
+	b := &batch{index: map[record.CounterKey]int{}, engine: e}
+	for ctx.Err() == nil {
+		if e.fill(b) {
+			b.refusal = e.commit(ctx, b)
+			e.finish(b)
+			b.answer()
+			continue
+		}
 		select {
 		case <-ctx.Done():
-			for range count - len(idle) {
-				(<-finished).batch.answer()
-			}
-			return
 		case <-e.arrived:
-		case c := <-finished:
-			e.schedule.finish(&c.batch)
-			idle = append(idle, c)
-			waits := len(idle) == count && e.expectBack(&c.batch)
-			if c.batch.answer(); waits {
-				e.awaitReturns()
-			}
-		}
-		e.takeArrivals()
-		for len(idle) > 0 && e.schedule.fill(&idle[len(idle)-1].batch) {
-			c := idle[len(idle)-1]
-			idle = idle[:len(idle)-1]
-			if count == 1 {
-				run(c)
-			} else {
-				c.start <- struct{}{}
-			}
 		}
 	}
 }
 
-func (e *Engine) takeArrivals() {
+// fill reports whether there were jobs that can start now.
+func (e *Engine) fill(b *batch) bool {
+	e.scheduling.Lock()
+	defer e.scheduling.Unlock()
+	filled := e.takeArrivals() && e.schedule.fill(b)
+	if filled && e.schedule.hasMore() {
+		e.wakeCommitter()
+	}
+	return filled
+}
+
+// takeArrivals returns false while more are expected.
+func (e *Engine) takeArrivals() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.returns.expected > 0 {
+		return false
+	}
 	e.schedule.add(e.arrivals)
 	clear(e.arrivals)
 	e.arrivals = e.arrivals[:0]
+	return true
+}
+
+func (e *Engine) finish(b *batch) {
+	e.scheduling.Lock()
+	defer e.scheduling.Unlock()
+	if e.schedule.finish(b); len(e.schedule.inFlight) == 0 {
+		e.expectBack(b)
+	}
 }
 
 func unavailable(cause error) *api.Refusal {
@@ -208,14 +213,14 @@ func unavailable(cause error) *api.Refusal {
 }
 
 // commit returns the refusal for a whole batch, if there is one.
-func (e *Engine) commit(ctx context.Context, c *committer) *api.Refusal {
+func (e *Engine) commit(ctx context.Context, b *batch) *api.Refusal {
 	start, last := time.Now(), e.outage.Load()
 	if last != nil && start.Before(last.holdUntil) {
 		return last.refusal
 	}
-	err := e.update(ctx, &c.batch, last != nil)
+	err := e.update(ctx, b, last != nil)
 	_, inDoubt := errors.AsType[counters.UncertainError](err)
-	c.batch.resolveAttempt(!inDoubt && !errors.Is(err, registry.ErrHistoryLost))
+	b.resolveAttempt(!inDoubt && !errors.Is(err, registry.ErrHistoryLost))
 	switch {
 	case err == nil:
 		e.outage.Store(nil)

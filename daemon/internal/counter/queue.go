@@ -71,6 +71,9 @@ type schedule struct {
 
 func (s *schedule) length() int { return len(s.small.jobs) + len(s.bulk.jobs) }
 
+// hasMore reports whether the last fill left jobs that it had no room for.
+func (s *schedule) hasMore() bool { return s.length() > s.small.blocked+s.bulk.blocked }
+
 func (s *schedule) add(jobs []*Job) {
 	for _, job := range jobs {
 		if job.isSmall() {

@@ -11,33 +11,42 @@ const (
 	commitsWithoutWaiting = 8
 )
 
-// expectBack prepares to wait for the clients about to be answered, if that is likely to pay.
-func (e *Engine) expectBack(answered *batch) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	expected := len(answered.jobs) + len(e.arrivals)
-	if expected+e.schedule.length() < minCrowd || len(answered.keys) > MaxKeys/2 {
-		return false
-	}
-	if e.commitsBeforeWaiting > 0 {
-		e.commitsBeforeWaiting--
-		return false
-	}
-	e.wakeFor = expected
-	select {
-	case <-e.arrived:
-	default:
-	}
-	return true
+// returns is the engine's wait for clients that it has answered.
+type returns struct {
+	expected int // how many arrivals end the wait, or 0 if there is none
+	limit    *time.Timer
+	// commitsToSkip is how many crowded commits are still to go without a wait.
+	commitsToSkip int
 }
 
-func (e *Engine) awaitReturns() {
-	select {
-	case <-e.arrived:
-	case <-time.After(returnLimit):
-		e.commitsBeforeWaiting = commitsWithoutWaiting
+// areBack ends the wait if enough jobs have arrived.
+func (r *returns) areBack(arrivals int) bool {
+	if r.expected > 0 && arrivals >= r.expected {
+		r.expected = 0
+		r.limit.Stop()
 	}
+	return r.expected == 0
+}
+
+// expectBack begins to wait for the clients about to be answered, if that is likely to pay. It needs the scheduling lock.
+func (e *Engine) expectBack(answered *batch) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.wakeFor = 0
+	r, expected := &e.returns, len(answered.jobs)+len(e.arrivals)
+	switch {
+	case expected+e.schedule.length() < minCrowd || len(answered.keys) > MaxKeys/2:
+	case r.commitsToSkip > 0:
+		r.commitsToSkip--
+	default:
+		r.expected, r.limit = expected, time.AfterFunc(returnLimit, e.stopExpecting)
+	}
+}
+
+func (e *Engine) stopExpecting() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if r := &e.returns; r.expected > 0 {
+		r.expected, r.commitsToSkip = 0, commitsWithoutWaiting
+		e.wakeCommitter()
+	}
 }

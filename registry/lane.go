@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"snowflaked/registry/etcdconn"
 	"snowflaked/registry/kv"
 	"snowflaked/registry/record"
@@ -108,17 +110,18 @@ func (l *Lane) Write(ctx context.Context, txn Txn) (Result, error) {
 		path, inner := record.ReceiptsFolder+l.last.Lane, txn
 		inner.Then = append(slices.Clip(txn.Then), r.put(path, l.sent))
 		inner = inner.fitted(len(guards))
-		response, news, err := r.exchange(ctx, guards, []kv.Op{kv.If(inner.When, inner.Then, inner.Otherwise)}, []kv.Op{r.get(path)})
+		response, news, err := r.exchange(ctx, r.guarded(inner, guards, path))
 		if err != nil {
 			return Result{}, err
 		}
-		result := Result{Applied: response.Succeeded && response.Responses[0].GetResponseTxn().GetSucceeded(), Found: r.foundIn(response.Responses)}
+		applied := response.Succeeded && (txn.Expected || response.Responses[0].GetResponseTxn().GetSucceeded())
+		result := Result{Applied: applied, Found: r.foundIn(response.Responses)}
 		if result.Applied {
 			result.Write, err = l.acknowledge(l.sent, response.Header.Revision, remembered)
 		} else if news {
 			r.session.store()
 		}
-		if response.Succeeded {
+		if response.Succeeded || txn.Expected {
 			return result, err
 		}
 		receipt := result.Found.One(0)
@@ -131,6 +134,14 @@ func (l *Lane) Write(ctx context.Context, txn Txn) (Result, error) {
 			return Result{}, err
 		}
 	}
+}
+
+// guarded puts a transaction behind the host's guards. It is nested, so that the answer says which comparisons failed.
+func (r *Registry) guarded(txn Txn, guards []kv.Cmp, receiptPath string) *pb.TxnRequest {
+	if txn.Expected {
+		return &pb.TxnRequest{Compare: slices.Concat(guards, txn.When), Success: txn.Then}
+	}
+	return &pb.TxnRequest{Compare: guards, Success: []kv.Op{kv.If(txn.When, txn.Then, txn.Otherwise)}, Failure: []kv.Op{r.get(receiptPath)}}
 }
 
 // writeAlone spares a standalone host the receipt. Its etcd answers every write, and has no other

@@ -27,7 +27,10 @@ type Txn struct {
 	// Self, if set, must still be this process's identity and its place on the list.
 	Self *record.Presence
 	// Updates is set if it changes counters or sequences, other than to refill etcd.
-	Updates         bool
+	Updates bool
+	// Expected makes it cheaper for etcd, but a failure then tells nothing: etcd runs no Otherwise, and does not say whether it lacks a write.
+	// The next try must go without it.
+	Expected        bool
 	When            []kv.Cmp
 	Then, Otherwise []kv.Op
 }
@@ -53,7 +56,7 @@ func (f Found) One(n int) record.Entry {
 
 // send leaves no receipt.
 func (r *Registry) send(ctx context.Context, when []kv.Cmp, then, otherwise []kv.Op) (*pb.TxnResponse, error) {
-	response, news, err := r.exchange(ctx, when, then, otherwise)
+	response, news, err := r.exchange(ctx, &pb.TxnRequest{Compare: when, Success: then, Failure: otherwise})
 	if news {
 		r.session.store()
 	}
@@ -61,9 +64,9 @@ func (r *Registry) send(ctx context.Context, when []kv.Cmp, then, otherwise []kv
 }
 
 // exchange leaves it to its caller to store the news, which a write does together with its receipt.
-func (r *Registry) exchange(ctx context.Context, when []kv.Cmp, then, otherwise []kv.Op) (_ *pb.TxnResponse, news bool, _ error) {
+func (r *Registry) exchange(ctx context.Context, request *pb.TxnRequest) (_ *pb.TxnResponse, news bool, _ error) {
 	before := r.Seen()
-	response, err := r.Txn(ctx, &pb.TxnRequest{Compare: when, Success: then, Failure: otherwise})
+	response, err := r.Txn(ctx, request)
 	return response, err == nil && r.session.noteRevision(before, response.Header), err
 }
 

@@ -14,9 +14,9 @@ import (
 	"snowflaked/registry/record"
 )
 
-// rightGuessesToSpareReads is how many writes in a row must apply before the next goes without the reads for its failure.
+// rightGuessesToExpect is how many writes in a row must apply before the next is expected to, and goes without the reads for its failure.
 // Those are a third of a request, and a write that fails without them costs a round trip.
-const rightGuessesToSpareReads = 20
+const rightGuessesToExpect = 20
 
 // write is one transaction of an update.
 type write struct {
@@ -30,7 +30,7 @@ type write struct {
 // plan turns a decision into a transaction that applies only if the decision still holds.
 func (u *update) plan(after []record.Counter) write {
 	w := write{Txn: registry.Txn{Self: &u.cluster.Self, Updates: !u.PutsBack || !u.cluster.Refilling(), When: u.Registry.EraGuards(u.cluster)}, shares: make([]bool, len(after))}
-	if u.guessedRight.Load() < rightGuessesToSpareReads {
+	if w.Expected = !u.fresh && u.guessedRight.Load() >= rightGuessesToExpect; !w.Expected {
 		w.Otherwise = u.reads()
 	}
 	for i, key := range u.keys {

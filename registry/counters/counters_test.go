@@ -107,6 +107,20 @@ func TestCounterOfOneHostStaysOneValue(t *testing.T) {
 	expectStored(t, etcd, "counters/", `orders {"value":3}`)
 }
 
+func TestWrongGuessAfterManyRightOnesCostsTwoCallsMore(t *testing.T) {
+	t.Parallel()
+	etcd, _ := settled(t)
+	a := newCounting(t, etcd, "orders")
+	for range 50 {
+		a.do(adding(1))
+	}
+	newCounting(t, etcd, "orders").do(adding(1))
+	a.calls = 0
+	if got := a.do(adding(1)); got != 52 || a.calls != 3 {
+		t.Errorf("got %d with %d calls", got, a.calls)
+	}
+}
+
 func TestSharedCounterTakesOneCallWhateverOthersHaveAdded(t *testing.T) {
 	t.Parallel()
 	etcd, _ := settled(t)
@@ -166,7 +180,10 @@ func TestLargestUpdatesFitEtcdsLimits(t *testing.T) {
 	for n := range counters.MaxUpdateKeys {
 		names = append(names, fmt.Sprint("counter", n))
 	}
-	newCounting(t, etcd, names...).do(setting(0, api.MaxUnixMs)) // each gets an entry in the index
+	alone := newCounting(t, etcd, names...)
+	for n := range int64(25) { // the last ones are expected to apply
+		alone.do(setting(0, api.MaxUnixMs-n)) // each gets an entry in the index
+	}
 
 	a, b := sharing(t, etcd, names...)
 	const twentyBits = 1<<20 - 1

@@ -80,6 +80,21 @@ func TestWriteFailsIfOneOfAnotherLaneIsLost(t *testing.T) {
 	})
 }
 
+// After a run of right guesses a write takes a cheaper form.
+func TestWriteOfABusyHostFailsIfAnEarlierOneIsLost(t *testing.T) {
+	unbackedPair(t, func(w *world, a, b *process) {
+		w.share(a, b)
+		a.slowReads()
+		for range 50 {
+			a.mustAdd("orders")
+		}
+		saved := w.save()
+		a.mustAdd("orders")
+		w.loseUnseen(saved)
+		a.expectFrozen("orders")
+	})
+}
+
 func TestRestoreToBeforeAnEarlierLossIsAnotherLoss(t *testing.T) {
 	t.Parallel()
 	simulate(t, 1, 1, func(w *world) {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"os/user"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -185,6 +186,8 @@ func serve(ctx context.Context, config daemon.Config, err error) error {
 		os.Exit(1)
 	})()
 	if err == nil {
+		// A busy event loop keeps its processor while it waits, so it gets one of its own.
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 		var d *daemon.Daemon
 		if d, err = daemon.Open(config); err == nil {
 			err = runSupervised(ctx, d, hangups)

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	shortWait = time.Millisecond
+	// shortWait covers a write to etcd, so that a loop which serves counters counts as busy.
+	shortWait = 20 * time.Millisecond
 	// A loop is busy while over four in five of its waits are short.
 	busyPace, maxPace, longWaitCost = 8, 32, 4
 )
@@ -51,10 +52,15 @@ func (p *poller) wait(ready []event, timeoutMs int) (_ []event, err error) {
 	case timeoutMs == 0:
 		n = p.take(0)
 	case p.spare && p.pace >= busyPace:
-		// Under load the next event is under a millisecond away. Sleeping for it behind the scheduler's
-		// back keeps the loop on its thread, and spares the runtime's monitor from polling for idle processors.
-		// With less load it would only keep a processor from other goroutines.
-		n = p.take(uintptr(shortWait.Milliseconds()))
+		// Sleeping behind the scheduler's back keeps the loop on its thread, and spares the runtime's monitor
+		// from polling for idle processors. With less load it would only keep the monitor awake.
+		limit := int(shortWait.Milliseconds())
+		if timeoutMs > 0 {
+			limit = min(limit, timeoutMs)
+		}
+		if n = p.take(uintptr(limit)); n < 0 { // the scheduler has asked for the processor
+			return ready, nil
+		}
 	}
 	wasShort := true
 	if n <= 0 && timeoutMs != 0 {

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// shortWait covers a write to etcd, so that a loop which serves counters counts as busy.
-	shortWait = 20 * time.Millisecond
+	// shortWaitMs covers a write to etcd, so that a loop which serves counters counts as busy.
+	shortWaitMs = 20
 	// A loop is busy while over four in five of its waits are short.
 	busyPace, maxPace, longWaitCost = 8, 32, 4
 )
@@ -45,30 +45,25 @@ func (p *poller) change(fd int, want interest) error { return p.control(unix.EPO
 
 func (p *poller) remove(fd int) { _ = p.control(unix.EPOLL_CTL_DEL, fd, wantNothing) }
 
-// wait appends the events that come within timeoutMs; -1 waits for ever.
+// wait appends the events that come within timeoutMs; -1 sets no limit. It may return early with none.
 func (p *poller) wait(ready []event, timeoutMs int) (_ []event, err error) {
 	var n int
-	switch {
-	case timeoutMs == 0:
-		n = p.take(0)
-	case p.spare && p.pace >= busyPace:
+	var wasShort bool
+	if timeoutMs == 0 || p.spare && p.pace >= busyPace {
 		// Sleeping behind the scheduler's back keeps the loop on its thread, and spares the runtime's monitor
 		// from polling for idle processors. With less load it would only keep the monitor awake.
-		limit := int(shortWait.Milliseconds())
-		if timeoutMs > 0 {
-			limit = min(limit, timeoutMs)
+		if timeoutMs < 0 || timeoutMs > shortWaitMs {
+			timeoutMs = shortWaitMs
 		}
-		if n = p.take(uintptr(limit)); n < 0 { // the scheduler has asked for the processor
-			return ready, nil
-		}
-	}
-	wasShort := true
-	if n <= 0 && timeoutMs != 0 {
+		n, err = p.take(timeoutMs)
+		wasShort = n > 0 || timeoutMs == 0
+	} else {
 		start := time.Now()
-		if n, err = unix.EpollWait(p.fd, p.events[:], timeoutMs); errors.Is(err, unix.EINTR) {
-			err = nil
-		}
-		wasShort = time.Since(start) < shortWait
+		n, err = unix.EpollWait(p.fd, p.events[:], timeoutMs)
+		wasShort = n > 0 && time.Since(start).Milliseconds() < shortWaitMs
+	}
+	if errors.Is(err, unix.EINTR) { // the scheduler, too, interrupts a wait
+		err = nil
 	}
 	if wasShort {
 		p.pace = min(p.pace+1, maxPace)
@@ -81,10 +76,13 @@ func (p *poller) wait(ready []event, timeoutMs int) (_ []event, err error) {
 	return ready, err
 }
 
-// take is epoll_wait without the scheduler. A failure reads as no events, and shows in the full wait.
-func (p *poller) take(timeoutMs uintptr) int {
-	n, _, _ := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events[0])), uintptr(len(p.events)), timeoutMs, 0, 0)
-	return int(n)
+// take is epoll_wait without the scheduler.
+func (p *poller) take(timeoutMs int) (int, error) {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events[0])), uintptr(len(p.events)), uintptr(timeoutMs), 0, 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
 }
 
 // The sockets never block, so the scheduler need not hear of these calls,

@@ -108,14 +108,22 @@ func (f *Facts) NoteEtcdAway() {
 // and still needs what it needed. era is the one that its state file knows.
 func (f *Facts) Forget(era record.Era) {
 	f.Answers, f.Followed, f.Forgot = nil, false, true
-	if era.ID != "" && !era.FrozenByLoss() {
+	if era.ID != "" && !era.FrozenByLoss() && !f.areAheadOf(era) {
 		f.Needs = Later(f.Needs, AnyOf(era.ID))
 	}
 }
 
+// areAheadOf reports whether the facts are of a later era than a state file knows, as when that could not be written.
+func (f *Facts) areAheadOf(era record.Era) bool {
+	return f.Needs.Era != "" && f.Needs.Era != era.ID && !slices.Contains(era.Earlier, f.Needs.Era)
+}
+
 // NeedAllSeen is for a host that counts and has forgotten. It may have counted while no backup followed, as far as its state file has seen.
 // If that is into a refill, no earlier backup will do.
-func (f *Facts) NeedAllSeen(seen record.Seen) {
+func (f *Facts) NeedAllSeen(era record.Era, seen record.Seen) {
+	if seen.Era == era.ID && f.areAheadOf(era) {
+		return
+	}
 	var last record.Write
 	for _, write := range seen.Writes { // a revision alone could be met by another history
 		if write.Revision > last.Revision {

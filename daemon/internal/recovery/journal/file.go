@@ -71,7 +71,7 @@ func Open(file statedir.File, state *statedir.State, identity func() string) *Jo
 		_ = json.Unmarshal(state.Memo().Era, &era) // format 2 has none
 		j.facts.Forget(era)
 		if seen := keeper.SeenOf(state.Seen()); state.Memo().Counting && seen.Era != "" {
-			j.facts.NeedAllSeen(seen)
+			j.facts.NeedAllSeen(era, seen)
 		}
 	}
 	j.remindState()

@@ -118,14 +118,35 @@ func (f *builtInFleet) awaitWhole() (leader *loadedHost) {
 	return leader
 }
 
-// lose kills hosts, and deletes a part of their state directories.
+// lose kills hosts together, and deletes a part of their state directories.
 func lose(part string, hosts ...*loadedHost) {
+	for _, h := range hosts { // first, since a request would wait out each election
+		h.stopLoad()
+	}
+	for _, h := range hosts {
+		_ = h.daemon.Process.Kill() // stop waits for it
+	}
 	for _, h := range hosts {
 		h.stop(syscall.SIGKILL)
 	}
 	for _, h := range hosts {
 		must(h.t, os.RemoveAll(filepath.Join(h.stateDir(), part)))
 	}
+}
+
+// awaitOwnBackup returns once the host keeps a backup, and has confirmed it.
+func (h *loadedHost) awaitOwnBackup() {
+	h.t.Helper()
+	daemontest.Eventually(h.t, "a backup on "+h.name, func() error {
+		time.Sleep(200 * time.Millisecond)
+		var status api.Status
+		result := h.run("status --json")
+		_ = json.Unmarshal([]byte(result.stdout), &status) // else there are none
+		if !slices.ContainsFunc(status.Backups, func(b api.Backup) bool { return b.Host == h.name && b.ConfirmedAt != nil }) {
+			return fmt.Errorf("%s%s", result.stdout, result.stderr)
+		}
+		return nil
+	})
 }
 
 // logged counts a text in the logs of the hosts' present daemons.

@@ -125,7 +125,8 @@ func TestTheFleetRefillsMembersThatHaveAllLostTheirData(t *testing.T) {
 	other.run("slots").prints(0, "old")
 
 	// The second time, one is gone for good, and so --join changes.
-	other.awaitOutput("status", "backups")
+	// Only the backup of a host that is no member then ends the freeze.
+	other.awaitOwnBackup()
 	lose("etcd", f.members...)
 	gone := f.members[2]
 	gone.set("ADVERTISE=")

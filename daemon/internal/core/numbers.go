@@ -106,6 +106,7 @@ func (c *Core) closed(view record.ClusterView) health.Refusal {
 // admit waits for what passes in a moment: the host's first mark as one that counts, or its part in a refill.
 func (c *Core) admit(ctx context.Context) error {
 	const patience, holdOff = 3 * time.Second, 250 * time.Millisecond
+	const recheck = 200 * time.Millisecond // the end of a put-back or an import comes with no view
 	c.keeper.StartCounting()
 	view, err := c.views.Cluster(ctx)
 	if err == nil && view.Closed() {
@@ -118,7 +119,7 @@ func (c *Core) admit(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	retry.Pace{First: 2 * time.Millisecond, Most: 20 * time.Millisecond}.Until(ctx, func() bool { return !waits(c.views.Latest()) })
+	c.views.Await(ctx, recheck, func(view record.ClusterView) bool { return !waits(view) })
 	if ctx.Err() != nil {
 		c.refusesUntil.Store(int64(c.config.Clock.Read().Mono + holdOff))
 	}

@@ -58,6 +58,8 @@ type LossDetector struct {
 	doubts      int
 	trusted     bool
 	subscribers []chan struct{}
+	// outdated is closed when latest is replaced.
+	outdated chan struct{}
 	// backupsEndedAt is when a view first showed that no other host keeps a backup any more.
 	backupsEndedAt time.Time
 }
@@ -71,7 +73,7 @@ type logIndexCheck struct {
 
 // NewLossDetector returns one that examines nothing until Guard. now dates a freeze.
 func NewLossDetector(store *registry.Registry, now func() time.Time) *LossDetector {
-	return &LossDetector{store: store, now: now, turn: make(chan struct{}, 1)}
+	return &LossDetector{store: store, now: now, turn: make(chan struct{}, 1), outdated: make(chan struct{})}
 }
 
 // Guard names the cluster to examine.
@@ -93,6 +95,18 @@ func (d *LossDetector) Latest() record.ClusterView {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.latest
+}
+
+// Await returns once done accepts the latest view, or ctx ends. It asks after each view, and at an interval.
+func (d *LossDetector) Await(ctx context.Context, interval time.Duration, done func(record.ClusterView) bool) {
+	for {
+		d.mu.Lock()
+		view, outdated := d.latest, d.outdated
+		d.mu.Unlock()
+		if done(view) || !retry.SleepOrWake(ctx, interval, outdated) {
+			return
+		}
+	}
 }
 
 // Subscribe returns a channel that is signalled after each view that passes.
@@ -278,6 +292,8 @@ func (d *LossDetector) publish(view *record.ClusterView, doubts int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.latest, d.memory.Era, d.trusted = *view, view.Era, d.doubts == doubts
+	close(d.outdated)
+	d.outdated = make(chan struct{})
 	for _, views := range d.subscribers {
 		retry.Signal(views)
 	}

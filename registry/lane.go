@@ -136,7 +136,7 @@ func (l *Lane) Write(ctx context.Context, txn Txn) (Result, error) {
 	}
 }
 
-// guarded puts a transaction behind the host's guards. It is nested, so that the answer says which comparisons failed.
+// guarded puts a transaction behind the host's guards. Unless it is expected to apply it is nested, so that the answer says which comparisons failed.
 func (r *Registry) guarded(txn Txn, guards []kv.Cmp, receiptPath string) *pb.TxnRequest {
 	if txn.Expected {
 		return &pb.TxnRequest{Compare: slices.Concat(guards, txn.When), Success: txn.Then}

@@ -188,6 +188,8 @@ func serve(ctx context.Context, config daemon.Config, err error) error {
 	if err == nil {
 		// A busy event loop keeps its processor while it waits, so it gets one of its own.
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+		// The heap is so small that it would be collected after every few hundred writes. This counts as in use, and is never touched.
+		defer runtime.KeepAlive(make([]byte, 4<<20))
 		var d *daemon.Daemon
 		if d, err = daemon.Open(config); err == nil {
 			err = runSupervised(ctx, d, hangups)
